@@ -1,0 +1,104 @@
+"""Every error that Forkflow raises."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ForkflowError(Exception):
+    """The base of all Forkflow's errors."""
+
+
+class DefinitionError(ForkflowError):
+    """A step, workflow or app is declared in a way that can't work."""
+
+
+class InvalidArgument(ForkflowError, ValueError, TypeError):
+    """A call into Forkflow, or to a step or workflow, has a wrong argument."""
+
+
+class NotFound(ForkflowError, LookupError):
+    """No workflow or recovery has this id."""
+
+
+class IdConflict(ForkflowError):
+    """The id already belongs to a workflow with another name or input."""
+
+
+class UnstorableValue(ForkflowError):
+    """A value wouldn't come back from the database as it went in."""
+
+
+class UnloadableValue(ForkflowError):
+    """A stored value doesn't fit the annotation that it is loaded with."""
+
+
+class LimitExceeded(ForkflowError):
+    """A workflow has more steps than the limit."""
+
+
+class ReplayMismatch(ForkflowError):
+    """The code made a different call from the one that was recorded."""
+
+
+class NonRetryableError(ForkflowError):
+    """Raise this, or a subclass, in a step to fail it with no further attempt."""
+
+
+class OutcomeUnknown(ForkflowError):
+    """Nobody knows whether a `once` step took effect. A step may raise this itself."""
+
+
+class StepTimeout(ForkflowError, TimeoutError):
+    """One attempt of a step ran past the step's timeout."""
+
+
+class WorkflowTimeout(ForkflowError):
+    """A workflow ran past its timeout."""
+
+
+class ResultTimeout(ForkflowError, TimeoutError):
+    """The caller stopped waiting. The work itself goes on."""
+
+
+class WorkflowCancelled(ForkflowError):
+    """The workflow was cancelled, so it has no result."""
+
+
+class WorkflowCrashed(ForkflowError):
+    """The workflow kept killing the workers that ran it."""
+
+
+class StoredError(ForkflowError):
+    """Stands in for an exception whose class isn't loaded in this process."""
+
+
+class ForkRefused(ForkflowError):
+    """A fork wouldn't be safe or possible. `reason` is what a recovery counts it under."""
+
+    def __init__(self, message: str, reason: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class DatabaseError(ForkflowError):
+    """The database can't be used as configured."""
+
+
+class DatabaseUnavailable(DatabaseError):
+    """The database can't be reached just now."""
+
+
+class LocalDatabaseError(DatabaseError):
+    """The private PostgreSQL can't be installed, started or stopped."""
+
+
+class NoLiveWorkerWarning(UserWarning):
+    """Work was enqueued that no live worker can run yet."""
+
+
+def suggest(wrong: object, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `choices`, or else lists them."""
+    known = sorted(set(choices))
+    if nearest := get_close_matches(str(wrong), known, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    return f"The choices are: {', '.join(known[:20])}." if known else "There are none."
