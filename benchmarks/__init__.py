@@ -1,0 +1,1 @@
+"""Forkflow, DBOS and Absurd on one workload and one PostgreSQL. Run it with `python -m benchmarks`."""

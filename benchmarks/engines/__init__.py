@@ -1,0 +1,14 @@
+"""One adapter per engine. Each module is an `Engine`."""
+
+from importlib import import_module
+from typing import cast
+
+from benchmarks.engines.protocol import Engine
+
+SUBJECT = "forkflow"
+NAMES = (SUBJECT, "dbos", "absurd")
+
+
+def load(name: str) -> Engine:
+    """Imports on demand, so a trial's process holds one engine only."""
+    return cast(Engine, import_module(f"{__name__}.{name}"))
