@@ -128,8 +128,7 @@ ENQUEUERS = {
     )
 }
 WORKERS = {
-    f"connections {connections}": Setting(960, partial(worker, connections=connections))
-    for connections in (4, 2, 3, 6)
+    f"connections {connections}": Setting(960, partial(worker, connections=connections)) for connections in (4, 2, 3, 6)
 }
 FORKERS = {
     f"{way}, connections {connections}": Setting(960, partial(retrier, send=send, connections=connections))

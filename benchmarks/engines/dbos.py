@@ -18,9 +18,7 @@ from benchmarks.workload import Document, Order
 
 DISTRIBUTION = "dbos"
 FORKS_IN_PLACE = False
-ANY_UNFINISHED_SQL = (
-    "SELECT EXISTS (SELECT FROM dbos.workflow_status WHERE status IN ('ENQUEUED', 'PENDING'))"
-)
+ANY_UNFINISHED_SQL = "SELECT EXISTS (SELECT FROM dbos.workflow_status WHERE status IN ('ENQUEUED', 'PENDING'))"
 COUNT_CHECKPOINTS_OF_SUCCESSES_SQL = """
     SELECT count(*) FROM dbos.operation_outputs AS step
     JOIN dbos.workflow_status AS workflow USING (workflow_uuid)
@@ -118,9 +116,7 @@ async def sender(url: str, *, send: Send, connections: int) -> AsyncIterator[Enq
 
 @asynccontextmanager
 async def forker(url: str, *, send: Send, connections: int) -> AsyncIterator[ForkFailures]:
-    failed = await database.fetch(
-        url, "SELECT workflow_uuid FROM dbos.workflow_status WHERE status = 'ERROR'"
-    )
+    failed = await database.fetch(url, "SELECT workflow_uuid FROM dbos.workflow_status WHERE status = 'ERROR'")
     async with sender(url, send=send, connections=connections) as fork:
         yield partial(fork, [workflow_id for (workflow_id,) in failed])
 

@@ -1,0 +1,85 @@
+"""Durable asyncio workflows on PostgreSQL that you can fork from any step."""
+
+from forkflow.client.client import Client, connect, migrate
+from forkflow.client.filter import Filter
+from forkflow.client.handle import Handle
+from forkflow.client.info import ErrorInfo, StepInfo, Stranded, WorkflowInfo
+from forkflow.definitions.app import App
+from forkflow.definitions.call import Call
+from forkflow.definitions.retry import Retry
+from forkflow.definitions.step import Step
+from forkflow.definitions.workflow import Workflow
+from forkflow.errors import (
+    DatabaseError,
+    DatabaseUnavailable,
+    DefinitionError,
+    ForkflowError,
+    ForkRefused,
+    IdConflict,
+    InvalidArgument,
+    LimitExceeded,
+    LocalDatabaseError,
+    NoLiveWorkerWarning,
+    NonRetryableError,
+    NotFound,
+    OutcomeUnknown,
+    ReplayMismatch,
+    ResultTimeout,
+    StepTimeout,
+    StoredError,
+    UnloadableValue,
+    UnstorableValue,
+    WorkflowCancelled,
+    WorkflowCrashed,
+    WorkflowTimeout,
+)
+from forkflow.fork.cut import SkipReason
+from forkflow.fork.recovery import Progress, Recovery, RecoveryState
+from forkflow.replay.scope import current
+from forkflow.status import Status, StepStatus
+
+__all__ = [
+    "App",
+    "Call",
+    "Client",
+    "DatabaseError",
+    "DatabaseUnavailable",
+    "DefinitionError",
+    "ErrorInfo",
+    "Filter",
+    "ForkRefused",
+    "ForkflowError",
+    "Handle",
+    "IdConflict",
+    "InvalidArgument",
+    "LimitExceeded",
+    "LocalDatabaseError",
+    "NoLiveWorkerWarning",
+    "NonRetryableError",
+    "NotFound",
+    "OutcomeUnknown",
+    "Progress",
+    "Recovery",
+    "RecoveryState",
+    "ReplayMismatch",
+    "ResultTimeout",
+    "Retry",
+    "SkipReason",
+    "Status",
+    "Step",
+    "StepInfo",
+    "StepStatus",
+    "StepTimeout",
+    "StoredError",
+    "Stranded",
+    "UnloadableValue",
+    "UnstorableValue",
+    "Workflow",
+    "WorkflowCancelled",
+    "WorkflowCrashed",
+    "WorkflowInfo",
+    "WorkflowTimeout",
+    "connect",
+    "current",
+    "migrate",
+]

@@ -102,3 +102,7 @@ def suggest(wrong: object, choices: Iterable[str]) -> str:
     if nearest := get_close_matches(str(wrong), known, n=1):
         return f"Did you mean {nearest[0]!r}?"
     return f"The choices are: {', '.join(known[:20])}." if known else "There are none."
+
+
+def no_workflow(id: str) -> NotFound:
+    return NotFound(f"There is no workflow with the id {id!r}. Check the id, and the database and schema.")

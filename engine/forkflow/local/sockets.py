@@ -45,11 +45,7 @@ def secure_socket_folder(folder: Path, account: Account) -> None:
     """Make the folder. Its name is predictable, so refuse one that somebody else could have prepared."""
     folder.mkdir(mode=0o700, exist_ok=True)
     found = folder.lstat()
-    if (
-        not stat.S_ISDIR(found.st_mode)
-        or found.st_uid not in (account.uid, os.geteuid())
-        or found.st_mode & 0o077
-    ):
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid not in (account.uid, os.geteuid()) or found.st_mode & 0o077:
         raise LocalDatabaseError(
             f"{folder} is meant for the server's socket, but isn't a private folder of user id "
             f"{account.uid}. Remove it, or set FORKFLOW_HOME to another folder."

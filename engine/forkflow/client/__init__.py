@@ -1,0 +1,1 @@
+"""The client: start workflows, look at them, cancel them and fork them."""

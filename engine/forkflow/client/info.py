@@ -1,0 +1,111 @@
+"""What the client reports. Values are plain data here, so looking at a workflow needs none of its code."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import orjson
+
+from forkflow.status import Status, StepStatus
+from forkflow.store.link import Row
+from forkflow.values.codec import load_plain
+from forkflow.values.exceptions import load_fields
+from forkflow.values.tags import Tree
+
+
+@dataclass(frozen=True)
+class ErrorInfo:
+    type: str
+    message: str
+    fields: dict[str, Any]
+    cause: "ErrorInfo | None"
+    traceback: str | None = field(repr=False)
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}"
+
+
+@dataclass(frozen=True)
+class WorkflowInfo:
+    id: str
+    workflow: str
+    status: Status
+    version: str | None
+    queue: str
+    priority: int
+    input: dict[str, Any]
+    result: Any
+    error: ErrorInfo | None
+    failed_step: str | None
+    attributes: dict[str, Any]
+    forked_from: str | None
+    forked_to: str | None
+    is_branch: bool
+    recovery: str | None
+    forked_by: str | None
+    fork_reason: str | None
+    fork_options: dict[str, Any] | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+@dataclass(frozen=True)
+class StepInfo:
+    position: int
+    name: str
+    status: StepStatus
+    result: Any
+    error: ErrorInfo | None
+    inherited: bool
+    supplied: bool
+    once: bool
+    attempts: int
+    branch: str
+    occurrence: int
+    started_at: datetime
+    finished_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Stranded:
+    """PENDING workflows that no live worker can run."""
+
+    workflow: str
+    version: str | None
+    queue: str
+    count: int
+
+
+def workflow_info(row: Row) -> WorkflowInfo:
+    fields = _fields(
+        WorkflowInfo,
+        row,
+        status=Status(row["status"]),
+        input=_value(row["input"]),
+        attributes=_value(row["attributes"]) or {},
+        fork_options=_value(row["fork_options"]),
+    )
+    return WorkflowInfo(**fields)
+
+
+def step_info(row: Row) -> StepInfo:
+    return StepInfo(**_fields(StepInfo, row, status=StepStatus(row["status"])))
+
+
+def _fields(cls: Any, row: Row, **loaded: Any) -> dict[str, Any]:
+    loaded.update(result=_value(row["result"]), error=row["error"] and _error_info(orjson.loads(row["error"])))
+    return {name: row[name] for name in cls.__dataclass_fields__} | loaded
+
+
+def _value(text: str | None) -> Any:
+    """Looking never fails: text that can't be read, say for a time zone that this host lacks, stays text."""
+    try:
+        return None if text is None else load_plain(text)
+    except (ValueError, TypeError, LookupError, ArithmeticError):
+        return text
+
+
+def _error_info(tree: Tree) -> ErrorInfo:
+    cause = _error_info(tree["cause"]) if "cause" in tree else None
+    return ErrorInfo(tree["type"], tree["message"], load_fields(tree), cause, tree.get("traceback"))

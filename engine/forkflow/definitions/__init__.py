@@ -1,0 +1,1 @@
+"""What an application declares: its app, steps and workflows."""

@@ -1,0 +1,106 @@
+"""A workflow with its arguments and options, ready to start."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypedDict, TypeVar, Unpack, cast
+
+from forkflow.errors import InvalidArgument, suggest
+from forkflow.limits import MAX_INTEGER, Duration, check_integer, check_name, seconds
+from forkflow.values.codec import dump_plain
+
+if TYPE_CHECKING:
+    from forkflow.definitions.workflow import Workflow
+
+R = TypeVar("R")
+
+FORK_MARK = "~fork"  # forks are named <first id>~fork<number>
+
+
+class Options(TypedDict, total=False):
+    id: str | None
+    queue: str | None
+    priority: int | None
+    delay: Duration | None
+    timeout: Duration | None
+    version: str | None
+    attributes: Mapping[str, Any] | None
+
+
+class Call(Generic[R]):
+    """`Call("bill", customer="c42")` names a workflow without importing it; `bill("c42")` builds one too."""
+
+    __slots__ = ("arguments", "definition", "settings", "workflow")
+
+    def __init__(self, workflow: str, /, **arguments: Any) -> None:
+        self.workflow = check_name("A workflow's name", workflow)
+        self.arguments = arguments
+        self.settings: Options = {}
+        self.definition: Workflow[..., R] | None = None
+
+    @classmethod
+    def build(
+        cls,
+        workflow: str,
+        arguments: dict[str, Any],
+        settings: Options,
+        definition: "Workflow[..., R] | None",
+    ) -> "Call[R]":
+        call = object.__new__(cls)
+        call.workflow, call.arguments, call.settings, call.definition = (
+            workflow,
+            arguments,
+            settings,
+            definition,
+        )
+        return call
+
+    def options(self, **options: Unpack[Options]) -> "Call[R]":
+        """A copy with these options. None leaves an option as it was."""
+        return self.build(self.workflow, self.arguments, self.settings | check_options(options), self.definition)
+
+    def stored_input(self) -> str:
+        if self.definition:
+            return self.definition.inputs.round_trip(self.arguments)[0]
+        return dump_plain(self.arguments, f"The input of workflow {self.workflow!r} can't be stored: input")
+
+    def __await__(self) -> NoReturn:
+        raise InvalidArgument(
+            f"Calling workflow {self.workflow!r} only describes a run. Pass it to `await client.start(...)`."
+        )
+
+    def __repr__(self) -> str:
+        return f"<call of {self.workflow}({', '.join(self.arguments)})>"
+
+
+def _check_id(what: str, id: object) -> str:
+    checked = check_name(what, id)
+    if FORK_MARK in checked:
+        raise InvalidArgument(f"{what} can't contain {FORK_MARK!r}, which marks the ids of forks.")
+    return checked
+
+
+def _check_attributes(what: str, attributes: object) -> Mapping[str, Any]:
+    if not isinstance(attributes, Mapping) or not all(isinstance(key, str) for key in attributes):
+        raise InvalidArgument(f"{what} must be a mapping with string keys.")
+    return dict(attributes)
+
+
+_CHECKS: dict[str, Callable[[str, Any], object]] = {
+    "id": _check_id,
+    "queue": check_name,
+    "priority": partial(check_integer, least=-MAX_INTEGER),
+    "delay": partial(seconds, zero=True),
+    "timeout": seconds,
+    "version": check_name,
+    "attributes": _check_attributes,
+}
+
+
+def check_options(options: Mapping[str, object]) -> Options:
+    checked = {}
+    for name, value in options.items():
+        if name not in _CHECKS:
+            raise InvalidArgument(f"There is no option {name!r}. {suggest(name, _CHECKS)}")
+        if value is not None:
+            checked[name] = _CHECKS[name](f"The option {name}", value)
+    return cast(Options, checked)

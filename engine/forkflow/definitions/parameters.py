@@ -1,0 +1,72 @@
+"""A function's parameters, by name."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from inspect import Parameter
+from types import SimpleNamespace
+from typing import Any, get_type_hints
+
+from forkflow.errors import DefinitionError, InvalidArgument, suggest
+
+
+class Parameters:
+    """Turns a call into arguments by name, and back. Extra keyword arguments keep their own names."""
+
+    def __init__(self, function: Callable[..., Any], owner: str) -> None:
+        self._function, self._owner = function, owner
+        self._signature = inspect.signature(function)
+        every = self._signature.parameters.values()
+        self._extra = next((each.name for each in every if each.kind is Parameter.VAR_KEYWORD), None)
+        self._is_simple = all(each.kind is Parameter.POSITIONAL_OR_KEYWORD for each in every)
+        self.names = tuple(each.name for each in every if each.name != self._extra)
+        self.defaults = {each.name: each.default for each in every if each.default is not Parameter.empty}
+        self._name_set = set(self.names)
+        self._required = self._name_set - self.defaults.keys()
+        self._required -= {each.name for each in every if each.kind is Parameter.VAR_POSITIONAL}
+
+    def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        if self._is_simple:  # Signature.bind costs more than the rest of a step
+            named = dict(zip(self.names, args, strict=False), **kwargs)
+            if len(named) == len(args) + len(kwargs) and self._required <= named.keys() <= self._name_set:
+                return named
+        try:
+            named = dict(self._signature.bind(*args, **kwargs).arguments)
+        except TypeError as error:
+            raise self._wrong(str(error)) from None
+        return named | named.pop(self._extra, {}) if self._extra in named else named
+
+    def as_call(self, named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        extra = named.keys() - self._name_set
+        if extra and not self._extra:
+            raise self._wrong(f"it has no parameter {min(extra)!r}. {suggest(min(extra), self.names)[:-1]}")
+        if missing := self._required - named.keys():
+            raise self._wrong(f"missing a required argument: {min(missing)!r}")
+        if self._is_simple:
+            return (), named
+        bound = self._signature.bind_partial()
+        bound.arguments.update({name: named[name] for name in self.names if name in named})
+        bound.apply_defaults()
+        return bound.args, bound.kwargs | {name: named[name] for name in named if name in extra}
+
+    def annotations(self, names: Iterable[str]) -> dict[str, Any]:
+        """Resolve only these, since the others may name classes that are imported just for type checkers."""
+        written = {each.name: each.annotation for each in self._signature.parameters.values()}
+        written["return"] = self._signature.return_annotation
+        wanted = {name: written[name] for name in names if written[name] is not Parameter.empty}
+        try:
+            hints = get_type_hints(
+                SimpleNamespace(__annotations__=wanted),
+                getattr(inspect.unwrap(self._function), "__globals__", {}),
+            )
+        except (NameError, AttributeError, TypeError, SyntaxError) as error:
+            raise DefinitionError(
+                f"An annotation of {self._owner} doesn't resolve: {error}. Forkflow rebuilds stored values "
+                "from annotations, so define or import that name at the top of the module."
+            ) from None
+        for name, each in self._signature.parameters.items():
+            if each.kind is Parameter.VAR_POSITIONAL and name in hints:
+                hints[name] = tuple[hints[name], ...]  # type: ignore[valid-type]
+        return hints
+
+    def _wrong(self, problem: str) -> InvalidArgument:
+        return InvalidArgument(f"Wrong arguments for {self._owner}({', '.join(self.names)}): {problem}.")

@@ -1,0 +1,53 @@
+"""A workflow: an async function that calls steps."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from functools import cached_property, update_wrapper
+from typing import Any, Generic, ParamSpec, TypedDict, TypeVar
+from weakref import WeakValueDictionary
+
+from forkflow.definitions.call import Call, Options, check_options
+from forkflow.definitions.parameters import Parameters
+from forkflow.errors import DefinitionError
+from forkflow.values.codec import Codec
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# By name and version. A handle that has only an id finds the result's annotation here.
+loaded: "WeakValueDictionary[tuple[str, str], Workflow[..., Any]]" = WeakValueDictionary()
+
+
+class Workflow(Generic[P, R]):
+    """Calling a workflow runs nothing. It builds a `Call` to pass to `client.start`."""
+
+    def __init__(self, function: Callable[P, Awaitable[R]], name: str, version: str, options: Options) -> None:
+        if not any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function)))):
+            raise DefinitionError(f"Workflow {name!r} must be an `async def` function.")
+        update_wrapper(self, function)
+        self.function = function
+        self.name = name
+        self.options = check_options(options)
+        self.parameters = Parameters(function, f"workflow {name}")
+        loaded[name, version] = self
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Call[R]:
+        return Call.build(self.name, self.parameters.by_name(args, kwargs), self.options, self)
+
+    def __repr__(self) -> str:
+        return f"<workflow {self.name}>"
+
+    def invoke(self, stored_input: str) -> Awaitable[R]:
+        args, kwargs = self.parameters.as_call(self.inputs.load(stored_input))
+        return self.function(*args, **kwargs)
+
+    @cached_property
+    def inputs(self) -> Codec:
+        hints = self.parameters.annotations(self.parameters.names)
+        annotation = TypedDict("Input", hints, total=False)  # type: ignore[misc]
+        return Codec(annotation, f"The input of workflow {self.name!r}", "input", checked=True)
+
+    @cached_property
+    def results(self) -> Codec:
+        returns = self.parameters.annotations(["return"]).get("return", Any)
+        return Codec(returns, f"The result of workflow {self.name!r}", "result")

@@ -1,0 +1,1 @@
+"""Forking: where to cut, on which version, for one workflow or a recovery."""

@@ -1,0 +1,45 @@
+"""Chooses the version that a fork runs on."""
+
+import warnings
+from collections.abc import Iterable
+
+from forkflow.errors import ForkRefused, NoLiveWorkerWarning
+from forkflow.store.link import Link
+
+
+class Versions:
+    """The versions of each workflow that have a live worker."""
+
+    def __init__(self, live: dict[str, list[str]]) -> None:
+        self._live = live
+
+    @classmethod
+    async def now(cls, link: Link) -> "Versions":
+        return cls({row["workflow"]: row["versions"] for row in await link.fetch("live_versions")})
+
+    def choose(self, workflow: str, source_version: str, asked: str | None) -> str:
+        live = self._live.get(workflow, [])
+        if asked is not None:
+            return asked
+        if not live or not source_version or source_version in live:
+            return source_version
+        if len(live) == 1:
+            return live[0]
+        raise ForkRefused(
+            f"No live worker runs {workflow!r} on version {source_version!r}, and several other versions are "
+            f"live: {', '.join(live)}. Choose one with version=.",
+            "ambiguous_version",
+        )
+
+    def warnings(self, targets: Iterable[tuple[str, str]]) -> list[str]:
+        return [
+            f"No live worker runs {workflow!r}{f' on version {version!r}' if version else ''}, so its forks wait "
+            f"until one starts. Live versions: {', '.join(live) or 'none'}."
+            for workflow, version in sorted(set(targets))
+            if version not in (live := self._live.get(workflow, [])) and (version or not live)
+        ]
+
+
+def warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        warnings.warn(message, NoLiveWorkerWarning, stacklevel=3)

@@ -1,0 +1,53 @@
+"""The stated limits, and the checks on names, counts and durations that users pass."""
+
+import re
+from datetime import timedelta
+from typing import TypeAlias
+
+from forkflow.errors import InvalidArgument
+
+MAX_VALUE_BYTES = 32 * 2**20
+MAX_NESTING = 100
+MAX_NAME_LENGTH = 255
+MAX_STEPS = 100_000
+MAX_DURATION = timedelta(days=36_500)
+MAX_INTEGER = 2**31 - 1
+
+Duration: TypeAlias = float | timedelta
+
+# PostgreSQL's text holds no NUL, and UTF-8 holds no lone surrogate.
+UNSTORABLE_CHARACTER = re.compile("[\0\ud800-\udfff]")
+
+
+def check_name(what: str, name: object) -> str:
+    """Return `name` if it can serve as an id, or as the name of a step, workflow, queue or version."""
+    if not isinstance(name, str):
+        raise InvalidArgument(f"{what} must be a string, not {type(name).__name__}.")
+    if not 0 < len(name) <= MAX_NAME_LENGTH:
+        raise InvalidArgument(f"{what} must have 1 to {MAX_NAME_LENGTH} characters, not {len(name)}.")
+    return check_text(what, name)
+
+
+def check_text(what: str, text: object) -> str:
+    if not isinstance(text, str):
+        raise InvalidArgument(f"{what} must be a string, not {type(text).__name__}.")
+    if bad := UNSTORABLE_CHARACTER.search(text):
+        raise InvalidArgument(f"{what} can't contain the character {bad[0]!r}. Remove or escape it.")
+    return text
+
+
+def check_integer(what: str, number: object, *, least: int = 1) -> int:
+    if isinstance(number, bool) or not isinstance(number, int) or not least <= number <= MAX_INTEGER:
+        raise InvalidArgument(f"{what} must be a whole number from {least} to {MAX_INTEGER}, not {number!r}.")
+    return number
+
+
+def seconds(what: str, duration: object, *, zero: bool = False) -> float:
+    """A duration, given as seconds or a `timedelta`, in seconds."""
+    amount = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if isinstance(amount, bool) or not isinstance(amount, int | float):
+        raise InvalidArgument(f"{what} must be seconds or a timedelta, not {duration!r}.")
+    if not 0 <= amount <= MAX_DURATION.total_seconds() or not (amount or zero):
+        least = "at least" if zero else "more than"
+        raise InvalidArgument(f"{what} must be {least} 0 seconds and at most 100 years, not {duration!r}.")
+    return float(amount)

@@ -1,0 +1,1 @@
+"""Runs one workflow: replays its checkpoints, executes the rest, and says how it ended."""

@@ -1,0 +1,99 @@
+"""Works out which steps ended a workflow, for a fork to cut at."""
+
+import traceback
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import orjson
+
+from forkflow.replay.checkpoint import CANCELLED, ERROR, Checkpoint
+
+if TYPE_CHECKING:
+    from forkflow.replay.step_call import StepCall
+
+
+class Verdict(NamedTuple):
+    """Positions of checkpoints, stored with a failed workflow."""
+
+    fatal: tuple[int, ...] = ()  # their errors ended the workflow
+    cleanup: tuple[int, ...] = ()  # called while the final exception was on its way out
+    mismatched: tuple[int, ...] = ()  # didn't fit the code
+
+    def dump(self) -> str | None:
+        return orjson.dumps(tuple(self)).decode() if any(self) else None
+
+    @classmethod
+    def load(cls, stored: str | None) -> "Verdict":
+        return cls(*map(tuple, orjson.loads(stored))) if stored else cls()
+
+
+class Blame:
+    """Follows each step's exception through the workflow's handlers."""
+
+    __slots__ = ("_cleanups", "_origins", "_timed_out", "last_timer", "unseen")
+
+    def __init__(self) -> None:
+        # By id(), since exceptions needn't be hashable. Holding the exception keeps its id unique.
+        self._origins: dict[int, tuple[BaseException, StepCall]] = {}
+        self._cleanups: list[tuple[BaseException, StepCall]] = []
+        self._timed_out: tuple[int, list[StepCall]] = (0, [])
+        self.last_timer = 0
+        self.unseen: dict[int, Checkpoint] = {}  # errors that haven't been raised in the workflow
+
+    def raised(self, error: BaseException, call: "StepCall") -> None:
+        self._origins[id(error)] = error, call
+
+    def cancelled(self, call: "StepCall", cause: int) -> None:
+        if cause and cause == self.last_timer:
+            if self._timed_out[0] != cause:
+                self._timed_out = (cause, [])
+            self._timed_out[1].append(call)
+
+    def called_while_handling(self, error: BaseException, call: "StepCall") -> int | None:
+        """Note a possible compensation, and return the position of the failure that it answers."""
+        self._cleanups.append((error, call))
+        return min((row.position for row in self._failures(list(self._chain(error)))), default=None)
+
+    def checkpoint_of(self, error: BaseException) -> Checkpoint | None:
+        origin = self._origins.get(id(error))
+        return origin[1].checkpoint if origin else None
+
+    def verdict(self, error: BaseException | None, seen_up_to: int) -> tuple[Verdict, Checkpoint | None]:
+        """The verdict on a workflow that `error` ended, and the first step that failed."""
+        chain = list(self._chain(error)) if error else []
+        fatal = sorted(set(self._failures(chain)), key=lambda row: (row.status != ERROR, row.position))
+        # An error that came too late for the workflow to handle needs repair just as much.
+        horizon = min([seen_up_to, *(row.position for row in fatal)])
+        late = [row for row in self.unseen.values() if row.position > horizon]
+        links = {id(link) for link in chain}
+        cleanup = {call.checkpoint.position for link, call in self._cleanups if id(link) in links and call.checkpoint}
+        positions = {row.position for row in fatal + late}
+        return Verdict(tuple(sorted(positions)), tuple(sorted(cleanup - positions))), next(iter(fatal), None)
+
+    def _failures(self, chain: list[BaseException]) -> Iterator[Checkpoint]:
+        for link in chain:
+            if origin := self._origins.get(id(link)):
+                calls = [origin[1]]
+            else:
+                calls = self._timed_out[1] if _is_deadline(link) else []
+            yield from (row for call in calls if (row := call.checkpoint) and row.status in (ERROR, CANCELLED))
+
+    def _chain(self, error: BaseException) -> Iterator[BaseException]:
+        """`error` and what led to it. What was being handled when a step failed isn't that step's cause."""
+        waiting, met = [error], set()
+        while waiting:
+            link = waiting.pop()
+            if id(link) not in met:
+                met.add(id(link))
+                yield link
+                if id(link) not in self._origins:
+                    waiting += [each for each in (link.__cause__, link.__context__) if each is not None]
+                    waiting += link.exceptions if isinstance(link, BaseExceptionGroup) else ()
+
+
+def _is_deadline(error: BaseException) -> bool:
+    """Did asyncio or anyio raise this because a deadline passed? It doesn't say which steps it cancelled."""
+    if not isinstance(error, TimeoutError):
+        return False
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return bool(frames) and frames[-1].f_globals.get("__name__", "").startswith(("asyncio.", "anyio."))

@@ -1,0 +1,84 @@
+"""What is recorded about a run."""
+
+from typing import Final, NamedTuple, TypeAlias
+
+# A call is its branch's path, the step's name, and how many calls of that name the branch made before.
+CallId: TypeAlias = tuple[str, str, int]
+
+SUCCESS: Final = "SUCCESS"
+ERROR: Final = "ERROR"
+CANCELLED: Final = "CANCELLED"
+UNKNOWN: Final = "UNKNOWN"
+STARTED: Final = "STARTED"  # a `once` step is about to make an attempt
+RETRYING: Final = "RETRYING"  # an attempt failed, and another follows
+TIMER: Final = "TIMER"  # an asyncio timer of the workflow's own code fired
+
+FINAL = frozenset({SUCCESS, ERROR, CANCELLED, UNKNOWN})
+
+
+def first_position(generation: int) -> int:
+    """Positions order a lineage's checkpoints: the high half counts forks, and the low half checkpoints."""
+    return (generation << 32) + 1
+
+
+class Checkpoint(NamedTuple):
+    """One immutable record. A call may have several, and the last says how it stands."""
+
+    position: int
+    branch: str
+    name: str
+    occurrence: int
+    status: str
+    once: bool
+    began_after: int  # the latest position that the workflow had seen when the call began
+    within: str | None  # the tasks that awaited it, outermost first, as "label@position when spawned/..."
+    reacts_to: int | None  # the failure that it was handling or, if CANCELLED, what cancelled it
+    attempt: int = 0
+    digest: int | None = None  # of the arguments; None where an operator supplied the result
+    value: str | None = None  # the result or the exception
+    age: float = 0.0  # seconds: since it began when written, since it ended when read
+
+    @property
+    def call(self) -> CallId:
+        return self[1:4]
+
+
+OUTLINE = slice(9)  # the fields that decide where a fork cuts
+
+
+def describe(call: CallId) -> str:
+    branch, name, occurrence = call
+    details = [f"call {occurrence + 1}"] * bool(occurrence) + [f"branch {branch}"] * bool(branch)
+    return f"step {name!r}" + (f" ({', '.join(details)})" if details else "")
+
+
+class Claim(NamedTuple):
+    """A workflow that a worker holds, with all that it needs for replay."""
+
+    key: int
+    token: int
+    id: str
+    workflow: str
+    input: str
+    lineage: int  # the key of the first workflow of its lineage
+    generation: int
+    is_branch: bool
+    trusted_below: int  # checkpoints before this position are reused even if their arguments changed
+    reopened: str | None  # see Cut.reopened
+    time_left: float | None
+    crashes: int
+    checkpoints: list[tuple[object, ...]] | None
+
+
+class Outcome(NamedTuple):
+    """How a claim ends. PENDING gives the workflow back to the queue."""
+
+    status: str
+    result: str | None = None
+    error: str | None = None
+    failed_step: str | None = None
+    blame: str | None = None  # a Verdict, as JSON
+    shape: int | None = None  # equal for workflows that a fork would cut alike
+
+
+RELEASED = Outcome("PENDING")

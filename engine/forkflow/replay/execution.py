@@ -1,0 +1,256 @@
+"""One claim of a workflow, from the first replayed checkpoint to the outcome."""
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable, Coroutine
+from contextvars import Context, copy_context
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
+
+from anyio import CapacityLimiter
+
+from forkflow.definitions.call import FORK_MARK
+from forkflow.errors import ForkflowError, LimitExceeded, WorkflowCancelled, WorkflowTimeout
+from forkflow.limits import MAX_STEPS
+from forkflow.replay.blame import Blame, Verdict
+from forkflow.replay.checkpoint import (
+    CANCELLED,
+    ERROR,
+    OUTLINE,
+    RELEASED,
+    SUCCESS,
+    Checkpoint,
+    Claim,
+    Outcome,
+    describe,
+)
+from forkflow.replay.history import History
+from forkflow.replay.scope import Branch, scope
+from forkflow.replay.step_call import StepCall
+from forkflow.replay.turns import Turns
+from forkflow.values.digest import digest
+from forkflow.values.exceptions import dump_exception
+
+if TYPE_CHECKING:
+    from forkflow.definitions.step import Step
+    from forkflow.definitions.workflow import Workflow
+
+_UNWIND_SECONDS = 1.0  # for cancelled tasks to run their `finally` blocks
+_MOST_REFUSALS = 100
+
+
+class Host(Protocol):
+    """What an execution needs from the worker."""
+
+    version: str
+    threads: CapacityLimiter
+
+    def record(self, execution: "Execution", checkpoint: Checkpoint) -> "asyncio.Future[None]":
+        """Resolves on commit. Commits keep the order of these calls."""
+
+    def has_lease(self) -> bool: ...
+
+    def regain_lease(self) -> Awaitable[None]: ...
+
+
+class Ending(NamedTuple):
+    status: str
+    result: str | None = None
+    error: BaseException | None = None
+    step: str | None = None
+    verdict: Verdict | None = None  # None where it follows from the error
+
+
+_RELEASE = Ending(RELEASED.status)
+
+
+class Execution:
+    """Goes through three states: open; ending, when steps in flight finish but none starts; closed."""
+
+    def __init__(self, workflow: "Workflow[..., Any]", claim: Claim, host: Host) -> None:
+        self.workflow, self.claim, self.host = workflow, claim, host
+        self.history = History(claim)
+        self.turns = Turns()
+        self.blame = Blame()
+        self.ending: Ending | None = None
+        self.is_closed = False
+        self.rivals = 0  # tasks and timers besides the workflow's first task
+        self.in_flight = 0  # attempts that are running or being committed
+        self.time_skipped = 0.0  # by timers that replay didn't wait for
+        self._loop = asyncio.get_running_loop()
+        self._settled: asyncio.Future[None] = self._loop.create_future()
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._step_tasks: dict[StepCall, asyncio.Task[None]] = {}
+        self._branches: dict[str, Branch] = {}
+        self._calls = self._refusals = 0
+        self._outer_exception: BaseException | None = None
+        self._last_call: StepCall | None = None
+
+    @property
+    def first_id(self) -> str:
+        return self.claim.id.partition(FORK_MARK)[0]
+
+    async def run(self) -> Outcome:
+        time_left = self.claim.time_left
+        deadline = None if time_left is None else self._loop.call_later(max(time_left, 0), self._time_out)
+        if time_left is not None and time_left <= 0:
+            self._time_out()
+        body = self._loop.create_task(self._run_body())
+        try:
+            await self._settled
+        finally:
+            self._close()
+            if deadline:
+                deadline.cancel()
+            if unfinished := [task for task in (body, *self._tasks, *self._step_tasks.values()) if task.cancel()]:
+                await asyncio.wait(unfinished, timeout=_UNWIND_SECONDS)
+        return self._outcome()
+
+    async def _run_body(self) -> None:
+        if self.ending is not None:
+            return
+        self._outer_exception = sys.exception()
+        scope.set(Branch(self))
+        try:
+            result, _ = self.workflow.results.round_trip(await self.workflow.invoke(self.claim.input))
+        except (Exception, SystemExit, BaseExceptionGroup, asyncio.CancelledError) as error:
+            self._end(Ending(ERROR, error=error))
+        else:
+            # As at the end of asyncio.run, whatever the workflow left running is cancelled.
+            for call in list(self._step_tasks):
+                call.cancel()
+            self._end(Ending(SUCCESS, result))
+
+    # What the worker may ask
+
+    def drain(self) -> None:
+        """Give the workflow back once its steps in flight are saved."""
+        self._end(_RELEASE)
+
+    def interrupt(self, error: ForkflowError | None = None, step: str | None = None) -> None:
+        """Stop now, cancelling the steps in flight. Without an error, the workflow is given back."""
+        if not self.is_closed:
+            self._end(Ending(ERROR, error=error, step=step, verdict=Verdict()) if error else _RELEASE)
+            self._close()
+
+    # What steps, tasks and timers use
+
+    def call(
+        self, step: "Step[..., Any]", args: tuple[Any, ...], kwargs: dict[str, Any], branch: Branch
+    ) -> Coroutine[Any, Any, Any]:
+        call = self._last_call = StepCall(step, args, kwargs, branch)
+        if call.checkpoint is None and self.history.unused:
+            self.history.note_new_call(call.id, call.digest)
+        coroutine = call.run()
+        coroutine.__qualname__ = step.name  # type: ignore[attr-defined]  # for "was never awaited"
+        return coroutine
+
+    def being_handled(self, branch: Branch) -> BaseException | None:
+        """The exception whose `except` or `finally` block is running."""
+        error = sys.exception()
+        return branch.handling if error is self._outer_exception else error
+
+    def count_call(self) -> bool:
+        self._calls += 1
+        if self._calls > MAX_STEPS:
+            advice = "Split the work between several workflows."
+            self.halt(LimitExceeded(f"Workflow {self.claim.id!r} is past the limit of {MAX_STEPS:,} steps. {advice}"))
+        return self._calls <= MAX_STEPS
+
+    def record(self, checkpoint: Checkpoint) -> "asyncio.Future[None]":
+        self.history.append(checkpoint)
+        return self.host.record(self, checkpoint)
+
+    def landed(self) -> None:
+        self.in_flight -= 1
+        if self.ending is not None:
+            self._settle_if_idle()
+
+    def adopt(self, task: "asyncio.Task[Any]", branch: Branch | None) -> None:
+        def forget(_: object) -> None:
+            self._tasks.discard(task)
+            self.rivals -= 1
+            if branch:
+                branch.is_alive = False
+
+        if branch and self.history.unused:
+            self._branches[branch.path] = branch
+        self._tasks.add(task)
+        self.rivals += 1
+        task.add_done_callback(forget)
+
+    def start_step_task(self, call: StepCall, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        context: Context = copy_context()
+        context.run(scope.set, call)
+        task = self._step_tasks[call] = context.run(self._loop.create_task, work())
+        task.add_done_callback(lambda _: self._step_tasks.pop(call, None), context=context)
+
+    def cancel_step_task(self, call: StepCall) -> None:
+        if task := self._step_tasks.get(call):
+            task.cancel()
+
+    async def rule_out_shift(self, call: StepCall) -> None:
+        """Hold a new call until replay has gone as far as it can, and see that it really is new."""
+        if self.rivals:
+            replayed = asyncio.Event()
+            self.turns.offer(self.history.next_position - 0.5, replayed.set)
+            await replayed.wait()
+        if shift := self.history.shifted(call.id, call.digest, self._branches):
+            twin, mismatch = shift
+            self.halt(mismatch, twin, mismatched=True)
+
+    def halt(self, error: BaseException, at: Checkpoint | None = None, *, mismatched: bool = False) -> None:
+        """Fail the workflow with an error that its code can't catch."""
+        positions = (at.position,) if at else ()
+        verdict = Verdict(mismatched=positions) if mismatched else Verdict(fatal=positions)
+        if self.ending is not None and self.ending.status == SUCCESS and not self.is_closed:
+            self.ending = None  # a `once` step that it left running has ended badly
+        self._end(Ending(ERROR, error=error, step=at.name if at else None, verdict=verdict))
+
+    def stop_before(self, call: StepCall) -> None:
+        stopped = WorkflowCancelled(f"Branch {self.claim.id!r} stopped before {describe(call.id)}, a once step.")
+        self._end(Ending(CANCELLED, error=stopped, verdict=Verdict()))
+
+    async def stay(self) -> NoReturn:
+        """Where a call goes when the workflow is ending: it waits to be cancelled."""
+        self._refusals += self.is_closed
+        # Calls in `finally` blocks are cancelled in turn, but a loop that swallows that is left waiting.
+        await (asyncio.sleep(0) if 0 < self._refusals <= _MOST_REFUSALS else self._loop.create_future())
+        raise asyncio.CancelledError
+
+    # Ending
+
+    def _time_out(self) -> None:
+        running = [call for call in (*self._step_tasks, self._last_call) if call and not call.has_ended]
+        timeout = WorkflowTimeout(f"Workflow {self.claim.id!r} ran past its timeout. A fork gets a new deadline.")
+        self.interrupt(timeout, running[0].step.name if running else None)
+
+    def _end(self, ending: Ending) -> None:
+        """The first ending stands, except that a workflow being given back may still finish."""
+        if not self.is_closed and (self.ending is None or self.ending is _RELEASE):
+            self.ending = ending
+            self.turns.is_open = ending is _RELEASE
+        self._settle_if_idle()
+
+    def _settle_if_idle(self) -> None:
+        if not self.in_flight and not self._settled.done():
+            self._settled.set_result(None)
+
+    def _close(self) -> None:
+        self.is_closed, self.turns.is_open = True, False
+        if not self._settled.done():
+            self._settled.set_result(None)
+
+    def _outcome(self) -> Outcome:
+        if self.ending is None or self.ending is _RELEASE:
+            return RELEASED
+        status, result, error, step, verdict = self.ending
+        stored_error = blame = None
+        if error is not None:
+            found, first = self.blame.verdict(None if verdict else error, self.turns.latest)
+            if verdict:
+                found = verdict._replace(fatal=tuple(sorted({*verdict.fatal, *found.fatal})))
+            blame, step = found.dump(), step or (first.name if first else None)
+            origin = self.blame.checkpoint_of(error)
+            stored_error = origin.value if origin and origin.status == ERROR else dump_exception(error)
+        shape = digest([[row[OUTLINE] for row in self.history.rows], blame, step])
+        return Outcome(status, result, stored_error, step, blame, shape)

@@ -1,0 +1,121 @@
+"""Lets an execution see the tasks, callbacks and timers that its workflow's code gives the event loop.
+
+Steps, and everything else in the process, pass through unchanged.
+"""
+
+import asyncio
+import sys
+from collections import Counter
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import Context, copy_context
+from types import FrameType
+from typing import Any
+
+from forkflow.replay.scope import Branch, scope
+from forkflow.replay.timer import Timer
+from forkflow.values.digest import digest_arguments
+from forkflow.values.tags import Misfit
+
+_users: Counter[asyncio.AbstractEventLoop] = Counter()
+_removers: dict[asyncio.AbstractEventLoop, Callable[[], None]] = {}
+
+
+@contextmanager
+def loop_hooks() -> Iterator[None]:
+    """Hook the running loop for as long as any worker on it needs that."""
+    loop = asyncio.get_running_loop()
+    if not _users[loop]:
+        _removers[loop] = _install(loop)
+    _users[loop] += 1
+    try:
+        yield
+    finally:
+        _users[loop] -= 1
+        if not _users[loop]:
+            del _users[loop]
+            _removers.pop(loop)()
+
+
+def _install(loop: Any) -> Callable[[], None]:
+    original = {name: getattr(loop, name) for name in ("call_soon", "call_later", "call_at", "time")}
+    plain_call_soon, plain_time, previous_factory = loop.call_soon, loop.time, loop.get_task_factory()
+    # An eager task would run before anyio has registered it.
+    chained = None if previous_factory is getattr(asyncio, "eager_task_factory", None) else previous_factory
+
+    def call_soon(callback: Any, *args: Any, context: Context | None = None) -> Any:
+        place = scope.get() if context is None else context.get(scope)
+        if type(place) is Branch:
+            place.execution.turns.stirred = True
+        return plain_call_soon(callback, *args, context=context)
+
+    def time() -> float:
+        place = scope.get()
+        return float(plain_time() + place.execution.time_skipped if type(place) is Branch else plain_time())
+
+    def timer_hook(name: str) -> Callable[..., Any]:
+        def schedule(moment: float, callback: Any, *args: Any, context: Context | None = None) -> Any:
+            place = scope.get()
+            if type(place) is not Branch:
+                return original[name](moment, callback, *args, context=context)
+            when = time() + moment if name == "call_later" else moment
+            return Timer(place, when, callback, args, context or copy_context())
+
+        return schedule
+
+    def plain_task(coroutine: Any, **options: Any) -> Any:
+        return chained(loop, coroutine, **options) if chained else asyncio.Task(coroutine, loop=loop, **options)
+
+    def task_factory(_loop: Any, coroutine: Any, context: Context | None = None, **options: Any) -> Any:
+        parent = scope.get()
+        if type(parent) is not Branch:
+            return plain_task(coroutine, **options, **({} if context is None else {"context": context}))
+        branch = _branch_for(coroutine, parent, sys._getframe(1))
+        context = copy_context() if context is None else context.copy()
+        context.run(scope.set, branch)
+        task = context.run(plain_task, coroutine, **options)
+        parent.execution.adopt(task, None if branch is parent else branch)
+        return task
+
+    vars(loop).update(
+        call_soon=call_soon, time=time, call_later=timer_hook("call_later"), call_at=timer_hook("call_at")
+    )
+    loop.set_task_factory(task_factory)
+
+    def remove() -> None:
+        for name in original:
+            del vars(loop)[name]
+        if loop.get_task_factory() is task_factory:
+            loop.set_task_factory(previous_factory)
+
+    return remove
+
+
+def _branch_for(coroutine: Coroutine[Any, Any, Any], parent: Branch, frame: FrameType | None) -> Branch:
+    tag = ""
+    while frame and frame.f_globals.get("__name__", "").startswith("asyncio"):
+        caller = frame.f_code.co_qualname
+        if caller == "wait_for":  # makes a task on Python 3.11 only, and its caller waits meanwhile
+            return parent
+        if caller.startswith(("as_completed", "_AsCompletedIterator")):
+            tag = _fingerprint(coroutine)
+            break
+        frame = frame.f_back
+    execution = parent.execution
+    return parent.spawn(tag, execution.turns.latest, execution.being_handled(parent))
+
+
+def _fingerprint(coroutine: Any) -> str:
+    """`as_completed` makes tasks in set order, so they are told apart by their function and arguments."""
+    frame = getattr(coroutine, "cr_frame", None)
+    if frame is None:
+        return ""
+    arguments = {
+        name: value
+        for name, value in frame.f_locals.items()
+        # What a closure shares may have changed since the first run, unless it is a simple constant.
+        if name not in frame.f_code.co_freevars or type(value) in (str, int, float)
+    }
+    with suppress(Misfit):
+        return f"{digest_arguments({'()': frame.f_code.co_name, **arguments}, {}) % 2**48:012x}-"
+    return ""

@@ -1,0 +1,79 @@
+"""Where the running code is: in a branch of a workflow, in a step, or outside."""
+
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from forkflow.errors import ForkflowError
+from forkflow.replay.checkpoint import CallId
+
+if TYPE_CHECKING:
+    from forkflow.replay.execution import Execution
+    from forkflow.replay.step_call import StepCall
+
+
+class Branch:
+    """One asyncio task of a workflow. Its path and its counters give each call an identity."""
+
+    __slots__ = ("_counts", "execution", "handling", "is_alive", "last_call", "path", "within")
+
+    def __init__(
+        self,
+        execution: "Execution",
+        path: str = "",
+        within: str | None = None,
+        handling: BaseException | None = None,
+    ) -> None:
+        self.execution = execution
+        self.path = path
+        self.within = within
+        self.handling = handling  # the exception in whose handler it was spawned
+        self.is_alive = True
+        self.last_call: CallId | None = None
+        self._counts: dict[object, int] = {}
+
+    def identify(self, name: str) -> CallId:
+        return self.path, name, self._count(name)
+
+    def spawn(self, tag: str, position: int, handling: BaseException | None) -> "Branch":
+        """A child, labelled by its order among the children with the same `tag`."""
+        label = f"{tag}{self._count(('task', tag)) + 1}"
+        return Branch(
+            self.execution,
+            f"{self.path}.{label}" if self.path else label,
+            f"{self.within}/{label}@{position}" if self.within else f"{label}@{position}",
+            handling,
+        )
+
+    def _count(self, what: object) -> int:
+        count = self._counts.get(what, 0)
+        self._counts[what] = count + 1
+        return count
+
+
+scope: "ContextVar[Branch | StepCall | None]" = ContextVar("forkflow_scope", default=None)
+
+
+class Current:
+    """The workflow, and perhaps the step, that is running."""
+
+    def __init__(self, execution: "Execution", call: "StepCall | None") -> None:
+        self._call = call
+        self.workflow_id = execution.claim.id
+        self.workflow = execution.claim.workflow
+        self.version = execution.host.version
+        self.step = call.step.name if call else None
+        self.attempt = call.attempt if call else None
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same across retries, crashes and forks for this call with these arguments."""
+        if self._call is None:
+            raise ForkflowError("Only a step has an idempotency key. Read it inside the step that needs it.")
+        return self._call.idempotency_key()
+
+
+def current() -> Current:
+    place = scope.get()
+    if place is None:
+        raise ForkflowError("forkflow.current() works only inside a workflow or step that a worker is running.")
+    return Current(place.execution, None if isinstance(place, Branch) else place)

@@ -1,0 +1,87 @@
+"""A small pool of links that rides out a restart of the database."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from time import monotonic
+from typing import Any, TypeVar
+
+from forkflow.errors import DatabaseUnavailable, InvalidArgument
+from forkflow.store.hints import Hints
+from forkflow.store.link import Link, Row
+from forkflow.store.migrate import migrate
+from forkflow.store.server import Server
+
+T = TypeVar("T")
+
+_LINKS = 8
+_PATIENCE_SECONDS = 30.0
+
+
+class Database:
+    """Everything sent through here may be sent twice, so it must be safe to repeat."""
+
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.hints = Hints(server)
+        self._links = [Link(server) for _ in range(_LINKS)]
+        self._idle = list(self._links)
+        self._vacancy = asyncio.Semaphore(_LINKS)
+        self._is_closed = False
+        self.applied: list[int] = []  # the migrations that opening it applied
+
+    @classmethod
+    async def open(cls, url: str | None, schema: str) -> "Database":
+        database = cls(await Server.find(url, schema))
+        try:
+            database.applied = await database.use(migrate)
+        except BaseException:
+            await database.close()
+            raise
+        return database
+
+    async def fetch(self, name: str, /, **parameters: Any) -> list[Row]:
+        return await self.use(lambda link: link.fetch(name, **parameters))
+
+    async def search(self, name: str, where: Mapping[str, Any], /, **parameters: Any) -> list[Row]:
+        return await self.transact(lambda link: link.fetch(name, where, **parameters), search=True)
+
+    async def transact(self, work: Callable[[Link], Awaitable[T]], *, search: bool = False) -> T:
+        async def in_transaction(link: Link) -> T:
+            async with link.transaction(search=search):
+                return await work(link)
+
+        return await self.use(in_transaction)
+
+    async def use(self, work: Callable[[Link], Awaitable[T]]) -> T:
+        give_up_at, pauses = None, back_off()
+        while True:
+            async with self._vacancy:
+                if self._is_closed:
+                    raise InvalidArgument("This client is closed. Use it inside `async with forkflow.connect()`.")
+                link = self._idle.pop()
+                try:
+                    return await work(link)
+                except DatabaseUnavailable:
+                    give_up_at = give_up_at or monotonic() + _PATIENCE_SECONDS
+                    if monotonic() > give_up_at:
+                        raise
+                finally:
+                    self._idle.append(link)
+            await asyncio.sleep(next(pauses))
+
+    async def close(self) -> None:
+        self._is_closed = True
+        try:
+            await self.hints.close()
+        finally:
+            for link in self._links:
+                link.close()
+
+
+def back_off(longest: float = 1.0) -> Iterator[float]:
+    """Growing pauses, spread out so that clients don't all return at once."""
+    pause = 0.01
+    while True:
+        yield random.uniform(pause / 2, pause)
+        pause = min(pause * 2, longest)

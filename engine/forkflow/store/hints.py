@@ -1,0 +1,103 @@
+"""NOTIFY, as a hint that it is worth polling now. A lost hint costs one poll interval and nothing else."""
+
+import asyncio
+from collections import defaultdict
+from contextlib import suppress
+from contextvars import Context
+from enum import StrEnum
+
+import asyncpg
+
+from forkflow.errors import DatabaseError
+from forkflow.store.link import Link
+from forkflow.store.server import TRANSIENT, Server
+
+POLL_SECONDS = 0.5
+_GAP_SECONDS = 0.005  # NOTIFY takes a lock on the whole cluster, so each process spaces its own out
+
+
+class Topic(StrEnum):
+    WORK = "work"
+    DELAYED = "delayed"
+    FINISHED = "finished"
+    CANCELLED = "cancelled"
+    RECOVERY = "recovery"
+    REAPED = "reaped"
+
+
+class Alarm(asyncio.Event):
+    async def wait_at_most(self, seconds: float) -> None:
+        """Return when set or after `seconds`, and clear."""
+        timer = asyncio.get_running_loop().call_later(seconds, self.set)
+        try:
+            await self.wait()
+        finally:
+            timer.cancel()
+        self.clear()
+
+
+class Hints:
+    """Sends and hears hints, each from a task that starts when first needed and ends with `close`."""
+
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._link = Link(server, timeout=2)
+        self._unsent: set[Topic] = set()
+        self._alarms: defaultdict[str, list[asyncio.Event]] = defaultdict(list)
+        self._sender: asyncio.Task[None] | None = None
+        self._listener: asyncio.Task[None] | None = None
+
+    def announce(self, topic: Topic) -> None:
+        """Call this after the commit."""
+        self._ring(topic)
+        self._unsent.add(topic)
+        if self._sender is None or self._sender.done():
+            self._sender = Context().run(asyncio.create_task, self._send())
+
+    def alarm(self, *topics: Topic) -> Alarm:
+        """An alarm that these topics set."""
+        alarm = Alarm()
+        for topic in topics:
+            self._alarms[topic].append(alarm)
+        if self._listener is None and not self._server.is_pooled:
+            self._listener = Context().run(asyncio.create_task, self._listen())
+        return alarm
+
+    async def close(self) -> None:
+        tasks = [task for task in (self._sender, self._listener) if task]
+        try:
+            if self._sender:
+                await asyncio.wait([self._sender], timeout=0.5)
+        finally:
+            for task in tasks:
+                task.cancel()
+            self._link.close()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _ring(self, topic: str) -> None:
+        for alarm in self._alarms.get(topic, ()):
+            alarm.set()
+
+    async def _send(self) -> None:
+        while self._unsent:
+            topics, self._unsent = list(self._unsent), set()
+            with suppress(DatabaseError):
+                await self._link.fetch("notify", channel=self._server.schema, topics=topics)
+            await asyncio.sleep(_GAP_SECONDS)
+
+    async def _listen(self) -> None:
+        while True:
+            with suppress(DatabaseError, asyncpg.PostgresError, asyncpg.InterfaceError, *TRANSIENT):
+                await self._listen_until_lost()
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def _listen_until_lost(self) -> None:
+        connection, lost = await self._server.connect(), asyncio.Event()
+        try:
+            connection.add_termination_listener(lambda _: lost.set())
+            await connection.add_listener(self._server.schema, lambda _, __, ___, topic: self._ring(str(topic)))
+            for topic in Topic:  # whatever was missed meanwhile
+                self._ring(topic)
+            await lost.wait()
+        finally:
+            connection.terminate()

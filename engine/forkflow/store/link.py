@@ -1,0 +1,87 @@
+"""One connection, reopened when needed, that runs named statements."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+import asyncpg
+
+from forkflow.errors import DatabaseError, ForkflowError
+from forkflow.store.server import SEARCH_SETTINGS, TRANSIENT, Server
+from forkflow.store.statements import statement
+
+Row = asyncpg.Record
+
+STATEMENT_SECONDS = 60.0
+_SEARCH_SECONDS = 900.0
+
+
+class Link:
+    """After a failure or a cancellation the connection is dropped, so none is ever left mid-transaction."""
+
+    def __init__(self, server: Server, timeout: float = STATEMENT_SECONDS) -> None:
+        self.server = server
+        self._timeout = timeout
+        self._connection: asyncpg.Connection[Any] | None = None
+        self._in_transaction = False
+
+    async def fetch(self, name: str, where: Mapping[str, Any] | None = None, /, **parameters: Any) -> list[Row]:
+        """Run a statement. `where` holds the conditions of a filter, with their values."""
+        if self.server.is_pooled and not self._in_transaction:
+            async with self.transaction():
+                return await self.fetch(name, where, **parameters)
+        text, names = statement(name, self.server.schema, tuple(where or ()))
+        values = parameters | dict(where or {})
+        async with self._connected() as connection:
+            return await connection.fetch(text, *[values[name] for name in names])
+
+    async def execute(self, script: str) -> None:
+        async with self._connected() as connection:
+            await connection.execute(script)
+
+    @asynccontextmanager
+    async def transaction(self, *, search: bool = False) -> AsyncIterator[None]:
+        """`search` is for statements whose cost depends on the user's data, such as a filter's."""
+        settings = (self.server.settings if self.server.is_pooled else {}) | (SEARCH_SETTINGS if search else {})
+        usual_timeout = self._timeout
+        await self.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+        self._in_transaction = True
+        try:
+            if settings:
+                await self.fetch("apply_settings", names=list(settings), values=list(settings.values()), locally=True)
+            self._timeout = _SEARCH_SECONDS if search else usual_timeout
+            yield
+            await self.execute("COMMIT")
+        except ForkflowError:
+            if self._connection is not None:
+                await self.execute("ROLLBACK")
+            raise
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            self._in_transaction, self._timeout = False, usual_timeout
+
+    def close(self) -> None:
+        if self._connection is not None:
+            self._connection.terminate()
+            self._connection = None
+
+    @asynccontextmanager
+    async def _connected(self) -> "AsyncIterator[asyncpg.Connection[Any]]":
+        try:
+            async with asyncio.timeout(self._timeout):
+                if self._connection is None or self._connection.is_closed():
+                    if self._in_transaction:
+                        raise ConnectionResetError("the connection was lost during a transaction")
+                    self._connection = await self.server.connect()
+                yield self._connection
+        except BaseException as error:
+            self.close()
+            if isinstance(error, TRANSIENT):
+                raise self.server.unavailable(error) from None
+            if isinstance(error, asyncpg.PostgresError):
+                # Only the message: PostgreSQL's details can quote users' values.
+                raise DatabaseError(f"{self.server} refused a statement: {error.args[0]}.") from error
+            raise

@@ -1,0 +1,193 @@
+-- The tables are private. The views `workflows` and `steps` are public.
+-- Values are JSON held as text: jsonb would reorder their keys.
+
+CREATE SEQUENCE forkflow.run_key;
+CREATE SEQUENCE forkflow.claim_token;
+
+-- One row for each workflow, forks included.
+CREATE TABLE forkflow.run (
+    key           bigint PRIMARY KEY DEFAULT nextval('forkflow.run_key'),
+    created_at    timestamptz NOT NULL DEFAULT now(),
+    priority      integer NOT NULL DEFAULT 0,
+    crashes       smallint NOT NULL DEFAULT 0,      -- workers that died holding it since it last made progress
+    in_bulk       boolean NOT NULL DEFAULT false,   -- forked by a recovery, so it takes turns with live traffic
+    is_branch     boolean NOT NULL DEFAULT false,
+    id            text COLLATE "C" NOT NULL UNIQUE,
+    workflow      text COLLATE "C" NOT NULL,
+    queue         text COLLATE "C" NOT NULL,
+    version       text COLLATE "C" NOT NULL,        -- '' until a worker claims it
+    status        text COLLATE "C" NOT NULL DEFAULT 'PENDING',
+
+    -- Set exactly while it is RUNNING. Every write by a worker checks the token.
+    worker        bigint,
+    token         bigint,
+
+    started_at    timestamptz,
+    finished_at   timestamptz,
+    wake_at       timestamptz,                      -- it can't be claimed until upkeep clears this
+    timeout       interval,                         -- from started_at
+    crashed_at    bigint,                           -- its last position when a worker last died holding it
+    strikes       smallint,                         -- crashes while it was on trial
+
+    -- A fork refers to what it inherits. Positions are described in replay/checkpoint.py.
+    ancestors     bigint[],                         -- from the first of its lineage down to its source
+    inherited     int8multirange,                   -- positions, among the ancestors' checkpoints
+    input_of      bigint,                           -- the ancestor that holds its input
+    supersedes    bigint,                           -- its source, unless it is a branch or was withdrawn
+    request       bigint,
+    trusted_below bigint,
+    reopened      text,
+
+    shape         bigint,
+    failed_step   text,
+    blame         text,
+    attributes    text,
+    input         text,
+    result        text,
+    error         text
+) WITH (
+    -- A queue's dead rows are counted in thousands, however many finished rows lie beside them.
+    autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 20000
+);
+
+CREATE INDEX run_ready ON forkflow.run (queue, workflow, version, in_bulk, priority DESC, key)
+    WHERE status = 'PENDING' AND wake_at IS NULL AND crashes < 2;
+CREATE INDEX run_suspect ON forkflow.run (crashes DESC, key) WHERE status = 'PENDING' AND crashes >= 2;
+CREATE INDEX run_asleep ON forkflow.run (wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX run_held ON forkflow.run (worker) WHERE worker IS NOT NULL;
+CREATE INDEX run_failed ON forkflow.run (key) WHERE status = 'ERROR';
+-- One successor: this index is what keeps two recoveries from repeating a workflow twice.
+CREATE UNIQUE INDEX run_successor ON forkflow.run (supersedes) WHERE supersedes IS NOT NULL;
+
+-- Never updated. The columns are those of replay.checkpoint.Checkpoint.
+CREATE TABLE forkflow.checkpoint (
+    run         bigint NOT NULL,
+    position    bigint NOT NULL,
+    began_after bigint NOT NULL,
+    started_at  timestamptz NOT NULL,
+    finished_at timestamptz NOT NULL DEFAULT now(),
+    digest      bigint,
+    reacts_to   bigint,
+    occurrence  integer NOT NULL,
+    attempt     integer NOT NULL,
+    once        boolean NOT NULL,
+    status      text COLLATE "C" NOT NULL,
+    branch      text COLLATE "C" NOT NULL,
+    name        text COLLATE "C" NOT NULL,
+    within      text,
+    value       text,
+    PRIMARY KEY (run, position)
+);
+
+CREATE TABLE forkflow.worker (
+    key        bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
+    started_at timestamptz NOT NULL DEFAULT now(),
+    expires_at timestamptz NOT NULL,
+    version    text COLLATE "C" NOT NULL,
+    workflows  text[] NOT NULL,
+    queues     text[],                              -- NULL for all
+    process    text NOT NULL
+);
+
+-- Who forked, when, why and how. A request with a filter is a recovery.
+CREATE TABLE forkflow.fork_request (
+    key        bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    id         text COLLATE "C" NOT NULL UNIQUE,
+    forked_by  text NOT NULL,
+    reason     text,
+    filter     text,
+    options    text NOT NULL,
+    overrides  text NOT NULL,                       -- results and inputs, by workflow id
+    versions   text                                 -- the version chosen for each workflow and source version
+);
+
+CREATE TABLE forkflow.recovery_chunk (
+    request  bigint NOT NULL REFERENCES forkflow.fork_request,
+    number   integer NOT NULL,
+    selected integer NOT NULL,
+    forks    int8multirange,                        -- their keys; NULL until the chunk is forked
+    skipped  jsonb,                                 -- counts by reason
+    members  bigint[] NOT NULL,
+    PRIMARY KEY (request, number)
+);
+CREATE INDEX recovery_chunk_open ON forkflow.recovery_chunk (request, number) WHERE forks IS NULL;
+
+CREATE TABLE forkflow.recovery_skip (
+    request bigint NOT NULL,
+    number  integer NOT NULL,
+    reason  text NOT NULL,
+    members bigint[] NOT NULL,
+    PRIMARY KEY (request, reason, number)
+);
+
+-- A run's checkpoints: one index range for each stretch that it inherits, and one for its own.
+CREATE FUNCTION forkflow.history(key bigint, ancestors bigint[], inherited int8multirange)
+RETURNS SETOF forkflow.checkpoint LANGUAGE sql STABLE PARALLEL SAFE AS $$
+    SELECT checkpoint.*
+    FROM (
+        SELECT ancestors[(lower(span) >> 32)::integer + 1], lower(span), upper(span) FROM unnest(inherited) AS span
+        UNION ALL
+        SELECT key, 0, 9223372036854775807
+    ) AS stretch (run, low, high),
+    LATERAL (
+        SELECT * FROM forkflow.checkpoint
+        WHERE run = stretch.run AND position >= stretch.low AND position < stretch.high
+        OFFSET 0
+    ) AS checkpoint
+$$;
+
+-- The last checkpoint of each call of a step.
+CREATE FUNCTION forkflow.calls(key bigint, ancestors bigint[], inherited int8multirange)
+RETURNS SETOF forkflow.checkpoint LANGUAGE sql STABLE PARALLEL SAFE AS $$
+    SELECT DISTINCT ON (branch, name, occurrence) *
+    FROM forkflow.history(key, ancestors, inherited)
+    WHERE status <> 'TIMER'
+    ORDER BY branch, name, occurrence, position DESC
+$$;
+
+-- What `workflows` and `steps` show, with values still as exact text.
+CREATE VIEW forkflow.run_detail AS
+SELECT
+    run.key, run.id, run.workflow, run.status, nullif(run.version, '') AS version, run.queue, run.priority,
+    coalesce(run.input, (SELECT input FROM forkflow.run AS holder WHERE holder.key = run.input_of)) AS input,
+    run.result, run.error, run.failed_step, run.attributes,
+    (SELECT id FROM forkflow.run AS source WHERE source.key = run.ancestors[cardinality(run.ancestors)]) AS forked_from,
+    (SELECT id FROM forkflow.run AS successor WHERE successor.supersedes = run.key) AS forked_to,
+    run.is_branch,
+    CASE WHEN run.in_bulk THEN request.id END AS recovery,
+    request.forked_by, request.reason AS fork_reason, request.options AS fork_options,
+    run.created_at, run.started_at, run.finished_at
+FROM forkflow.run
+LEFT JOIN forkflow.fork_request AS request ON request.key = run.request;
+
+CREATE VIEW forkflow.step_detail AS
+SELECT
+    run.id AS workflow_id, run.workflow, step.*
+FROM forkflow.run, LATERAL (
+    SELECT
+        (row_number() OVER (ORDER BY position) - 1)::integer AS position,
+        name,
+        CASE WHEN call.status <> 'STARTED' THEN call.status WHEN run.status = 'RUNNING' THEN 'RUNNING' ELSE 'UNKNOWN' END
+            AS status,
+        CASE WHEN call.status = 'SUCCESS' THEN value END AS result,
+        CASE WHEN call.status <> 'SUCCESS' THEN value END AS error,
+        call.run <> run.key AS inherited,
+        digest IS NULL AS supplied,
+        once, attempt AS attempts, branch, occurrence, call.started_at,
+        CASE WHEN call.status NOT IN ('STARTED', 'RETRYING') THEN call.finished_at END AS finished_at
+    FROM forkflow.calls(run.key, run.ancestors, run.inherited) AS call
+) AS step;
+
+CREATE VIEW forkflow.workflows AS
+SELECT
+    id, workflow, status, version, queue, priority, input::jsonb, result::jsonb, error::jsonb, failed_step,
+    coalesce(attributes, '{}')::jsonb AS attributes, forked_from, forked_to, is_branch, recovery, forked_by,
+    fork_reason, created_at, started_at, finished_at
+FROM forkflow.run_detail;
+
+CREATE VIEW forkflow.steps AS
+SELECT
+    workflow_id, workflow, position, name, status, result::jsonb, error::jsonb, inherited, supplied, once,
+    attempts, branch, occurrence, started_at, finished_at
+FROM forkflow.step_detail;

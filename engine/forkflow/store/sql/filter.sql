@@ -1,0 +1,76 @@
+-- One condition on forkflow.run for each field of Filter, taking the parameter of the same name.
+
+-- name: where_workflow
+run.workflow = ANY ($workflow::text[]);
+
+-- name: where_status
+run.status = ANY ($status::text[]);
+
+-- name: where_version
+run.version = ANY ($version::text[]);
+
+-- name: where_queue
+run.queue = ANY ($queue::text[]);
+
+-- name: where_ids
+run.id = ANY ($ids::text[]);
+
+-- name: where_id_prefix
+starts_with(run.id, $id_prefix);
+
+-- name: where_created_after
+run.created_at >= $created_after;
+
+-- name: where_created_before
+run.created_at < $created_before;
+
+-- name: where_finished_after
+run.finished_at >= $finished_after;
+
+-- name: where_finished_before
+run.finished_at < $finished_before;
+
+-- name: where_failed_step
+run.failed_step = ANY ($failed_step::text[]);
+
+-- name: where_error
+EXISTS (
+    SELECT FROM (SELECT run.error::jsonb OFFSET 0) AS stored (error)
+    WHERE strpos(error ->> 'message', $error) > 0 OR $error IN (
+        SELECT regexp_replace(class, '.*[.:]', '') FROM jsonb_array_elements_text(error -> 'classes') AS class
+    )
+);
+
+-- name: where_attributes
+coalesce(run.attributes, '{}')::jsonb @> $attributes::text::jsonb;
+
+-- name: where_input
+coalesce(run.input, (SELECT input FROM forkflow.run AS holder WHERE holder.key = run.input_of))::jsonb
+    @> $input::text::jsonb;
+
+-- name: where_step_result
+NOT EXISTS (
+    SELECT FROM jsonb_each($step_result::text::jsonb) AS wanted (name, part)
+    WHERE NOT EXISTS (
+        SELECT FROM forkflow.history(run.key, run.ancestors, run.inherited) AS step
+        WHERE CASE WHEN step.name = wanted.name AND step.status = 'SUCCESS' THEN step.value::jsonb @> wanted.part END
+    )
+);
+
+-- name: where_superseded
+EXISTS (SELECT FROM forkflow.run AS successor WHERE successor.supersedes = run.key) = $superseded;
+
+-- name: where_recovery
+run.key IN (
+    SELECT unnest(members) FROM forkflow.recovery_chunk
+    WHERE request = (SELECT key FROM forkflow.fork_request WHERE id = $recovery)
+);
+
+-- name: where_skip_reason
+run.key IN (
+    SELECT unnest(members) FROM forkflow.recovery_skip
+    WHERE request = (SELECT key FROM forkflow.fork_request WHERE id = $recovery) AND reason = ANY ($skip_reason::text[])
+);
+
+-- name: where_forked_in
+run.request = (SELECT key FROM forkflow.fork_request WHERE id = $forked_in);

@@ -1,0 +1,90 @@
+-- name: create_request
+-- No row means that this is a retry, and the first try committed.
+INSERT INTO forkflow.fork_request (id, forked_by, reason, filter, options, overrides, versions)
+VALUES ($id, $forked_by, $reason, $filter, $options, $overrides, $versions)
+ON CONFLICT (id) DO NOTHING
+RETURNING key;
+
+-- name: request
+SELECT * FROM forkflow.fork_request WHERE key = $key;
+
+-- name: live_versions
+SELECT workflow, array_agg(DISTINCT version ORDER BY version) AS versions
+FROM forkflow.worker, unnest(workflows) AS workflow
+WHERE expires_at > now()
+GROUP BY workflow;
+
+-- name: lock_live
+SELECT FROM forkflow.run WHERE key = ANY ($members::bigint[]) AND finished_at IS NULL ORDER BY key FOR UPDATE;
+
+-- name: survey
+-- Groups the members that a fork would treat alike. One with no shape, or with its own results or input, is alone.
+SELECT
+    array_agg(key ORDER BY key) AS members, min(id) AS id, workflow, version, status, failed_step, blame, reopened,
+    is_branch, coalesce(cardinality(ancestors), 0) AS generation,
+    CASE WHEN in_bulk THEN request END AS recovery,
+    ancestors IS NOT NULL AND supersedes IS NULL AND NOT is_branch AS is_withdrawn,
+    (SELECT true FROM forkflow.run AS successor WHERE successor.supersedes = run.key) AS is_superseded
+FROM forkflow.run
+WHERE key = ANY ($members::bigint[])
+GROUP BY
+    shape, CASE WHEN shape IS NULL OR id = ANY ($overridden::text[]) THEN key END,
+    workflow, version, status, failed_step, blame, reopened, is_branch, generation, recovery, is_withdrawn, is_superseded;
+
+-- name: outlines
+SELECT key, ARRAY(
+    SELECT (position, branch, name, occurrence, status, once, began_after, within, reacts_to)
+    FROM forkflow.history(run.key, run.ancestors, run.inherited)
+) AS checkpoints
+FROM forkflow.run WHERE key = ANY ($keys::bigint[]);
+
+-- name: inputs
+SELECT key, input FROM forkflow.run_detail WHERE key = ANY ($keys::bigint[]);
+
+-- name: insert_forks
+-- In key order, so that two requests for the same sources can't deadlock.
+WITH fork AS (
+    INSERT INTO forkflow.run (
+        key, id, workflow, queue, priority, attributes, timeout, version, in_bulk, is_branch,
+        ancestors, inherited, input, input_of, supersedes, request, trusted_below, reopened
+    )
+    SELECT
+        plan.key, left(split_part(source.id, '~fork', 1), 230) || '~fork' || plan.key,
+        source.workflow, source.queue, source.priority, source.attributes, source.timeout,
+        plan.version, $in_bulk, $branch OR source.is_branch,
+        source.ancestors || source.key, plan.inherited::int8multirange, plan.input,
+        CASE WHEN plan.input IS NULL THEN coalesce(source.input_of, source.key) END,
+        CASE WHEN NOT $branch THEN source.key END, $request,
+        CASE WHEN $trust THEN (coalesce(cardinality(source.ancestors), 0) + 1)::bigint << 32 ELSE source.trusted_below END,
+        plan.reopened
+    FROM (
+        SELECT
+            nextval('forkflow.run_key') AS key, unnest($source::bigint[]) AS source,
+            unnest($version::text[]) AS version, unnest($inherited::text[]) AS inherited,
+            unnest($reopened::text[]) AS reopened, unnest($input::text[]) AS input
+    ) AS plan,
+    LATERAL (SELECT * FROM forkflow.run WHERE key = plan.source OFFSET 0) AS source
+    ON CONFLICT (supersedes) WHERE supersedes IS NOT NULL DO NOTHING
+    RETURNING key, ancestors[cardinality(ancestors)] AS source
+)
+SELECT coalesce(array_agg(source), '{}') AS sources, coalesce(array_agg(key), '{}') AS forks FROM fork;
+
+-- name: supply_results
+INSERT INTO forkflow.checkpoint (
+    run, position, branch, name, occurrence, once, began_after, within, value, status, attempt, started_at
+)
+SELECT *, 'SUCCESS', 0, now() FROM unnest(
+    $run::bigint[], $position::bigint[], $branch::text[], $name::text[], $occurrence::integer[], $once::boolean[],
+    $began_after::bigint[], $within::text[], $value::text[]
+);
+
+-- name: fork_made_by
+SELECT id, version FROM forkflow.run
+WHERE key > $source AND request = (SELECT key FROM forkflow.fork_request WHERE id = $request)
+ORDER BY key DESC LIMIT 1;
+
+-- name: fork_by_key
+SELECT id, version FROM forkflow.run WHERE key = $key;
+
+-- name: successor
+SELECT id, version, request FROM forkflow.run WHERE supersedes = $source;

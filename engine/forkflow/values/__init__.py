@@ -1,0 +1,1 @@
+"""Values and exceptions as readable JSON that comes back exactly."""

@@ -1,0 +1,127 @@
+"""The round trip of one kind of value, such as a step's results."""
+
+from enum import Enum
+from typing import Any
+
+import orjson
+
+from forkflow.errors import DefinitionError, UnloadableValue, UnstorableValue
+from forkflow.values.flatten import Flattener, to_json
+from forkflow.values.loaders import Loader, Loaders, load_at
+from forkflow.values.records import Model, record_of
+from forkflow.values.tags import Misfit, untag
+
+
+class Codec:
+    """Stores and loads values of one annotation. Errors speak of `subject`, and paths start at `root`.
+
+    A `checked` codec is for values from outside the workflow. It converts what plainly means the
+    annotated type, such as "12.50" for a Decimal, and refuses the rest.
+    """
+
+    def __init__(self, annotation: Any, subject: str, root: str, *, checked: bool = False) -> None:
+        self._subject, self._root = subject, root
+        loaders = Loaders("convert" if checked else "keep")
+        try:
+            load = loaders.compile(annotation, {})
+        except Misfit as misfit:
+            raise DefinitionError(f"{subject}: {misfit.describe(root)}.") from None
+        self._has_classes = loaders.has_classes
+        self._load: Loader | None = load if checked or loaders.has_classes else None
+        self._checked = checked
+        # Class names are clutter to a reader, so they are stored only where the trip needs them.
+        self._namings = (True,) if loaders.has_choice_of_class else (False, True)
+
+    def round_trip(self, value: Any) -> tuple[str, Any]:
+        """The text to store, and the value as every replay will see it."""
+        for named in self._namings:
+            flattener = Flattener(named=named)
+            try:
+                text = to_json(flattener.flatten(value))
+            except Misfit as misfit:
+                raise self._unstorable(misfit) from None
+            try:
+                copy = self._parse(text)
+                if flattener.met_class or self._has_classes or self._checked:
+                    _compare(value, copy)
+                return text, copy
+            except Misfit as misfit:
+                failure = misfit
+        raise self._unstorable(failure) from failure.__cause__
+
+    def load(self, text: str) -> Any:
+        try:
+            return self._parse(text)
+        except Misfit as misfit:
+            raise UnloadableValue(
+                f"{self._subject} can't be loaded: {misfit.describe(self._root)}. "
+                "Fix the annotation or the value, then fork the workflow."
+            ) from misfit.__cause__
+
+    def _parse(self, text: str) -> Any:
+        try:
+            return self._load(orjson.loads(text)) if self._load else load_plain(text)
+        except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+            raise Misfit(f"isn't a value that Forkflow wrote ({error})") from error
+
+    def _unstorable(self, misfit: Misfit) -> UnstorableValue:
+        return UnstorableValue(f"{self._subject} can't be stored: {misfit.describe(self._root)}.")
+
+
+def dump_plain(value: Any, root: str, *, named: bool = False) -> str:
+    """The text for a value whose annotation is known elsewhere, or not at all."""
+    try:
+        return to_json(Flattener(named=named).flatten(value))
+    except Misfit as misfit:
+        raise UnstorableValue(f"{misfit.describe(root)}.") from None
+
+
+def load_plain(text: str) -> Any:
+    """A stored value without its classes: records as dicts, enums as their values."""
+    tree = orjson.loads(text)
+    return untag(tree) if '"$' in text else tree
+
+
+def _compare(before: Any, after: Any) -> None:
+    """Raise Misfit at the first place where `after` isn't `before`."""
+    kind = type(before)
+    if kind is not type(after):
+        raise Misfit(
+            f"is a {kind.__name__} and would come back as a {type(after).__name__}. "
+            "Make the annotation name the value's own type"
+        )
+    if kind is list or kind is tuple:
+        _compare_items(dict(enumerate(before)), dict(enumerate(after)))
+    elif kind is dict:
+        _compare_items(before, after)
+        _compare_keys(before, after)
+    elif kind is set or kind is frozenset:
+        _compare_keys(before, after)
+    elif not isinstance(before, Enum) and (record := record_of(kind)):
+        _compare_items(record.fields(before), record.fields(after))
+        if record.hidden_state(before) != record.hidden_state(after):
+            raise Misfit("has attributes outside its fields, which would be lost. Make them fields")
+        if isinstance(record, Model) and record.unset(before) != record.unset(after):
+            raise Misfit("would come back with other fields marked as set")
+    elif repr(before) != repr(after) if _is_unequal_to_itself(before) else before != after:
+        raise Misfit("would come back with another value")
+
+
+def _compare_items(before: dict[Any, Any], after: dict[Any, Any]) -> None:
+    if len(before) != len(after):
+        raise Misfit("would come back with other items")
+    for (key, item), copy in zip(before.items(), after.values(), strict=True):
+        if type(item) is not str or item is not copy:
+            load_at(key, lambda pair: _compare(*pair), (item, copy))
+
+
+def _compare_keys(before: Any, after: Any) -> None:
+    if {type(key) for key in before} <= {str} >= {type(key) for key in after} and set(before) == set(after):
+        return
+    if Flattener(named=True).flatten(set(before)) != Flattener(named=True).flatten(set(after)):
+        raise Misfit("has members or keys that would come back as another type. Annotate them")
+
+
+def _is_unequal_to_itself(value: Any) -> bool:
+    is_nan = getattr(value, "is_nan", None)  # a signalling Decimal NaN raises when compared
+    return bool(is_nan() if is_nan else value != value)

@@ -1,0 +1,69 @@
+"""A digest of a call's arguments that is the same in every process and survives harmless changes of code."""
+
+from collections import deque
+from collections.abc import Callable, Mapping, Set
+from hashlib import blake2b
+from pathlib import PurePath
+from typing import Any
+
+import orjson
+
+from forkflow.values.flatten import Flattener, sorted_json
+from forkflow.values.records import NO_DEFAULT, Record
+from forkflow.values.tags import DICT, SCALARS, Misfit, Tree
+
+# Standard types that aren't storable, but are data, and whose text says all of it.
+_DATA_MODULES = ("fractions", "ipaddress", "pydantic.networks", "pydantic_core._pydantic_core")
+
+
+class _Canonical(Flattener):
+    """Leaves out class names, order in mappings, fields at their default, and whatever isn't data."""
+
+    __slots__ = ()
+
+    def keyed(self, trees: dict[Any, Tree], depth: int) -> Tree:
+        # Keys that aren't data all look alike, so each entry is digested whole.
+        return {DICT: sorted(digest([self.flatten(key, depth + 1), tree]) for key, tree in trees.items())}
+
+    def record(self, record: Record, value: Any, depth: int) -> Tree:
+        return self.changed(record.fields(value), record.constant_default, depth)
+
+    def changed(self, fields: dict[str, Any], default_of: Callable[[str], Any], depth: int) -> Tree:
+        self.spend(len(fields), depth)
+        trees = {}
+        for name, item in fields.items():
+            tree = self.flatten(item, depth + 1)
+            if tree is None and item is not None:
+                continue
+            default = default_of(name)
+            if default is NO_DEFAULT or sorted_json(tree) != sorted_json(self.flatten(default, depth + 1)):
+                trees[name] = tree
+        return trees
+
+    def foreign(self, value: Any, depth: int) -> Tree:
+        if isinstance(value, dict | Mapping):
+            return self.mapping(dict(value), depth)
+        if isinstance(value, list | tuple | deque):
+            return self.items(value, depth)
+        if isinstance(value, Set):
+            return self.tagged(set(value), depth)
+        if isinstance(value, bytearray | memoryview) or hasattr(type(value), "__array_interface__"):
+            return self.tagged(bytes(value) if isinstance(value, bytearray) else value.tobytes(), depth)
+        if isinstance(value, (*SCALARS, PurePath, complex, range)) or type(value).__module__ in _DATA_MODULES:
+            return self.flatten(str(value), depth)
+        return None
+
+
+def digest_arguments(arguments: dict[str, Any], defaults: dict[str, Any]) -> int:
+    """Digest arguments by parameter name. Raises Misfit for data past the limits."""
+    try:
+        return digest(_Canonical().changed(arguments, lambda name: defaults.get(name, NO_DEFAULT), -1))
+    except Misfit as misfit:
+        misfit.path.clear()
+        raise
+
+
+def digest(tree: Tree) -> int:
+    """64 bits, signed as PostgreSQL's bigint is."""
+    data = orjson.dumps(tree, option=orjson.OPT_SORT_KEYS)
+    return int.from_bytes(blake2b(data, digest_size=8).digest(), signed=True)

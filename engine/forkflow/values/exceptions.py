@@ -1,0 +1,237 @@
+"""Exceptions as JSON, and back as instances that the same `except` clause catches."""
+
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import suppress
+from enum import Enum
+from typing import Any
+from weakref import WeakValueDictionary
+
+import orjson
+
+from forkflow.errors import ForkflowError, StoredError
+from forkflow.limits import UNSTORABLE_CHARACTER
+from forkflow.values.codec import Codec
+from forkflow.values.flatten import Flattener
+from forkflow.values.records import record_of
+from forkflow.values.tags import Tree, untag
+
+_MAX_TEXT = 2**16  # characters kept of a message or traceback
+_MAX_FIELD = 2**18  # characters of JSON for one field or argument
+_MAX_LINKED = 50  # causes and members of groups
+
+# Finds classes that no module's attribute leads to, such as those defined in a function.
+_classes_seen: WeakValueDictionary[str, type] = WeakValueDictionary()
+
+
+class OriginalTraceback(Exception):
+    """The context of a rebuilt exception, so that printing it shows where it was first raised."""
+
+
+class LostValue:
+    """Stands in for a field of an exception that couldn't be stored, such as an HTTP response."""
+
+    def __init__(self, description: str) -> None:
+        self._description = description
+
+    def __repr__(self) -> str:
+        return self._description
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise AttributeError(
+            f"{self._description} was a field of a step's exception and couldn't be stored, so it has no "
+            f"{name!r}. Catch the exception in the step and raise one whose fields are plain data."
+        )
+
+
+def dump_exception(error: BaseException) -> str:
+    tree = _flatten(error, iter(range(_MAX_LINKED)))
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("forkflow."):
+        frames = frames.tb_next
+    tree["traceback"] = _storable("".join(traceback.format_exception(type(error), error, frames)))
+    return orjson.dumps(tree).decode()
+
+
+def load_exception(text: str) -> Exception:
+    tree = orjson.loads(text)
+    error = root = _rebuild(tree)
+    while root.__cause__ is not None:
+        root = root.__cause__  # type: ignore[assignment]
+    root.__context__ = OriginalTraceback("\n" + tree.get("traceback", ""))
+    root.__suppress_context__ = False
+    return error
+
+
+def _flatten(error: BaseException, allowance: Iterator[int]) -> dict[str, Tree]:
+    cls = type(error)
+    message = _message(error)
+    tree: dict[str, Tree] = {
+        "type": cls.__name__,
+        "message": _storable(message),
+        "classes": [_remember(base) for base in cls.__mro__ if issubclass(base, Exception)],
+        "fields": {name: _flatten_field(item) for name, item in _fields(error).items() if name.isidentifier()},
+    }
+    if tree["message"] != message and len(message) <= _MAX_TEXT:
+        tree["exact_message"] = Flattener().flatten(message)
+    if isinstance(error, BaseExceptionGroup):
+        tree["args"] = [_flatten_field(error.message)]
+        members = zip(error.exceptions, allowance, strict=False)
+        tree["exceptions"] = [_flatten(member, allowance) for member, _ in members]
+    else:
+        tree["args"] = [_flatten_field(item) for item in _constructor_arguments(error)[:_MAX_LINKED]]
+    if error.__cause__ is not None and next(allowance, None) is not None:
+        tree["cause"] = _flatten(error.__cause__, allowance)
+    return tree
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return f"<unprintable {type(error).__name__}>"
+
+
+def _storable(text: str) -> str:
+    if len(text) > _MAX_TEXT:
+        text = f"{text[: _MAX_TEXT // 2]} [...] {text[-_MAX_TEXT // 2 :]}"
+    return UNSTORABLE_CHARACTER.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def _fields(error: BaseException) -> dict[str, Any]:
+    slots = [name for base in type(error).__mro__ for name in vars(base).get("__slots__", ())]
+    if isinstance(error, ImportError):
+        slots += ["name", "path"]
+    return {name: getattr(error, name) for name in slots if not name.startswith("__") and hasattr(error, name)} | vars(
+        error
+    )
+
+
+def _builtin_base(cls: type[BaseException]) -> Any:
+    return next(base for base in cls.__mro__ if base.__module__ == "builtins")
+
+
+def _is_validation_error(cls: type) -> bool:
+    return cls.__name__ == "ValidationError" and cls.__module__.startswith("pydantic_core")
+
+
+def _constructor_arguments(error: Any) -> tuple[Any, ...]:
+    if _is_validation_error(type(error)):
+        problems = error.errors(include_url=False, include_context=False)
+        return error.title, [{**problem, "input": repr(problem["input"])[:200]} for problem in problems]
+    # Unlike `args`, this includes what a builtin keeps in C fields, such as an OSError's filename.
+    arguments: tuple[Any, ...] = _builtin_base(type(error)).__reduce__(error)[1]
+    return arguments
+
+
+def _flatten_field(value: Any) -> Tree:
+    """Fields have no annotation, so one that is an instance of a class is stored with that class's name."""
+    cls = type(value)
+    has_class = isinstance(value, Enum) or record_of(cls) is not None
+    with suppress(ForkflowError):
+        text, _ = Codec(cls if has_class else Any, "", "").round_trip(value)
+        if len(text) <= _MAX_FIELD:
+            tree = orjson.loads(text)
+            return {"$instance": [_remember(cls), tree]} if has_class else tree
+    return {"$lost": f"<{cls.__name__}>"}
+
+
+def _load_field(tree: Tree) -> Any:
+    match tree:
+        case {"$lost": description}:
+            return LostValue(description)
+        case {"$instance": [name, value]}:
+            with suppress(ForkflowError):
+                return Codec(_find(name) or Any, "", "").load(orjson.dumps(value).decode())
+            return untag(value)
+    return untag(tree)
+
+
+def load_fields(tree: Tree) -> dict[str, Any]:
+    return {name: _load_field(item) for name, item in tree.get("fields", {}).items()}
+
+
+def _remember(cls: type) -> str:
+    name = f"{cls.__module__}:{cls.__qualname__}"
+    _classes_seen[name] = cls
+    return name
+
+
+def _find(name: str) -> type | None:
+    """A class that is already loaded. A row never causes an import."""
+    module, _, qualified_name = name.partition(":")
+    found: Any = sys.modules.get(module)
+    for part in qualified_name.split("."):
+        found = getattr(found, "__dict__", {}).get(part)
+    return found if isinstance(found, type) else _classes_seen.get(name)
+
+
+def _find_exception(name: str, *, may_have_moved: bool) -> type[Exception] | None:
+    found = _find(name)
+    if found is None and may_have_moved:
+        qualified_name = name.partition(":")[2]
+        namesakes = {cls for cls in _subclasses(Exception) if cls.__qualname__ == qualified_name}
+        found = namesakes.pop() if len(namesakes) == 1 else None
+    return found if found and issubclass(found, Exception) else None
+
+
+def _subclasses(cls: type) -> Iterator[type]:
+    subclasses: list[type] = type.__subclasses__(cls)
+    for subclass in subclasses:
+        if "_is_stand_in" not in vars(subclass):
+            yield subclass
+            yield from _subclasses(subclass)
+
+
+def _rebuild(tree: Tree) -> Exception:
+    message = untag(tree.get("exact_message", tree["message"]))
+    arguments = [_load_field(item) for item in tree.get("args", ())]
+    if tree.get("exceptions"):
+        arguments.append([_rebuild(member) for member in tree["exceptions"]])
+    fields = load_fields(tree)
+    for cls in _candidates(tree, message):
+        with suppress(Exception):
+            error: Exception = _instantiate(cls, arguments, fields)
+            if str(error) == message or _is_validation_error(cls):
+                break
+    if "cause" in tree:
+        error.__cause__ = _rebuild(tree["cause"])
+    return error
+
+
+def _candidates(tree: Tree, message: str) -> Iterator[type[Exception]]:
+    """The class itself, then ever looser stand-ins. The last one can always be built."""
+
+    def stand_in(*bases: type[Exception]) -> Iterator[type[Exception]]:
+        namespace = {"__str__": lambda _: message, "__module__": bases[0].__module__, "_is_stand_in": True}
+        with suppress(TypeError):
+            yield type(tree["type"], bases, namespace)
+
+    for distance, name in enumerate(tree.get("classes", ())):
+        if cls := _find_exception(name, may_have_moved=distance == 0):
+            if distance == 0:
+                yield cls
+                yield from stand_in(cls)
+            else:
+                yield from stand_in(StoredError, cls)
+    yield from stand_in(StoredError)
+
+
+def _instantiate(cls: Any, arguments: list[Any], fields: dict[str, Any]) -> Any:
+    if _is_validation_error(cls):
+        from pydantic_core import PydanticCustomError
+
+        title, problems = arguments
+        details = [{**each, "type": PydanticCustomError(each["type"], each["msg"])} for each in problems]
+        return cls.from_exception_data(title, details)
+    # A class's own __init__ may take anything, so only its builtin base's runs.
+    base = _builtin_base(cls)
+    error = base.__new__(cls, *arguments)
+    base.__init__(error, *arguments)
+    for name, item in fields.items():
+        with suppress(AttributeError, TypeError):
+            object.__setattr__(error, name, item)
+    return error

@@ -1,0 +1,322 @@
+"""From a stored tree back to a Python value, with classes rebuilt from an annotation."""
+
+import inspect
+import types
+from collections import abc
+from collections.abc import Callable, Sequence
+from enum import Enum
+from functools import lru_cache
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    NewType,
+    TypeAlias,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
+
+import orjson
+
+from forkflow.values.records import Model, Record, record_of
+from forkflow.values.tags import CLASS, COLLECTIONS, DICT, ENUM, SCALARS, UNSET, Misfit, Tree, tag_of, untag
+
+Loader: TypeAlias = Callable[[Tree], Any]
+Bindings: TypeAlias = dict[Any, Any]  # type variables, and what they stand for here
+
+_KIND_OF_TAG = {tag: kind for kind, tag in COLLECTIONS.items()}
+_COLLECTIONS = (list, *COLLECTIONS, abc.Sequence, abc.MutableSequence, abc.Set, abc.Collection, abc.Iterable)
+_MAPPINGS = (dict, abc.Mapping, abc.MutableMapping)
+_LEAVES = (*SCALARS, bool, types.NoneType)
+
+
+class Loaders:
+    """Compiles annotations into loaders, or raises Misfit for one that no stored value can meet.
+
+    A stored value says what it is, so annotations are needed only for classes. Where a value doesn't
+    match its annotation, `on_mismatch` decides: keep it as it is, convert it, or refuse it.
+    """
+
+    def __init__(self, on_mismatch: Literal["keep", "convert", "refuse"]) -> None:
+        self._on_mismatch = on_mismatch
+        self._compiled: dict[Any, Loader] = {}
+        self.has_classes = False
+        self.has_choice_of_class = False
+
+    def compile(self, hint: Any, bindings: Bindings) -> Loader:
+        origin, arguments = get_origin(hint) or hint, get_args(hint)
+        if isinstance(hint, TypeVar):
+            return self.compile(bindings.get(hint, hint.__bound__ or Any), {})
+        if isinstance(hint, NewType):
+            return self.compile(hint.__supertype__, bindings)
+        if origin is Annotated:
+            return self.compile(arguments[0], bindings)
+        if type(origin).__name__ == "TypeAliasType":
+            inner = _bind(origin, arguments, bindings)
+            return self._once(hint, lambda: self.compile(origin.__value__, inner))
+        if origin is Union or origin is types.UnionType:
+            return self._union(arguments, bindings)
+        if origin is Literal:
+            return self._literal(hint, arguments)
+        if hint is None or origin in _LEAVES:
+            return self._leaf(types.NoneType if hint is None else hint)
+        if origin in _COLLECTIONS:
+            return self._collection(origin, arguments, bindings)
+        if origin in _MAPPINGS:
+            return self._mapping(arguments or (Any, Any), bindings)
+        if not isinstance(origin, type) or origin in (Any, object):
+            return untag
+        return self._class(hint, origin, _bind(origin, arguments, bindings))
+
+    def _class(self, hint: Any, cls: type, bindings: Bindings) -> Loader:
+        key = (cls, *bindings.values())
+        if issubclass(cls, Enum):
+            return self._enum(cls)
+        if record := record_of(cls):
+            return self._once(key, lambda: self._record(record, bindings))
+        if hasattr(cls, "__required_keys__"):
+            return self._once(key, lambda: self._typed_dict(cls, bindings))
+        if inspect.isabstract(cls) or getattr(cls, "_is_protocol", False):
+            return untag
+        raise Misfit(
+            f"is annotated as {cls.__name__}, which can't be stored. "
+            "Use plain data, a dataclass, a pydantic model or an enum"
+        )
+
+    def _once(self, key: Any, build: Callable[[], Loader]) -> Loader:
+        """Compile a type that may refer to itself."""
+        if key not in self._compiled:
+            self._compiled[key] = lambda tree: self._compiled[key](tree)
+            self._compiled[key] = build()
+        return self._compiled[key]
+
+    def _mismatch(self, hint: Any, tree: Tree) -> Any:
+        value = untag(tree)
+        if self._on_mismatch == "keep":
+            return value
+        if self._on_mismatch == "convert":
+            try:
+                return _pydantic_loader(hint)(tree)
+            except Misfit:
+                pass
+        raise Misfit(f"is a {type(value).__name__}, where the annotation says {_name_of(hint)}")
+
+    def _leaf(self, kind: type) -> Loader:
+        accepted = (int, float) if kind is float else kind
+
+        def load(tree: Tree) -> Any:
+            if type(tree) is kind:
+                return tree
+            value = untag(tree)
+            return value if isinstance(value, accepted) else self._mismatch(kind, tree)
+
+        return load
+
+    def _literal(self, hint: Any, choices: tuple[Any, ...]) -> Loader:
+        self.has_classes |= any(isinstance(choice, Enum) for choice in choices)
+
+        def load(tree: Tree) -> Any:
+            value = untag(tree)
+            for choice in choices:
+                plain = choice.value if isinstance(choice, Enum) else choice
+                if plain == value and type(plain) is type(value):
+                    return choice
+            return self._mismatch(hint, tree)
+
+        return load
+
+    def _enum(self, cls: type[Enum]) -> Loader:
+        self.has_classes = True
+
+        def load(tree: Tree) -> Any:
+            try:
+                return cls(untag(tree))
+            except ValueError:
+                if tree is None:
+                    return self._mismatch(cls, tree)
+                raise Misfit(f"isn't a member of {cls.__name__}") from None
+
+        return load
+
+    def _collection(self, origin: Any, arguments: tuple[Any, ...], bindings: Bindings) -> Loader:
+        fixed = origin is tuple and bool(arguments) and arguments[-1] is not Ellipsis
+        loaders = [self.compile(hint, bindings) for hint in (arguments if fixed else arguments[:1] or [Any])]
+        converts = self._on_mismatch == "convert" and not inspect.isabstract(origin)
+
+        def load(tree: Tree) -> Any:
+            tag = tag_of(tree)
+            kind, items = (_KIND_OF_TAG[tag], tree[tag]) if tag in _KIND_OF_TAG else (list, tree)
+            if type(items) is not list:
+                value = untag(tree)
+                return value if isinstance(value, origin) else self._mismatch(origin, tree)
+            if not issubclass(kind, origin) and self._on_mismatch != "keep":
+                if not converts:
+                    return self._mismatch(origin, tree)
+                kind = origin
+            if fixed and len(items) != len(loaders):
+                return self._mismatch(tuple[arguments], tree)  # type: ignore[valid-type]
+            return kind([load_at(at, loaders[at if fixed else 0], item) for at, item in enumerate(items)])
+
+        return load
+
+    def _mapping(self, arguments: tuple[Any, ...], bindings: Bindings) -> Loader:
+        load_key, load_item = (self.compile(hint, bindings) for hint in arguments)
+
+        def load(tree: Tree) -> Any:
+            if tag_of(tree) == DICT:
+                pairs = [(orjson.loads(key), item) for key, item in tree[DICT].items()]
+            elif _is_object(tree):
+                pairs = list(_fields(tree).items())
+            else:
+                return self._mismatch(dict, tree)
+            return {load_at(key, load_key, key): load_at(key, load_item, item) for key, item in pairs}
+
+        return load
+
+    def _typed_dict(self, cls: Any, bindings: Bindings) -> Loader:
+        loaders = self._field_loaders(cls, lambda: get_type_hints(cls), bindings)
+
+        def load(tree: Tree) -> Any:
+            if not _is_object(tree):
+                return self._mismatch(dict, tree)
+            if self._on_mismatch != "keep" and (missing := cls.__required_keys__ - tree.keys()):
+                raise Misfit("is missing").under(min(missing))
+            return _load_fields(loaders, tree)
+
+        return load
+
+    def _record(self, record: Record, bindings: Bindings) -> Loader:
+        self.has_classes = True
+        is_model = isinstance(record, Model)
+        # A model checks and converts its own fields.
+        compiler = _ModelFields("keep") if is_model and not isinstance(self, _ModelFields) else self
+        loaders = compiler._field_loaders(record.cls, record.annotations, bindings)
+        self.has_choice_of_class |= compiler.has_choice_of_class
+
+        def load(tree: Tree) -> Any:
+            if not _is_object(tree):
+                if self._on_mismatch == "keep":
+                    return untag(tree)
+                raise Misfit(f"is a {type(untag(tree)).__name__}, not the fields of {record.cls.__name__}")
+            fields = _load_fields(loaders, tree)
+            try:
+                value = record.restore(fields) if CLASS in tree else record.construct(fields)
+            except Misfit:
+                raise
+            except Exception as error:
+                raise Misfit(f"was refused by {record.cls.__name__}: {error}") from error
+            if is_model:
+                value.model_fields_set.difference_update(tree.get(UNSET, ()))
+            return value
+
+        return load
+
+    def _field_loaders(self, cls: type, hints: Callable[[], Bindings], bindings: Bindings) -> dict[str, Loader]:
+        try:
+            annotations = hints()
+        except NameError as error:
+            raise Misfit(f"uses {cls.__name__}, whose annotations don't resolve: {error}") from None
+        return {
+            name: load_at(name, lambda hint: self.compile(hint, bindings), hint) for name, hint in annotations.items()
+        }
+
+    def _union(self, members: tuple[Any, ...], bindings: Bindings) -> Loader:
+        others = [member for member in members if member is not types.NoneType]
+        if len(others) == 1:
+            load_other = self.compile(others[0], bindings)
+            return lambda tree: None if tree is None else load_other(tree)
+
+        exact = self if self._on_mismatch == "refuse" else type(self)("refuse")
+        choices = [(_name_of(member), exact.compile(member, bindings), _is_class(member)) for member in members]
+        # A class's instance is stored with its name here, so a value without one is plain if it can be.
+        choices.sort(key=lambda choice: choice[2])
+        self.has_classes |= exact.has_classes
+        self.has_choice_of_class |= exact.has_classes
+
+        def load(tree: Tree) -> Any:
+            stored_as = _class_name(tree)
+            for _, load_member, _ in [choice for choice in choices if choice[0] == stored_as] or choices:
+                try:
+                    return load_member(tree)
+                except Misfit:
+                    continue
+            if self._on_mismatch == "keep" and stored_as is None:
+                return untag(tree)
+            raise Misfit(f"fits none of {', '.join(name for name, _, _ in choices)}")
+
+        return load
+
+
+class _ModelFields(Loaders):
+    """Inside a pydantic model, pydantic loads the types that only it knows."""
+
+    def _class(self, hint: Any, cls: type, bindings: Bindings) -> Loader:
+        try:
+            return super()._class(hint, cls, bindings)
+        except Misfit:
+            return _pydantic_loader(hint)
+
+
+def load_at(key: object, load: Callable[[Any], Any], tree: Tree) -> Any:
+    try:
+        return load(tree)
+    except Misfit as misfit:
+        raise misfit.under(key) from misfit.__cause__
+
+
+def _load_fields(loaders: dict[str, Loader], tree: Tree) -> dict[str, Any]:
+    return {name: load_at(name, loaders.get(name, untag), item) for name, item in _fields(tree).items()}
+
+
+def _fields(tree: dict[str, Tree]) -> dict[str, Tree]:
+    if CLASS in tree or UNSET in tree:
+        return {name: item for name, item in tree.items() if name not in (CLASS, UNSET)}
+    return tree
+
+
+def _is_object(tree: Tree) -> bool:
+    return type(tree) is dict and tag_of(tree) is None
+
+
+def _is_class(hint: Any) -> bool:
+    cls = get_origin(hint) or hint
+    return isinstance(cls, type) and (issubclass(cls, Enum) or record_of(cls) is not None)
+
+
+def _class_name(tree: Tree) -> str | None:
+    if type(tree) is not dict:
+        return None
+    name: str | None = tree[ENUM][0] if ENUM in tree else tree.get(CLASS)
+    return name
+
+
+def _name_of(hint: Any) -> str:
+    cls = get_origin(hint) or hint
+    return cls.__name__ if (cls is hint and isinstance(cls, type)) or _is_class(hint) else str(hint)
+
+
+def _bind(generic: Any, arguments: Sequence[Any], outer: Bindings) -> Bindings:
+    parameters = getattr(generic, "__parameters__", ())
+    resolved = (outer.get(hint, hint) if isinstance(hint, TypeVar) else hint for hint in arguments)
+    return dict(zip(parameters, resolved, strict=False))
+
+
+@lru_cache(maxsize=1024)
+def _pydantic_loader(hint: Any) -> Loader:
+    from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+    try:
+        adapter = TypeAdapter(hint)
+    except PydanticUserError:
+        raise Misfit(f"is annotated as {_name_of(hint)}, which can't be stored") from None
+
+    def load(tree: Tree) -> Any:
+        try:
+            return adapter.validate_python(untag(tree))
+        except ValidationError as error:
+            raise Misfit(f"isn't a valid {_name_of(hint)}: {error.errors()[0]['msg']}") from None
+
+    return load

@@ -1,0 +1,96 @@
+"""Each test gets a database of its own, cloned from a migrated one, and never touches any other.
+
+The server is a private one unless FORKFLOW_TEST_DATABASE_URL names another, for a role that may create databases.
+"""
+
+import asyncio
+import os
+from contextlib import contextmanager
+from uuid import uuid4
+
+import asyncpg
+import pytest
+from hypothesis import HealthCheck, settings
+
+import forkflow
+from forkflow.local import temporary_database
+from tests.support import Processes, with_database
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_configured_database(monkeypatch, tmp_path):
+    monkeypatch.delenv("FORKFLOW_DATABASE_URL", raising=False)
+    monkeypatch.setenv("FORKFLOW_HOME", str(tmp_path / "forkflow-home"))
+
+
+@pytest.fixture(scope="session")
+def server_url():
+    if url := os.environ.get("FORKFLOW_TEST_DATABASE_URL"):
+        yield url
+    else:
+        with temporary_database(settings={"max_connections": "200"}) as database:
+            yield database.url
+
+
+@contextmanager
+def new_database(server_url, options):
+    async def execute(statement):
+        connection = await asyncpg.connect(server_url)
+        await connection.execute(statement)
+        await connection.close()
+
+    name = f"forkflow_test_{uuid4().hex}"
+    asyncio.run(execute(f"CREATE DATABASE {name} {options}"))
+    try:
+        yield name
+    finally:
+        asyncio.run(execute(f"DROP DATABASE {name} WITH (FORCE)"))
+
+
+@pytest.fixture(scope="session")
+def template(server_url):
+    with new_database(server_url, "TEMPLATE template0 ENCODING 'UTF8'") as name:
+        asyncio.run(forkflow.migrate(with_database(server_url, name)))
+        yield name
+
+
+@pytest.fixture
+def url(server_url, template):
+    with new_database(server_url, f"TEMPLATE {template}") as name:
+        yield with_database(server_url, name)
+
+
+@pytest.fixture
+def empty_url(server_url):
+    with new_database(server_url, "TEMPLATE template0 ENCODING 'UTF8'") as name:
+        yield with_database(server_url, name)
+
+
+@pytest.fixture
+async def client(url):
+    async with forkflow.connect(url) as client:
+        yield client
+
+
+@pytest.fixture
+async def sql(url):
+    connection = await asyncpg.connect(url)
+    yield connection
+    connection.terminate()
+
+
+@pytest.fixture
+def app():
+    return forkflow.App(version="v1")
+
+
+@pytest.fixture
+async def processes(tmp_path):
+    started = Processes(tmp_path)
+    yield started
+    await started.end_all()

@@ -1,0 +1,111 @@
+import asyncio
+import inspect
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from forkflow_workers import Worker
+
+ROOT = Path(__file__).parent.parent
+FORKFLOW = (sys.executable, "-m", "forkflow_console")
+
+
+def with_database(url, name):
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}/{name}" + (f"?{parts.query}" if parts.query else "")
+
+
+async def until(condition, timeout=30):
+    """Wait until `condition()`, which may be async, is true, and return its value."""
+    async with asyncio.timeout(timeout):
+        while True:
+            value = condition()
+            if value := (await value if inspect.isawaitable(value) else value):
+                return value
+            await asyncio.sleep(0.01)
+
+
+async def until_status(client, id, status):
+    async def has_status():
+        return (await client.get(id)).status == status
+
+    await until(has_status)
+
+
+async def until_steps(client, id, count):
+    async def has_steps():
+        return len(await client.steps(id)) >= count
+
+    await until(has_steps)
+
+
+async def ended(handle):
+    """Wait for the workflow to end in any way, and return what `get` says of it."""
+    with suppress(Exception):
+        await handle.result(timeout=60)
+    info = await handle.get()
+    assert info.finished_at, f"{info.id} is still {info.status}"
+    return info
+
+
+async def forever():
+    await asyncio.Event().wait()
+
+
+async def replay(client, sql, app, url, id):
+    """Run an ended workflow again from its checkpoints, as if its worker had died just before the end."""
+    await sql.execute(
+        "UPDATE forkflow.run SET status = 'PENDING', finished_at = NULL, result = NULL, error = NULL WHERE id = $1", id
+    )
+    async with Worker(app, url):
+        return await ended(client.handle(id))
+
+
+class Processes:
+    """Real processes, each in a group of its own so that its children can be ended with it."""
+
+    def __init__(self, folder):
+        self._folder = folder
+        self._started = []
+        self.effects_file = folder / "effects"
+        self.effects_file.touch()
+
+    async def start(self, *command, **environment):
+        log = self._folder / f"process-{len(self._started)}.log"
+        with log.open("w") as output:
+            process = await asyncio.create_subprocess_exec(
+                *command,
+                cwd=ROOT,
+                env={**os.environ, "EFFECTS": str(self.effects_file), **environment},
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        process.output = log.read_text
+        self._started.append(process)
+        return process
+
+    async def run(self, *arguments, **environment):
+        """Run the `forkflow` command, and return its exit code and output."""
+        process = await self.start(*FORKFLOW, *arguments, **environment)
+        return await process.wait(), process.output()
+
+    async def worker(self, url, *options):
+        process = await self.start(*FORKFLOW, "worker", "tests.process_app:app", "--url", url, *options)
+        await until(lambda: "Worker started" in process.output() or process.returncode is not None)
+        return process
+
+    def effects(self):
+        return self.effects_file.read_text().splitlines()
+
+    def open_gate(self):
+        self.effects_file.with_name("gate").touch()
+
+    async def end_all(self):
+        for process in self._started:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await process.wait()

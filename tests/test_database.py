@@ -1,0 +1,181 @@
+"""Migrations, wrong URLs, and a database that fails."""
+
+import asyncio
+import random
+
+import asyncpg
+import pytest
+
+import forkflow
+from forkflow import Call, Filter
+from forkflow.local import temporary_database
+from forkflow_workers import Worker
+from tests.billing import Billing
+from tests.proxy import proxy_to
+from tests.support import FORKFLOW, ended, until, with_database
+
+
+async def test_many_processes_migrate_an_empty_database_once(empty_url, processes):
+    holder = await asyncpg.connect(empty_url)
+    async with holder.transaction():
+        await holder.execute("SELECT pg_advisory_xact_lock(hashtextextended('forkflow migrations of forkflow', 0))")
+        racers = [await processes.start(*FORKFLOW, "migrate", "--url", empty_url) for _ in range(6)]
+        await until(lambda: holder.fetchval("SELECT count(*) = 6 FROM pg_locks WHERE NOT granted"))
+        racers.pop().kill()
+    await holder.close()
+    assert [await racer.wait() for racer in racers] == [0] * 5
+    assert (
+        sorted(racer.output() for racer in racers) == ["Applied migration 1.\n"] + ["The schema is up to date.\n"] * 4
+    )
+
+
+async def test_a_migration_that_fails_leaves_nothing_behind(empty_url):
+    sql = await asyncpg.connect(empty_url)
+    await sql.execute("CREATE SCHEMA forkflow; CREATE TABLE forkflow.worker ()")
+    with pytest.raises(forkflow.DatabaseError, match="already exists"):
+        await forkflow.migrate(empty_url)
+    assert await sql.fetchval("SELECT array_agg(tablename) FROM pg_tables WHERE schemaname = 'forkflow'") == ["worker"]
+    await sql.close()
+
+
+async def test_a_current_schema_needs_no_lock_or_write_and_a_newer_one_is_refused(url, sql):
+    async with sql.transaction():
+        await sql.execute("LOCK forkflow.run, forkflow.checkpoint")
+        assert await forkflow.migrate(f"{url}{'&' if '?' in url else '?'}default_transaction_read_only=on") == []
+    await sql.execute("INSERT INTO forkflow.migration VALUES (999)")
+    with pytest.raises(forkflow.DatabaseError, match=r"version 999.*Upgrade Forkflow"):
+        await forkflow.connect(url)
+
+
+async def test_two_schemas_in_one_database_are_apart(client, url):
+    billing = Billing(broken=["charge"])
+    async with forkflow.connect(url, schema="Other-1") as other, Worker(billing.app, url, schema="Other-1"):
+        await ended(await other.start(billing.bill("c1"), id="a"))
+        billing.broken.clear()
+        assert (await (await other.fork_many(Filter())).finished()).succeeded == 1
+    assert await client.count() == 0
+    with pytest.raises(forkflow.InvalidArgument, match="schema"):
+        await forkflow.connect(url, schema='x"; DROP TABLE y')
+
+
+async def test_commits_are_synchronous_even_where_the_database_says_otherwise(url, sql):
+    await sql.execute(f"ALTER DATABASE {await sql.fetchval('SELECT current_database()')} SET synchronous_commit = off")
+    await sql.execute("ALTER TABLE forkflow.checkpoint ADD level text DEFAULT current_setting('synchronous_commit')")
+    billing = Billing()
+    async with forkflow.connect(url) as client, Worker(billing.app, url):
+        await (await client.start(billing.bill("c1"))).result()
+    assert await sql.fetchval("SELECT array_agg(DISTINCT level) FROM forkflow.checkpoint") == ["on"]
+
+
+@pytest.mark.parametrize(
+    ("wrong", "complaint"),
+    [
+        ("", "FORKFLOW_DATABASE_URL is empty"),
+        ("mysql://user:hunter2@127.0.0.1/db", "should look like postgresql://"),
+        ("postgresql://user:hunter2@127.0.0.1:port/db", "isn't valid"),
+        ("postgresql://user:hunter2@127.0.0.1:1/db", "Can't reach the database 'db' on 127.0.0.1:1"),
+        ("postgresql://127.0.0.1:1/db?password=hunter2@x", "Can't reach the database 'db' on 127.0.0.1:1"),
+        ("postgresql://user:hunter2/x@127.0.0.1:1/db", "isn't valid"),
+        (None, 'database "no_such_database" does not exist'),
+    ],
+)
+async def test_a_wrong_url_is_an_error_without_its_password(monkeypatch, server_url, tmp_path, wrong, complaint):
+    monkeypatch.setenv(
+        "FORKFLOW_DATABASE_URL", with_database(server_url, "no_such_database") if wrong is None else wrong
+    )
+    with pytest.raises(forkflow.DatabaseError, match=complaint) as caught:
+        await forkflow.connect()
+    assert "hunter2" not in str(caught.value)
+    assert not (tmp_path / "forkflow-home").exists()
+
+
+async def test_cancelled_calls_leave_the_pool_whole(client, sql):
+    chance = random.Random(1)
+    await client.cancel((await client.start(Call("flow"), id="source")).id)
+    for number in range(300):
+        call = chance.choice(
+            [client.count, lambda: client.start(Call("flow")), lambda: client.fork("source", branch=True)]
+        )
+        task = asyncio.create_task(call())
+        for _ in range(number % 5):
+            await sql.fetchval("SELECT 1")
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+    assert len(set(await asyncio.gather(*(client.count(Filter(ids="source")) for _ in range(20))))) == 1
+    await until(
+        lambda: sql.fetchval("""
+            SELECT count(*) <= 9 AND bool_and(state = 'idle') FROM pg_stat_activity
+            WHERE datname = current_database() AND application_name = 'forkflow'
+        """)
+    )
+
+
+async def test_a_lost_reply_to_any_commit_has_one_effect(client, url):
+    billing = Billing(broken=["charge"])
+    async with proxy_to(url) as proxy, forkflow.connect(proxy.url) as flaky:
+        await flaky.start(Call("warm-up"))
+        proxy.lose_reply_to(b"lose-start")
+        handle = await flaky.start(billing.bill("lose-start"))
+        assert await client.count(Filter(workflow="bill")) == 1
+
+        proxy.lose_reply_to(b"bill", after=b"WITH RECURSIVE lane")
+        async with Worker(billing.app, proxy.url, lease=3600):
+            assert (await ended(handle)).failed_step == "charge"
+            proxy.lose_reply_to(b"look_up_usage")
+            await ended(await client.start(billing.bill("lose-checkpoint")))
+        assert billing.runs == {"look_up_usage": 2, "generate_invoice": 2, "charge": 2}
+
+        for options in ({"branch": True}, {}):
+            proxy.lose_reply_to(b"COMMIT", after=b"lose-fork")
+            assert (await (await flaky.fork(handle.id, reason="lose-fork", **options)).get()).forked_from == handle.id
+        proxy.lose_reply_to(b"COMMIT", after=b"lose-recovery")
+        recovery = await flaky.fork_many(Filter(status="ERROR"), reason="lose-recovery")
+        assert (await recovery.enqueued()).forked == 1
+    assert proxy.replies_lost == 6
+    assert await client.count(Filter(workflow="bill")) == 5
+
+
+async def test_a_worker_cut_off_in_silence_starts_no_step_and_still_shuts_down(app, client, url):
+    events = []
+
+    @app.step(retry=forkflow.Retry(attempts=2, delay=1.2))
+    async def work():
+        events.append("attempt")
+        raise ValueError("again")
+
+    @app.workflow
+    async def flow():
+        await work()
+
+    async with proxy_to(url) as proxy, Worker(app, proxy.url, lease=0.5, grace=0.1):
+        handle = await client.start(flow())
+        await until(handle.steps)
+        proxy.swallowing = True
+        async with Worker(app, url, lease=0.5):
+            await ended(handle)
+    assert events == ["attempt", "attempt"]
+
+
+async def test_work_arrives_by_polling_when_the_listener_is_gone(client, url, sql):
+    billing = Billing()
+    async with Worker(billing.app, url):
+        listener = "FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'LISTEN%'"
+        await until(lambda: sql.fetchval(f"SELECT pg_terminate_backend(pid) {listener}"))
+        assert await (await client.start(billing.bill("c1"))).result() == "c1 paid 20"
+
+
+@pytest.mark.parametrize("crash", [False, True])
+async def test_a_database_restart_fails_no_step_and_repeats_none(crash):
+    billing = Billing()
+    with temporary_database() as database:
+        async with forkflow.connect(database.url) as client, Worker(billing.app, database.url, concurrency=50, lease=1):
+            handles = await client.start_many(billing.bill(f"c{n}") for n in range(1500))
+            results = asyncio.gather(*(handle.result() for handle in handles))
+            await until(lambda: billing.runs["charge"] > 100)
+            await asyncio.to_thread(database.stop, crash=crash)
+            assert billing.runs["send_receipt"] < 1500
+            late = asyncio.create_task(client.start(billing.bill("late")))
+            await asyncio.to_thread(database.start)
+            await results
+            await (await late).result()
+    assert set(billing.runs.values()) == {1501}

@@ -1,0 +1,75 @@
+"""Plans that were made on empty tables must stay good when the tables have grown."""
+
+import orjson
+import pytest
+
+from forkflow.store.server import ENGINE_SETTINGS
+from forkflow.store.statements import statement
+
+BACKLOG = 60_000
+WORKER = {"worker": "1", "workflows": "'{bill}'", "version": "'v1'", "queues": "NULL", "limit": "1"}
+CASES = {
+    "claim": WORKER,
+    "claim_suspect": WORKER,
+    "write": {
+        **dict.fromkeys(statement("write", "forkflow").parameters, "'{}'"),
+        **dict.fromkeys(["keys", "tokens", "outcome_run", "outcome_token"], "'{1}'"),
+        "outcome_status": "'{SUCCESS}'",
+    },
+    "held_by": {"worker": "1"},
+    "reap": {"error": "''"},
+    "wake": {"limit": "10"},
+    "cancel": {"keys": "'{5}'", "withdraw": "true"},
+    "endings": {"ids": "'{done5}'"},
+    "get": {"id": "'done5'"},
+    "steps": {"id": "'done5'"},
+    "latest": {"id": "'done5'"},
+    "survey": {"members": "'{5}'", "overridden": "'{}'"},
+    "outlines": {"keys": "'{5}'"},
+    "insert_forks": {
+        **dict.fromkeys(["in_bulk", "branch", "trust"], "false"),
+        **dict.fromkeys(["reopened", "input", "inherited"], "'{NULL}'"),
+        "request": "1",
+        "source": "'{7}'",
+        "version": "'{v1}'",
+    },
+}
+
+
+@pytest.mark.parametrize("analyzed", [False, True])
+async def test_buffers_read_do_not_grow_with_history_or_backlog(sql, analyzed):
+    await sql.execute(f"""
+        ALTER TABLE forkflow.run SET (autovacuum_enabled = off);
+        ALTER TABLE forkflow.checkpoint SET (autovacuum_enabled = off);
+        INSERT INTO forkflow.run (id, workflow, queue, version, status, worker, token)
+        VALUES ('held', 'bill', 'q', 'v1', 'RUNNING', 1, 1);
+        {"ANALYZE" if analyzed else ""}
+    """)
+    for name, value in ENGINE_SETTINGS.items():
+        await sql.execute(f"SET {name} = '{value}'")
+
+    async def explain(name, options):
+        arguments = ", ".join(CASES[name][parameter] for parameter in statement(name, "forkflow").parameters)
+        plan = await sql.fetchval(f"EXPLAIN (FORMAT JSON, {options}) EXECUTE the_{name} ({arguments})")
+        return orjson.loads(plan)[0]["Plan"]
+
+    for name in CASES:
+        await sql.execute(f"PREPARE the_{name} AS {statement(name, 'forkflow').text}")
+        await explain(name, "COSTS")
+    await sql.execute(f"""
+        INSERT INTO forkflow.run (id, workflow, queue, version, status, wake_at, input)
+        SELECT kind || n, workflow, 'q', version, status, now() + delay, '{{}}'
+        FROM (VALUES
+            ('done', 'bill', 'v1', 'ERROR', NULL::interval), ('delayed', 'bill', 'v1', 'PENDING', '1 day'),
+            ('old', 'bill', 'v0', 'PENDING', NULL), ('unknown', 'a', '', 'PENDING', NULL),
+            ('ready', 'bill', '', 'PENDING', NULL)
+        ) AS kinds (kind, workflow, version, status, delay), generate_series(1, {BACKLOG // 5}) AS n;
+        INSERT INTO forkflow.checkpoint (run, position, began_after, started_at, occurrence, attempt, once, status, branch, name)
+        SELECT key, 1, 0, now(), 0, 1, false, 'SUCCESS', '', 'step' FROM forkflow.run;
+    """)
+    buffers, rows = {}, {}
+    for name in CASES:
+        plan = await explain(name, "ANALYZE, BUFFERS")
+        buffers[name], rows[name] = plan["Shared Hit Blocks"] + plan["Shared Read Blocks"], plan["Actual Rows"]
+    assert {name: count for name, count in buffers.items() if count > 100} == {}
+    assert rows["claim"] == 1

@@ -1,0 +1,1 @@
+"""Workers as operating-system processes: loading the app, signals, logs and supervision."""

@@ -1,0 +1,96 @@
+"""Runs a worker as the whole of a process, until a signal stops it."""
+
+import asyncio
+import gc
+import multiprocessing
+import signal
+import sys
+from dataclasses import dataclass, field, replace
+
+import uvloop
+
+from forkflow.errors import ForkflowError
+from forkflow.log import logger
+from forkflow.store.database import Database
+from forkflow.store.server import resolve_url
+from forkflow_workers.processes.loading import load_app
+from forkflow_workers.processes.logs import LogFormat, LogLevel, configure_logs
+from forkflow_workers.processes.supervisor import supervise
+from forkflow_workers.worker import Worker, check_app
+
+
+@dataclass(frozen=True)
+class Settings:
+    target: str
+    url: str | None = field(repr=False)
+    schema: str
+    concurrency: int
+    queues: list[str] | None
+    lease: float
+    grace: float
+    log_format: LogFormat
+    log_level: LogLevel
+
+
+def serve(settings: Settings, processes: int | None) -> None:
+    """Run one worker in this process, or that many in supervised children."""
+    worker = _prepare(settings)
+    if processes is None:
+        uvloop.run(_run(worker, signal.SIGINT, signal.SIGTERM))
+    else:
+        # Mistakes are reported once, here, and not by each child over and over.
+        settings = replace(settings, url=uvloop.run(_check_database(settings)))
+        supervise(_serve_child, settings, processes, patience=settings.grace + 10)
+
+
+def _prepare(settings: Settings) -> Worker:
+    configure_logs(settings.log_format, settings.log_level)
+    app = load_app(settings.target)
+    check_app(app)
+    # Thousands of short-lived coroutines would otherwise set off a collection every few workflows.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    return Worker(
+        app,
+        settings.url,
+        concurrency=settings.concurrency,
+        queues=settings.queues,
+        lease=settings.lease,
+        grace=settings.grace,
+        schema=settings.schema,
+    )
+
+
+async def _check_database(settings: Settings) -> str:
+    url = await resolve_url(settings.url)
+    await (await Database.open(url, settings.schema)).close()
+    return url
+
+
+def _serve_child(settings: Settings) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the supervisor answers it
+    try:
+        uvloop.run(_run(_prepare(settings), signal.SIGTERM))
+    except ForkflowError as error:
+        logger().error("The worker couldn't start", error=str(error))
+        sys.exit(1)
+
+
+async def _run(worker: Worker, *signals: signal.Signals) -> None:
+    loop = asyncio.get_running_loop()
+
+    def stop_on_signal(number: signal.Signals) -> None:
+        worker.stop()
+        if number == signal.SIGINT:  # a second Ctrl-C doesn't wait
+            signal.signal(number, signal.SIG_DFL)
+
+    def stop_as_orphan(sentinel: int) -> None:
+        loop.remove_reader(sentinel)
+        worker.stop()
+
+    for number in signals:
+        loop.add_signal_handler(number, stop_on_signal, number)
+    if parent := multiprocessing.parent_process():
+        loop.add_reader(parent.sentinel, stop_as_orphan, parent.sentinel)
+    async with worker:
+        await worker.wait()

@@ -1,0 +1,113 @@
+"""One lease covers all of a worker's claims. A thread renews it, so a busy event loop doesn't lose it."""
+
+import asyncio
+import os
+import socket
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from threading import Thread
+from time import monotonic
+
+from forkflow.errors import DatabaseError
+from forkflow.log import logger
+from forkflow.store.link import Link
+from forkflow.store.server import Server
+from forkflow_workers.services.outage import Outage
+
+
+@dataclass(frozen=True)
+class Abilities:
+    version: str
+    workflows: list[str]
+    queues: list[str] | None
+
+
+class Lease:
+    """Invariant: while `is_valid`, no other worker can have taken over what was claimed under `worker`."""
+
+    def __init__(self, server: Server, abilities: Abilities, seconds: float, on_loss: Callable[[], None]) -> None:
+        self.seconds = seconds
+        self.worker: int | None = None
+        self._abilities, self._on_loss = abilities, on_loss
+        self._link = Link(server, timeout=max(seconds / 3, 2))
+        self._loop = asyncio.get_running_loop()
+        self._renewed = asyncio.Event()
+        self._valid_until = 0.0
+        self._failed_at = float("-inf")
+        self._stop: Future[None] = Future()
+        self._stopped: Future[None] = Future()
+
+    def is_valid(self) -> bool:
+        return monotonic() < self._valid_until
+
+    def saw_recent_outage(self) -> bool:
+        return monotonic() < self._failed_at + self.seconds
+
+    async def wait_until_valid(self) -> None:
+        while not self.is_valid():
+            self._renewed.clear()
+            await self._renewed.wait()
+
+    async def keep(self) -> None:
+        """Hold the lease until cancelled."""
+        Thread(target=self._run_thread, name="forkflow lease", daemon=True).start()
+        try:
+            await asyncio.shield(asyncio.wrap_future(self._stopped))
+        finally:
+            self._stop.set_result(None)
+
+    async def wait_until_given_up(self) -> None:
+        if self._stop.done():
+            await asyncio.wait([asyncio.wrap_future(self._stopped)], timeout=3)
+
+    def _run_thread(self) -> None:
+        try:
+            self._stopped.set_result(asyncio.run(self._renew_until_stopped()))
+        except BaseException as error:
+            self._stopped.set_exception(error)
+
+    async def _renew_until_stopped(self) -> None:
+        renewing = asyncio.create_task(self._renew_forever())
+        await asyncio.wait([renewing, asyncio.wrap_future(self._stop)], return_when=asyncio.FIRST_COMPLETED)
+        renewing.cancel()
+        with suppress(asyncio.CancelledError):
+            await renewing
+        self._valid_until = 0.0
+        with suppress(DatabaseError, TimeoutError):  # then it expires by itself
+            async with asyncio.timeout(2):
+                await self._link.fetch("unregister_worker", worker=self.worker)
+        self._link.close()
+
+    async def _renew_forever(self) -> None:
+        outage = Outage("lease", min(self.seconds / 10, 1))
+        while True:
+            # The database starts the lease later than this, so ours always runs out first.
+            sent_at = monotonic()
+            try:
+                await self._renew()
+            except DatabaseError as error:
+                self._failed_at = monotonic()
+                await outage.pause(error)
+                continue
+            outage.end()
+            self._valid_until = sent_at + self.seconds
+            self._loop.call_soon_threadsafe(self._renewed.set)
+            await asyncio.sleep(sent_at + self.seconds / 4 - monotonic())
+
+    async def _renew(self) -> None:
+        if self.worker and not await self._link.fetch("renew_lease", worker=self.worker, lease=self.seconds):
+            self._valid_until = 0.0
+            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._lose(), self._loop))
+        if not self.worker:
+            process = f"{socket.gethostname()}:{os.getpid()}"
+            rows = await self._link.fetch(
+                "register_worker", lease=self.seconds, process=process, **vars(self._abilities)
+            )
+            self.worker = rows[0]["key"]
+
+    async def _lose(self) -> None:
+        logger().warning("This worker's lease ran out, so other workers take over its workflows")
+        self.worker = None
+        self._on_loss()

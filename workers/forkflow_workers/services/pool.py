@@ -1,0 +1,90 @@
+"""The coroutines that run claimed workflows, one workflow at a time each."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import NoReturn
+
+from anyio import CapacityLimiter
+from anyio.abc import TaskGroup
+
+from forkflow.definitions.app import App
+from forkflow.errors import DatabaseError
+from forkflow.log import logger
+from forkflow.replay.checkpoint import ERROR, Checkpoint, Claim, Outcome
+from forkflow.replay.execution import Execution
+from forkflow.values.exceptions import dump_exception
+from forkflow_workers.services.lease import Lease
+from forkflow_workers.services.writer import Writer
+
+
+class Pool:
+    """Also the `Host` of its executions."""
+
+    def __init__(self, app: App, size: int, lease: Lease, writer: Writer, tasks: TaskGroup) -> None:
+        self.version = app.version
+        self.threads = CapacityLimiter(size)
+        self.has_lease = lease.is_valid
+        self.held: dict[int, Execution] = {}  # by token, until the outcome is committed
+        self.is_draining = False
+        self.on_vacancy: Callable[[], None] = lambda: None
+        self._app, self._size, self._lease, self._writer, self._tasks = app, size, lease, writer, tasks
+        self._claimed: asyncio.Queue[Execution] = asyncio.Queue()
+        self._coroutines = 0
+
+    @property
+    def free(self) -> int:
+        return self._size - len(self.held)
+
+    def submit(self, claim: Claim) -> Execution:
+        execution = self.held[claim.token] = Execution(self._app.workflows[claim.workflow], claim, self)
+        if self.is_draining:
+            execution.drain()
+        self._claimed.put_nowait(execution)
+        if self._coroutines < len(self.held):
+            self._coroutines += 1
+            self._tasks.start_soon(self._work)
+        return execution
+
+    def record(self, execution: Execution, checkpoint: Checkpoint) -> "asyncio.Future[None]":
+        return self._writer.write(execution.claim.key, execution.claim.token, checkpoint)
+
+    def regain_lease(self) -> Awaitable[None]:
+        return self._lease.wait_until_valid()
+
+    def drain(self) -> None:
+        self.is_draining = True
+        for execution in self.held.values():
+            execution.drain()
+
+    def interrupt(self, token: int, error: DatabaseError | None = None) -> None:
+        if execution := self.held.get(token):
+            execution.interrupt(error)
+
+    def interrupt_all(self) -> None:
+        for execution in self.held.values():
+            execution.interrupt()
+
+    async def _work(self) -> NoReturn:
+        while True:
+            await self._run(await self._claimed.get())
+            self.on_vacancy()
+
+    async def _run(self, execution: Execution) -> None:
+        claim = execution.claim
+        try:
+            outcome = await execution.run()
+        except Exception as error:
+            logger().exception("Forkflow itself failed while running a workflow", workflow_id=claim.id)
+            outcome = Outcome(ERROR, error=dump_exception(error))
+        await self._writer.write(claim.key, claim.token, outcome)
+        del self.held[claim.token]
+        if outcome.status == ERROR and execution.ending:
+            # Only the type: a message may quote the user's data.
+            logger().warning(
+                "Workflow failed",
+                workflow_id=claim.id,
+                workflow=claim.workflow,
+                version=self.version,
+                step=outcome.failed_step,
+                error=type(execution.ending.error).__name__,
+            )

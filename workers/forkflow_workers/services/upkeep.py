@@ -1,0 +1,77 @@
+"""The chores that every worker does for all of them. There is no leader: each is safe to do at once."""
+
+import asyncio
+from typing import NoReturn
+
+from forkflow.client.watcher import report_stranded
+from forkflow.errors import WorkflowCrashed
+from forkflow.fork.recovery import fork_chunks
+from forkflow.log import logger
+from forkflow.store.database import Database
+from forkflow.store.hints import POLL_SECONDS, Topic
+from forkflow.values.exceptions import dump_exception
+from forkflow_workers.services.lease import Lease
+from forkflow_workers.services.outage import repeat
+
+_WAKE_BATCH = 5000
+_REPORT_SECONDS = 300.0
+
+_CRASHED = dump_exception(
+    WorkflowCrashed(
+        "The worker's process died each time that it ran this workflow, also when it was the newest thing "
+        "running there. Look for a step that exits or runs out of memory, then fork the workflow."
+    )
+)
+
+
+async def reap(database: Database, lease: Lease) -> NoReturn:
+    """Requeue the workflows of workers whose leases ran out."""
+
+    async def turn() -> None:
+        # After an outage every lease has run out, so the others get time to renew theirs.
+        if lease.is_valid() and not lease.saw_recent_outage():
+            await database.fetch("expire_workers")
+        if reaped := await database.fetch("reap", error=_CRASHED):
+            logger().warning("Took back the workflows of a worker that is gone", count=len(reaped))
+            for id, status in reaped:
+                if status == "ERROR":
+                    logger().error("Workflow failed: it keeps killing its workers", workflow_id=id)
+            database.hints.announce(Topic.REAPED)
+            database.hints.announce(Topic.FINISHED)
+        await asyncio.sleep(min(lease.seconds / 8, POLL_SECONDS))
+
+    await repeat("reaper", turn)
+
+
+async def wake(database: Database) -> NoReturn:
+    """Make delayed workflows claimable when their time comes."""
+    alarm = database.hints.alarm(Topic.DELAYED)
+
+    async def turn() -> None:
+        ((woken, seconds_to_next),) = await database.fetch("wake", limit=_WAKE_BATCH)
+        if woken:
+            database.hints.announce(Topic.WORK)
+        if woken < _WAKE_BATCH:
+            await alarm.wait_at_most(min(max(seconds_to_next or POLL_SECONDS, 0.01), POLL_SECONDS))
+
+    await repeat("waker", turn)
+
+
+async def drive_recoveries(database: Database) -> NoReturn:
+    alarm = database.hints.alarm(Topic.RECOVERY)
+
+    async def turn() -> None:
+        if unfinished := await database.fetch("open_recovery"):
+            await fork_chunks(database, unfinished[0]["request"])
+        else:
+            await alarm.wait_at_most(POLL_SECONDS)
+
+    await repeat("recoveries", turn)
+
+
+async def report(database: Database) -> NoReturn:
+    async def turn() -> None:
+        await asyncio.sleep(_REPORT_SECONDS)
+        await report_stranded(database)
+
+    await repeat("reporter", turn)
