@@ -74,7 +74,7 @@ async def test_commits_are_synchronous_even_where_the_database_says_otherwise(ur
         ("mysql://user:hunter2@127.0.0.1/db", "should look like postgresql://"),
         ("postgresql://user:hunter2@127.0.0.1:port/db", "isn't valid"),
         ("postgresql://user:hunter2@127.0.0.1:1/db", "Can't reach the database 'db' on 127.0.0.1:1"),
-        ("postgresql://127.0.0.1:1/db?password=hunter2@x", "Can't reach the database 'db' on 127.0.0.1:1"),
+        ("postgresql://127.0.0.1:1/db?password=hunter2@hunter2", "Can't reach the database:"),
         ("postgresql://user:hunter2/x@127.0.0.1:1/db", "isn't valid"),
         (None, 'database "no_such_database" does not exist'),
     ],

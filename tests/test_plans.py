@@ -64,7 +64,8 @@ async def test_buffers_read_do_not_grow_with_history_or_backlog(sql, analyzed):
             ('old', 'bill', 'v0', 'PENDING', NULL), ('unknown', 'a', '', 'PENDING', NULL),
             ('ready', 'bill', '', 'PENDING', NULL)
         ) AS kinds (kind, workflow, version, status, delay), generate_series(1, {BACKLOG // 5}) AS n;
-        INSERT INTO forkflow.checkpoint (run, position, began_after, started_at, occurrence, attempt, once, status, branch, name)
+        INSERT INTO forkflow.checkpoint
+            (run, position, began_after, started_at, occurrence, attempt, once, status, branch, name)
         SELECT key, 1, 0, now(), 0, 1, false, 'SUCCESS', '', 'step' FROM forkflow.run;
     """)
     buffers, rows = {}, {}

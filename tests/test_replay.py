@@ -450,7 +450,8 @@ async def test_a_worker_leaves_the_applications_own_tasks_and_task_factory_alone
     loop.set_task_factory(factory)
     async with Worker(app, url), Worker(app, url):
         await (await client.start(flow())).result()
-        assert isinstance(timer := loop.call_later(1, print), asyncio.TimerHandle)
+        timer = loop.call_later(1, print)
+        assert isinstance(timer, asyncio.TimerHandle)
         timer.cancel()
     assert {"work", "sleep"} <= set(made)
     assert loop.get_task_factory() is factory

@@ -203,6 +203,7 @@ async def test_an_unstorable_result_ends_the_workflow_and_the_step_ran_once(app,
                 return await connect()
             except Exception:
                 continue
+        return None
 
     async with Worker(app, url):
         info = await ended(await client.start(flow()))

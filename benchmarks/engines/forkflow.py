@@ -29,8 +29,7 @@ async def bill(customer: str, period: str) -> Document:
 
 
 async def install(url: str) -> None:
-    async with forkflow.connect(url) as client:
-        await client.count(forkflow.Filter())  # the first use migrates
+    await forkflow.migrate(url)
 
 
 async def read_workflows(url: str) -> list[StoredWorkflow]:

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
@@ -99,9 +100,11 @@ class Server:
 
     def __str__(self) -> str:
         """Says which database, and never the credentials."""
-        base, _, query = self.url.partition("://")[2].rpartition("@")[2].partition("?")
-        host, _, name = base.partition("/")
-        return f"the database {name!r} on {host or parse_qs(query).get('host', ['this machine'])[0]}"
+        parts = urlsplit(self.url)
+        if "@" in parts.path + parts.query + parts.fragment:  # an unescaped password may be anywhere
+            return "the database"
+        host = parts.netloc.rpartition("@")[2] or parse_qs(parts.query).get("host", ["this machine"])[0]
+        return f"the database {parts.path[1:]!r} on {host}"
 
 
 async def resolve_url(url: str | None) -> str:
@@ -114,7 +117,7 @@ async def resolve_url(url: str | None) -> str:
 
         local = LocalDatabase()
         url = await anyio.to_thread.run_sync(local.start)
-        logger().warning(f"{URL_VARIABLE} isn't set, so using a local PostgreSQL", data=str(local.home))
+        _say_once(str(local.home))
     try:
         is_valid = isinstance(url, str) and urlsplit(url).scheme in ("postgres", "postgresql")
     except ValueError:
@@ -122,3 +125,8 @@ async def resolve_url(url: str | None) -> str:
     if not is_valid:
         raise DatabaseError(f"{source} is {'not valid' if url else 'empty'}. It should look like {_EXAMPLE}.")
     return url
+
+
+@cache
+def _say_once(home: str) -> None:
+    logger().warning(f"{URL_VARIABLE} isn't set, so using a local PostgreSQL", data=home)
