@@ -14,6 +14,7 @@ from benchmarks.scenarios import Phase
 NOTE = """\
 Rates are workflows per second: the median of the repeats, beside the slowest and the fastest.
 Counts differ by engine and setting, so that slow ones finish and fast ones run long enough to time.
+"vs libraries" compares with the peers' Python libraries; "vs any way" also counts their SQL functions called by hand.
 Recover is fork plus running the forks to their end. Only ratios within one run are comparable."""
 
 # A pipe or a file gets whole lines rather than an 80-column wrap.
@@ -22,14 +23,16 @@ PIPE_WIDTH = 200
 
 def print_tables(results: Results, environment: dict[str, Any]) -> None:
     others = _table("Other settings tried")
-    best = _table("Each engine at its best", "vs best peer")
+    best = _table("Each engine at its best", "vs libraries", "vs any way")
     for phase in Phase:
-        ratio = results.ratio_to_best_peer(phase)
+        ratios = [results.ratio_to_best_peer(phase, count_sql=count_sql) for count_sql in (False, True)]
         for engine in results.engines:
-            winner, *rest = results.ranked(engine, phase)
-            best.add_row(*_cells(winner), f"{ratio:.1f}x" if ratio and engine == SUBJECT else "")
-            for series in rest:
-                others.add_row(*_cells(series))
+            winners = results.winners(engine, phase)
+            for series in results.ranked(engine, phase):
+                if series in winners:
+                    best.add_row(*_cells(series), *(f"{ratio:.1f}x" for ratio in ratios if ratio and engine == SUBJECT))
+                else:
+                    others.add_row(*_cells(series))
         best.add_section()
 
     console = Console(highlight=False, markup=False)
@@ -46,7 +49,8 @@ def print_tables(results: Results, environment: dict[str, Any]) -> None:
 def as_json(results: Results) -> dict[str, Any]:
     return {
         phase: {
-            "ratio_to_best_peer": results.ratio_to_best_peer(phase),
+            "ratio_to_best_peer_library": results.ratio_to_best_peer(phase, count_sql=False),
+            "ratio_to_best_peer": results.ratio_to_best_peer(phase, count_sql=True),
             "best_first": {
                 engine: [
                     asdict(series.trial) | {"median": series.median, "rates": series.rates}

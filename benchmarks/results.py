@@ -39,8 +39,19 @@ class Results:
     def best(self, engine: str, phase: Phase) -> Series:
         return self.ranked(engine, phase)[0]
 
-    def ratio_to_best_peer(self, phase: Phase) -> float | None:
-        peers = [self.best(engine, phase).median for engine in self.engines if engine != SUBJECT]
+    def winners(self, engine: str, phase: Phase) -> list[Series]:
+        """The best through the engine's library and, where that was tried, the best by hand-written SQL."""
+        by_way = {series.trial.bypasses_library: series for series in reversed(self.ranked(engine, phase))}
+        return [by_way[way] for way in sorted(by_way)]
+
+    def ratio_to_best_peer(self, phase: Phase, *, count_sql: bool) -> float | None:
+        peers = [
+            series.median
+            for engine in self.engines
+            if engine != SUBJECT
+            for series in self.winners(engine, phase)
+            if count_sql or not series.trial.bypasses_library
+        ]
         if SUBJECT not in self.engines or not peers:
             return None
         return self.best(SUBJECT, phase).median / max(peers)

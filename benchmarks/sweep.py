@@ -34,7 +34,7 @@ def sweep(server: Server, names: list[str], *, repeats: int, scale: float, quick
         play(Trial(name, count, forker=label, worker=best_worker) for label, count in sized(engine.FORKERS))
 
     # Engines take turns, so a machine that speeds up or slows down affects them alike.
-    winners = dict.fromkeys(results.best(name, phase).trial for phase in Phase for name in names)
+    winners = dict.fromkeys(each.trial for phase in Phase for name in names for each in results.winners(name, phase))
     for _ in range(repeats - 1):
         play(winners)
     return results

@@ -2,6 +2,7 @@
 
 import logging
 import multiprocessing
+import warnings
 from dataclasses import dataclass
 
 import uvloop
@@ -10,6 +11,8 @@ from benchmarks import engines, scenarios, workload
 from benchmarks.checks import CheckFailed
 from benchmarks.scenarios import Seconds
 from benchmarks.server import Server
+from forkflow import NoLiveWorkerWarning
+from forkflow_workers.processes.serve import calm_garbage_collector
 
 # An engine that loses a workflow would otherwise be awaited forever.
 TIME_LIMIT_SECONDS = 120
@@ -30,6 +33,11 @@ class Trial:
         worker = self.worker and f"worker {self.worker}"
         return "; ".join(filter(None, (self.enqueuer, self.forker, worker)))
 
+    @property
+    def bypasses_library(self) -> bool:
+        """Whether it calls the engine's SQL functions by hand, in place of its Python library."""
+        return self.setting.startswith("SQL ")
+
     def __str__(self) -> str:
         return f"{self.engine}, {self.workflows:,} workflows ({self.setting})"
 
@@ -48,6 +56,7 @@ def measure(trial: Trial, server: Server, scale: float) -> Seconds:
 def _in_own_process(trial: Trial, url: str) -> Seconds:
     # A traceback for each failed workflow would be a benchmark of the terminal.
     logging.disable(logging.CRITICAL)
+    warnings.simplefilter("ignore", NoLiveWorkerWarning)  # forks are timed with no worker running
     return uvloop.run(_play(trial, url))
 
 
@@ -55,6 +64,7 @@ async def _play(trial: Trial, url: str) -> Seconds:
     engine = engines.load(trial.engine)
     orders = workload.make_orders(trial.workflows)
     await engine.install(url)
+    calm_garbage_collector()  # as `forkflow worker` does, and so for every engine
     if trial.enqueuer:
         return await scenarios.enqueue(engine, url, orders, engine.ENQUEUERS[trial.enqueuer])
     assert trial.worker

@@ -14,7 +14,9 @@ CASES = {
     "write": {
         **dict.fromkeys(statement("write", "forkflow").parameters, "'{}'"),
         **dict.fromkeys(["keys", "tokens", "outcome_run", "outcome_token"], "'{1}'"),
+        **dict.fromkeys(["run", "token", "position"], "'{1}'"),
         "outcome_status": "'{SUCCESS}'",
+        "is_repeat": "true",
     },
     "held_by": {"worker": "1"},
     "reap": {"error": "''"},

@@ -72,4 +72,4 @@ WORKERS = {
     f"concurrency {concurrency}": Setting(20_000, partial(worker, concurrency=concurrency))
     for concurrency in (1000, 500)
 }
-FORKERS = {"fork_many": Setting(20_000, fork_many)}
+FORKERS = {"fork_many": Setting(40_000, fork_many)}

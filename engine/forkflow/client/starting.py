@@ -60,8 +60,9 @@ async def start_batch(database: Database, batch: Batch) -> None:
     arrays = columns(NewRun._fields, (run for run, _ in batch))
     ((started,),) = await database.fetch("start", **arrays)
     if started:
-        for is_delayed in set(map(bool, arrays["delay"])):
-            database.hints.announce(Topic.DELAYED if is_delayed else Topic.WORK)
+        database.hints.announce(Topic.WORK)
+        if arrays["delay"]:
+            database.hints.announce(Topic.DELAYED)
     if started < len(batch):
         existing = {
             id: (workflow, input) for id, workflow, input in await database.fetch("started_as", ids=arrays["id"])

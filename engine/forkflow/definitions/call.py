@@ -60,7 +60,7 @@ class Call(Generic[R]):
 
     def stored_input(self) -> str:
         if self.definition:
-            return self.definition.inputs.round_trip(self.arguments)[0]
+            return self.definition.dump_input(self.arguments)
         return dump_plain(self.arguments, f"The input of workflow {self.workflow!r} can't be stored: input")
 
     def __await__(self) -> NoReturn:
@@ -102,5 +102,5 @@ def check_options(options: Mapping[str, object]) -> Options:
         if name not in _CHECKS:
             raise InvalidArgument(f"There is no option {name!r}. {suggest(name, _CHECKS)}")
         if value is not None:
-            checked[name] = _CHECKS[name](f"The option {name}", value)
+            checked[name] = _CHECKS[name](name, value)
     return cast(Options, checked)

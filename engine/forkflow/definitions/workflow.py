@@ -10,6 +10,7 @@ from forkflow.definitions.call import Call, Options, check_options
 from forkflow.definitions.parameters import Parameters
 from forkflow.errors import DefinitionError
 from forkflow.values.codec import Codec
+from forkflow.values.tags import SCALARS
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -41,10 +42,20 @@ class Workflow(Generic[P, R]):
         args, kwargs = self.parameters.as_call(self.inputs.load(stored_input))
         return self.function(*args, **kwargs)
 
+    def dump_input(self, arguments: dict[str, Any]) -> str:
+        hints = self._hints
+        for name, value in arguments.items():
+            if (kind := type(value)) not in SCALARS or hints.get(name, kind) is not kind:
+                return self.inputs.round_trip(arguments)[0]
+        return self.inputs.dump(arguments)  # scalars of the annotated types can only come back as they are
+
+    @cached_property
+    def _hints(self) -> dict[str, Any]:
+        return self.parameters.annotations(self.parameters.names)
+
     @cached_property
     def inputs(self) -> Codec:
-        hints = self.parameters.annotations(self.parameters.names)
-        annotation = TypedDict("Input", hints, total=False)  # type: ignore[misc]
+        annotation = TypedDict("Input", self._hints, total=False)  # type: ignore[misc]
         return Codec(annotation, f"The input of workflow {self.name!r}", "input", checked=True)
 
     @cached_property

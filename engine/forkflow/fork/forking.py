@@ -20,7 +20,6 @@ from forkflow.store.link import Link, Row
 from forkflow.store.statements import columns
 
 _NO_OVERRIDE = Override()
-_ALREADY_FORKED = ForkRefused("it has already been forked.", SkipReason.ALREADY_FORKED)
 
 
 class Forked(NamedTuple):
@@ -48,8 +47,6 @@ async def fork_all(link: Link, request: Request, members: list[int]) -> Forked:
         live = [key for plan in plans if plan.group["status"] in LIVE for key in plan.group["members"]]
         await link.fetch("cancel", keys=live, withdraw=False)
     forks = await _insert(link, request, plans)
-    if len(forks) + len(refused) < len(members):  # another request got there first
-        refused |= {key: _ALREADY_FORKED for key in members if key not in forks and key not in refused}
     await _supply_results(link, plans, forks)
     return Forked(forks, refused)
 
@@ -86,7 +83,7 @@ async def plan_all(link: Link, request: Request, members: list[int]) -> tuple[li
 def _refusal(group: Row, request: Request, unfinished_recoveries: set[int]) -> ForkRefused | None:
     status, branching = group["status"], request.rules.branch
     if group["is_superseded"] and not branching:
-        return _ALREADY_FORKED
+        return ForkRefused("it has already been forked.", SkipReason.ALREADY_FORKED)
     if request.statuses is not None:
         if group["is_branch"]:
             return ForkRefused("it is a branch.", SkipReason.BRANCH)

@@ -1,6 +1,6 @@
 """What is recorded about a run."""
 
-from typing import Final, NamedTuple, TypeAlias
+from typing import Any, Final, NamedTuple, TypeAlias
 
 # A call is its branch's path, the step's name, and how many calls of that name the branch made before.
 CallId: TypeAlias = tuple[str, str, int]
@@ -43,7 +43,7 @@ class Checkpoint(NamedTuple):
         return self[1:4]
 
 
-OUTLINE = slice(9)  # the fields that decide where a fork cuts
+OUTLINE: Final = 9  # this many leading fields decide where a fork cuts
 
 
 def describe(call: CallId) -> str:
@@ -67,7 +67,7 @@ class Claim(NamedTuple):
     reopened: str | None  # see Cut.reopened
     time_left: float | None
     crashes: int
-    checkpoints: list[tuple[object, ...]] | None
+    checkpoints: list[tuple[Any, ...]] | None
 
 
 class Outcome(NamedTuple):

@@ -15,7 +15,6 @@ from forkflow.replay.blame import Blame, Verdict
 from forkflow.replay.checkpoint import (
     CANCELLED,
     ERROR,
-    OUTLINE,
     RELEASED,
     SUCCESS,
     Checkpoint,
@@ -103,7 +102,9 @@ class Execution:
                 deadline.cancel()
             if unfinished := [task for task in (body, *self._tasks, *self._step_tasks.values()) if task.cancel()]:
                 await asyncio.wait(unfinished, timeout=_UNWIND_SECONDS)
-        return self._outcome()
+        outcome = self._outcome()
+        self._last_call = None  # it refers back here, and a cycle would wait for the garbage collector
+        return outcome
 
     async def _run_body(self) -> None:
         if self.ending is not None:
@@ -252,5 +253,5 @@ class Execution:
             blame, step = found.dump(), step or (first.name if first else None)
             origin = self.blame.checkpoint_of(error)
             stored_error = origin.value if origin and origin.status == ERROR else dump_exception(error)
-        shape = digest([[row[OUTLINE] for row in self.history.rows], blame, step])
+        shape = digest([self.history.outline, blame, step])
         return Outcome(status, result, stored_error, step, blame, shape)

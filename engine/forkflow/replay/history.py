@@ -9,8 +9,8 @@ import orjson
 from forkflow.errors import ReplayMismatch
 from forkflow.replay.checkpoint import (
     FINAL,
+    OUTLINE,
     SUCCESS,
-    TIMER,
     CallId,
     Checkpoint,
     Claim,
@@ -34,23 +34,27 @@ class History:
         "_known_branches",
         "_suspect",
         "next_position",
+        "outline",
         "reopened",
-        "rows",
         "unused",
     )
 
     def __init__(self, claim: Claim) -> None:
         self._claim = claim
-        self.rows = sorted(map(Checkpoint._make, claim.checkpoints)) if claim.checkpoints else []
-        self.unused = {row[1:4]: row for row in self.rows}
+        self.next_position = first_position(claim.generation)
+        self.outline: list[tuple[Any, ...]] = []
+        self.unused: dict[CallId, Checkpoint] = {}
+        for row in sorted(claim.checkpoints or ()):
+            self.outline.append(row[:OUTLINE])
+            self.unused[row[1:4]] = Checkpoint._make(row)
+            self.next_position = max(self.next_position, row[0] + 1)
         self.reopened = load_reopened(claim.reopened)
-        self.next_position = max(first_position(claim.generation), self.rows[-1].position + 1 if self.rows else 0)
         self._by_name: dict[tuple[str, int | None], list[Checkpoint]] | None = None
         self._known_branches: set[str] = set()
         self._suspect: set[str] = set()
 
     def append(self, checkpoint: Checkpoint) -> None:
-        self.rows.append(checkpoint._replace(value=None) if len(checkpoint.value or "") > 1000 else checkpoint)
+        self.outline.append(checkpoint[:OUTLINE])
         self.next_position = checkpoint.position + 1
 
     def timer(self, call: CallId) -> Checkpoint | None:
@@ -101,7 +105,7 @@ class History:
                     self._by_name[row.name, row.digest].append(row)
                 if row.once and row.status == SUCCESS:
                     self._by_name[row.name, None].append(row)
-            paths = {row.branch for row in self.rows if row.status != TIMER}
+            paths = {branch for _, branch, *_ in self.outline}
             self._known_branches = (paths | {branch for branch, _, _ in self.reopened}) - {""}
         rows = self._by_name.get((call[1], digest), [])
         while rows and rows[-1].call not in self.unused:

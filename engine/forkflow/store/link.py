@@ -31,10 +31,9 @@ class Link:
         if self.server.is_pooled and not self._in_transaction:
             async with self.transaction():
                 return await self.fetch(name, where, **parameters)
-        text, names = statement(name, self.server.schema, tuple(where or ()))
-        values = parameters | dict(where or {})
+        prepared = statement(name, self.server.schema, tuple(where or ()))
         async with self._connected() as connection:
-            return await connection.fetch(text, *[values[name] for name in names])
+            return await connection.fetch(prepared.text, *prepared.arguments({**parameters, **(where or {})}))
 
     async def execute(self, script: str) -> None:
         async with self._connected() as connection:

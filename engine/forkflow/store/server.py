@@ -39,6 +39,7 @@ TRANSIENT = (
     asyncpg.ReadOnlySQLTransactionError,  # we reached a primary that has since been demoted
     asyncpg.IdleInTransactionSessionTimeoutError,
     asyncpg.LockNotAvailableError,
+    asyncpg.UniqueViolationError,  # another process made the same fork or write first; the next try sees it
     asyncpg.InternalClientError,
 )
 

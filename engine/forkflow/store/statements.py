@@ -1,19 +1,31 @@
 """Loads the named statements in sql/. Each starts at a `-- name:` line and takes `$name` parameters."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any, NamedTuple
+
+import orjson
 
 from forkflow.errors import InvalidArgument
 
 DEFAULT_SCHEMA = "forkflow"
 
+# These are sent as text, which orjson writes ten times faster than asyncpg encodes an array.
+_NUMERIC_ARRAY = re.compile(r"\$([a-z_]+)::((?:bigint|integer|boolean|float8)\[\])")
+
 
 class Statement(NamedTuple):
     text: str
     parameters: tuple[str, ...]
+    numeric_arrays: frozenset[str]
+
+    def arguments(self, values: Mapping[str, Any]) -> list[Any]:
+        return [
+            "{" + orjson.dumps(values[name]).decode()[1:-1] + "}" if name in self.numeric_arrays else values[name]
+            for name in self.parameters
+        ]
 
 
 @lru_cache(maxsize=1024)
@@ -22,9 +34,11 @@ def statement(name: str, schema: str, conditions: tuple[str, ...] = ()) -> State
     sources = _sources()
     where = " AND ".join(f"({sources[f'where_{field}']})" for field in conditions) or "true"
     text = re.sub(r"\{(\w+)\}", lambda found: sources.get(found[1], where), sources[name])
+    numeric_arrays = frozenset(name for name, _ in _NUMERIC_ARRAY.findall(text))
+    text = _NUMERIC_ARRAY.sub(r"$\1::text::\2", text)
     parameters = tuple(dict.fromkeys(re.findall(r"\$([a-z_]+)", text)))
     text = re.sub(r"\$([a-z_]+)", lambda found: f"${parameters.index(found[1]) + 1}", text)
-    return Statement(in_schema(text, schema), parameters)
+    return Statement(in_schema(text, schema), parameters, numeric_arrays)
 
 
 def in_schema(text: str, schema: str) -> str:
@@ -41,7 +55,11 @@ def check_schema(schema: object) -> str:
 
 def columns(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> dict[str, Any]:
     """Rows as one array for each name, which is how a statement takes many rows at once."""
-    return dict.fromkeys(names, ()) | dict(zip(names, zip(*rows, strict=True), strict=False))
+    arrays = zip(names, zip(*rows, strict=True), strict=False)
+    # unnest pads a short array with NULLs, and asyncpg is slow to encode them.
+    return dict.fromkeys(names, ()) | {
+        name: array for name, array in arrays if array[0] is not None or array.count(None) < len(array)
+    }
 
 
 @cache

@@ -36,10 +36,7 @@ class Codec:
         """The text to store, and the value as every replay will see it."""
         for named in self._namings:
             flattener = Flattener(named=named)
-            try:
-                text = to_json(flattener.flatten(value))
-            except Misfit as misfit:
-                raise self._unstorable(misfit) from None
+            text = self.dump(value, flattener)
             try:
                 copy = self._parse(text)
                 if flattener.met_class or self._has_classes or self._checked:
@@ -48,6 +45,13 @@ class Codec:
             except Misfit as misfit:
                 failure = misfit
         raise self._unstorable(failure) from failure.__cause__
+
+    def dump(self, value: Any, flattener: Flattener | None = None) -> str:
+        """The text to store, with no check that it comes back."""
+        try:
+            return to_json((flattener or Flattener()).flatten(value))
+        except Misfit as misfit:
+            raise self._unstorable(misfit) from None
 
     def load(self, text: str) -> Any:
         try:

@@ -1,7 +1,7 @@
 """A digest of a call's arguments that is the same in every process and survives harmless changes of code."""
 
 from collections import deque
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Mapping, Set
 from hashlib import blake2b
 from pathlib import PurePath
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from forkflow.values.flatten import Flattener, sorted_json
-from forkflow.values.records import NO_DEFAULT, Record
+from forkflow.values.records import Record
 from forkflow.values.tags import DICT, SCALARS, Misfit, Tree
 
 # Standard types that aren't storable, but are data, and whose text says all of it.
@@ -26,17 +26,16 @@ class _Canonical(Flattener):
         return {DICT: sorted(digest([self.flatten(key, depth + 1), tree]) for key, tree in trees.items())}
 
     def record(self, record: Record, value: Any, depth: int) -> Tree:
-        return self.changed(record.fields(value), record.constant_default, depth)
+        return self.changed(record.fields(value), record.constant_defaults, depth)
 
-    def changed(self, fields: dict[str, Any], default_of: Callable[[str], Any], depth: int) -> Tree:
+    def changed(self, fields: dict[str, Any], defaults: dict[str, Any], depth: int) -> Tree:
         self.spend(len(fields), depth)
         trees = {}
         for name, item in fields.items():
             tree = self.flatten(item, depth + 1)
             if tree is None and item is not None:
                 continue
-            default = default_of(name)
-            if default is NO_DEFAULT or sorted_json(tree) != sorted_json(self.flatten(default, depth + 1)):
+            if name not in defaults or sorted_json(tree) != sorted_json(self.flatten(defaults[name], depth + 1)):
                 trees[name] = tree
         return trees
 
@@ -57,7 +56,7 @@ class _Canonical(Flattener):
 def digest_arguments(arguments: dict[str, Any], defaults: dict[str, Any]) -> int:
     """Digest arguments by parameter name. Raises Misfit for data past the limits."""
     try:
-        return digest(_Canonical().changed(arguments, lambda name: defaults.get(name, NO_DEFAULT), -1))
+        return digest(_Canonical().changed(arguments, defaults, -1))
     except Misfit as misfit:
         misfit.path.clear()
         raise

@@ -97,17 +97,22 @@ class Flattener:
         return trees
 
     def mapping(self, mapping: dict[Any, Any], depth: int) -> Tree:
+        trees = mapping.copy()
+        has_plain_keys = True
         self.spend(4 * len(mapping) + 1, depth)
-        trees = {}
         try:
             for key, item in mapping.items():
-                trees[key] = self.flatten(item, depth + 1)
+                if type(key) is not str or not (key.isidentifier() or _is_plain_key(key)):
+                    has_plain_keys = False
+                # Most items are small and plain, and aren't worth a call.
+                kind = type(item)
+                if kind is str and len(item) < 100 and item.isprintable():
+                    continue
+                if kind is not bool and not (kind is int and -(2**29) < item < 2**29):
+                    trees[key] = self.flatten(item, depth + 1)
         except Misfit as misfit:
             raise misfit.under(key) from None
-        for key in mapping:
-            if type(key) is not str or not (key.isidentifier() or _is_plain_key(key)):
-                return self.keyed(trees, depth)
-        return trees
+        return trees if has_plain_keys else self.keyed(trees, depth)
 
     def keyed(self, trees: dict[Any, Tree], depth: int) -> Tree:
         spelled = {sorted_json(self.flatten(key, depth + 1)): tree for key, tree in trees.items()}

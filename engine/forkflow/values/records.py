@@ -3,7 +3,7 @@
 import dataclasses
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
 from typing import Any, get_type_hints
 
@@ -15,11 +15,12 @@ NO_DEFAULT: Any = dataclasses.MISSING
 class Record(ABC):
     """How to take one class apart and put it together again."""
 
-    def __init__(self, cls: Any) -> None:
+    def __init__(self, cls: Any, names: Iterable[str]) -> None:
         self.cls = cls
+        self.names = tuple(names)
 
-    @abstractmethod
-    def fields(self, value: Any) -> dict[str, Any]: ...
+    def fields(self, value: Any) -> dict[str, Any]:
+        return {name: getattr(value, name, None) for name in self.names}
 
     @abstractmethod
     def default(self, name: str) -> Any:
@@ -28,13 +29,11 @@ class Record(ABC):
     def factory(self, name: str) -> Any:
         return None
 
-    def constant_default(self, name: str) -> Any:
-        """A field's default, unless it comes from a factory that may vary, such as `date.today`."""
-        factory = self.factory(name)
-        code = getattr(factory, "__code__", None)
-        is_literal = code is not None and not code.co_names and not code.co_freevars
-        is_constant = factory in (None, list, dict, set, frozenset, tuple) or is_literal
-        return self.default(name) if is_constant else NO_DEFAULT
+    @cached_property
+    def constant_defaults(self) -> dict[str, Any]:
+        """The fields' defaults, except those from a factory that may vary, such as `date.today`."""
+        defaults = {name: self.default(name) for name in self.names if _is_constant(self.factory(name))}
+        return {name: default for name, default in defaults.items() if default is not NO_DEFAULT}
 
     @abstractmethod
     def construct(self, fields: dict[str, Any]) -> Any:
@@ -62,12 +61,9 @@ class Record(ABC):
 
 class Dataclass(Record):
     def __init__(self, cls: Any) -> None:
-        super().__init__(cls)
         self._fields = {field.name: field for field in dataclasses.fields(cls)}
+        super().__init__(cls, self._fields)
         self._parameters = tuple(name for name, field in self._fields.items() if field.init)
-
-    def fields(self, value: Any) -> dict[str, Any]:
-        return {name: getattr(value, name, None) for name in self._fields}
 
     def default(self, name: str) -> Any:
         factory = self.factory(name)
@@ -82,7 +78,7 @@ class Dataclass(Record):
 
     def restore(self, fields: dict[str, Any]) -> Any:
         value = object.__new__(self.cls)
-        for name, item in self._complete(tuple(self._fields), fields).items():
+        for name, item in self._complete(self.names, fields).items():
             object.__setattr__(value, name, item)
         return value
 
@@ -98,19 +94,16 @@ class Dataclass(Record):
 
 
 class NamedTuple(Record):
-    def fields(self, value: Any) -> dict[str, Any]:
-        return dict(value._asdict())
-
     def default(self, name: str) -> Any:
         return self.cls._field_defaults.get(name, NO_DEFAULT)
 
     def construct(self, fields: dict[str, Any]) -> Any:
-        return self.cls._make(self._complete(self.cls._fields, fields).values())
+        return self.cls._make(self._complete(self.names, fields).values())
 
 
 class Model(Record):
     def fields(self, value: Any) -> dict[str, Any]:
-        return {name: getattr(value, name, None) for name in self.cls.model_fields} | (value.model_extra or {})
+        return super().fields(value) | (value.model_extra or {})
 
     def default(self, name: str) -> Any:
         field = self.cls.model_fields.get(name)
@@ -145,14 +138,20 @@ class Model(Record):
         return dumped if self.cls.__pydantic_root_model__ else dumped[name]
 
 
+def _is_constant(factory: Any) -> bool:
+    if code := getattr(factory, "__code__", None):  # such as `lambda: ["a"]`
+        return not code.co_names and not code.co_freevars
+    return factory in (None, list, dict, set, frozenset, tuple)
+
+
 def _inspect(cls: Any) -> Record | None:
     if dataclasses.is_dataclass(cls):
         return Dataclass(cls)
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-        return NamedTuple(cls)
+        return NamedTuple(cls, cls._fields)
     # An application that never imported pydantic has no models, and needn't wait for the import.
     if (pydantic := sys.modules.get("pydantic")) and issubclass(cls, pydantic.BaseModel):
-        return Model(cls)
+        return Model(cls, cls.model_fields)
     return None
 
 

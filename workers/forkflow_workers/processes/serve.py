@@ -47,9 +47,7 @@ def _prepare(settings: Settings) -> Worker:
     configure_logs(settings.log_format, settings.log_level)
     app = load_app(settings.target)
     check_app(app)
-    # Thousands of short-lived coroutines would otherwise set off a collection every few workflows.
-    gc.freeze()
-    gc.set_threshold(20_000)
+    calm_garbage_collector()
     return Worker(
         app,
         settings.url,
@@ -59,6 +57,12 @@ def _prepare(settings: Settings) -> Worker:
         grace=settings.grace,
         schema=settings.schema,
     )
+
+
+def calm_garbage_collector() -> None:
+    """By default, thousands of short-lived coroutines set off a collection every few workflows."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 async def _check_database(settings: Settings) -> str:

@@ -7,6 +7,7 @@ Each writer waits for its commit, so the queue is never longer than the steps in
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from itertools import count
 from typing import NoReturn, TypeAlias
 
 import asyncpg
@@ -25,7 +26,7 @@ _BATCH_CHARACTERS = 4 * 2**20
 
 _CHECKPOINT_COLUMNS = ("run", "token", *Checkpoint._fields)
 _OUTCOME_COLUMNS = tuple(f"outcome_{name}" for name in ("run", "token", *Outcome._fields))
-_BAD_ROW = (asyncpg.DataError, asyncpg.IntegrityConstraintViolationError, asyncpg.ProgramLimitExceededError)
+_BAD_ROW = (asyncpg.DataError, asyncpg.CheckViolationError, asyncpg.ProgramLimitExceededError)
 
 Write: TypeAlias = tuple[int, int, Checkpoint | Outcome, "asyncio.Future[None]"]
 
@@ -64,9 +65,9 @@ class Writer:
         return batch
 
     async def _commit(self, batch: list[Write]) -> None:
-        while True:
+        for tries in count():
             try:
-                refused = await self._send(batch)
+                refused = await self._send(batch, is_repeat=tries > 0)
                 break
             except DatabaseError as error:
                 if isinstance(error.__cause__, _BAD_ROW):
@@ -80,11 +81,12 @@ class Writer:
                 committed.set_result(None)
         return None
 
-    async def _send(self, batch: list[Write]) -> set[int]:
+    async def _send(self, batch: list[Write], *, is_repeat: bool) -> set[int]:
         checkpoints = [(key, token, *record) for key, token, record, _ in batch if type(record) is Checkpoint]
         outcomes = [(key, token, *record) for key, token, record, _ in batch if type(record) is Outcome]
         ((refused,),) = await self._link.fetch(
             "write",
+            is_repeat=is_repeat,
             **columns(("keys", "tokens"), sorted({write[:2] for write in batch})),  # sorted, as locks are taken
             **columns(_CHECKPOINT_COLUMNS, checkpoints),
             **columns(_OUTCOME_COLUMNS, outcomes),

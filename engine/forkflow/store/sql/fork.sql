@@ -42,7 +42,8 @@ FROM forkflow.run WHERE key = ANY ($keys::bigint[]);
 SELECT key, input FROM forkflow.run_detail WHERE key = ANY ($keys::bigint[]);
 
 -- name: insert_forks
--- In key order, so that two requests for the same sources can't deadlock.
+-- In key order, so that two requests for the same sources can't deadlock. The one that comes second
+-- violates run_successor, and is tried again from its survey.
 WITH fork AS (
     INSERT INTO forkflow.run (
         key, id, workflow, queue, priority, attributes, timeout, version, in_bulk, is_branch,
@@ -64,7 +65,6 @@ WITH fork AS (
             unnest($reopened::text[]) AS reopened, unnest($input::text[]) AS input
     ) AS plan,
     LATERAL (SELECT * FROM forkflow.run WHERE key = plan.source OFFSET 0) AS source
-    ON CONFLICT (supersedes) WHERE supersedes IS NOT NULL DO NOTHING
     RETURNING key, ancestors[cardinality(ancestors)] AS source
 )
 SELECT coalesce(array_agg(source), '{}') AS sources, coalesce(array_agg(key), '{}') AS forks FROM fork;

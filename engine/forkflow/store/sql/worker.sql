@@ -98,7 +98,11 @@ WITH fence AS MATERIALIZED (
             unnest($value::text[]) AS value, unnest($age::float8[]) AS age
     ) AS checkpoint
     WHERE token <> ALL ((SELECT refused FROM fence)::bigint[])
-    ON CONFLICT DO NOTHING  -- the commit went through before, and its reply was lost
+        -- An earlier try may have committed and lost its reply. ON CONFLICT would tax every write for that.
+        AND NOT ($is_repeat AND EXISTS (
+            SELECT FROM forkflow.checkpoint AS written
+            WHERE (written.run, written.position) = (checkpoint.run, checkpoint.position) OFFSET 0
+        ))
 ), outcomes AS (
     UPDATE forkflow.run
     SET status = outcome.status, result = outcome.result, error = outcome.error, failed_step = outcome.failed_step,

@@ -1,0 +1,36 @@
+"""The billing demo, and the audit that it ends with."""
+
+import sys
+from decimal import Decimal
+
+import pytest
+
+from examples.billing import audit
+from examples.billing.customers import Customer
+
+
+async def test_the_demo_recovers_everyone(processes):
+    demo = await processes.start(sys.executable, "-m", "examples.billing.demo", "--customers", "280")
+    assert await demo.wait() == 0, demo.output()
+    assert "outage: 60 selected, 60 forked, 60 succeeded" in demo.output()
+    assert "Germany: 40 selected, 40 forked, 40 succeeded" in demo.output()
+    assert "Germany: 40 selected, 0 forked, 40 skipped" in demo.output()
+
+
+RIGHT = ("c1", "2026-12", Decimal("37.00"))
+
+
+@pytest.mark.parametrize(
+    "charges",
+    [
+        [],
+        [RIGHT, RIGHT],
+        [("c1", "2026-11", Decimal("37.00"))],
+        [("c1", "2026-12", Decimal(3700))],
+        [RIGHT, ("c2", "2026-12", Decimal(1))],
+    ],
+)
+def test_the_audit_catches_a_wrong_ledger(charges):
+    customers = [Customer("c1", "DE", 100)]
+    assert audit.problems(customers, [RIGHT]) == []
+    assert len(audit.problems(customers, charges)) == 1
