@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, settings
 
 import forkflow
 from forkflow.local import temporary_database
-from tests.support import Processes, with_database
+from tests.support import Clock, Processes, with_database
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -94,3 +94,8 @@ async def processes(tmp_path):
     started = Processes(tmp_path)
     yield started
     await started.end_all()
+
+
+@pytest.fixture
+def clock(sql):
+    return Clock(sql)

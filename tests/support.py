@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -109,3 +110,21 @@ class Processes:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             await process.wait()
+
+
+class Clock:
+    """Moves the database's clock, which is the only one that decides anything."""
+
+    def __init__(self, sql):
+        self._sql = sql
+
+    async def skip(self, **duration):
+        await self.set(await self._sql.fetchval("SELECT forkflow.clock()") + timedelta(**duration))
+
+    async def set(self, moment):
+        offset = (moment - await self._sql.fetchval("SELECT now()")).total_seconds()
+        await self._sql.execute(f"""
+            CREATE OR REPLACE FUNCTION forkflow.clock() RETURNS timestamptz LANGUAGE sql STABLE
+            RETURN now() + make_interval(secs => {offset});
+            SELECT pg_notify('forkflow', topic) FROM unnest(ARRAY['delayed', 'schedules', 'work']) AS topic
+        """)

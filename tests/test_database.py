@@ -41,7 +41,12 @@ async def test_a_migration_that_fails_leaves_nothing_behind(empty_url):
 async def test_a_current_schema_needs_no_lock_or_write_and_a_newer_one_is_refused(url, sql):
     async with sql.transaction():
         await sql.execute("LOCK forkflow.run, forkflow.checkpoint")
-        assert await forkflow.migrate(f"{url}{'&' if '?' in url else '?'}default_transaction_read_only=on") == []
+        assert (
+            await forkflow.migrate(
+                f"{url}{'&' if '?' in url else '?'}connect_timeout=5&default_transaction_read_only=on"
+            )
+            == []
+        )
     await sql.execute("INSERT INTO forkflow.migration VALUES (999)")
     with pytest.raises(forkflow.DatabaseError, match=r"version 999.*Upgrade Forkflow"):
         await forkflow.connect(url)
@@ -118,7 +123,7 @@ async def test_a_lost_reply_to_any_commit_has_one_effect(client, url):
         handle = await flaky.start(billing.bill("lose-start"))
         assert await client.count(Filter(workflow="bill")) == 1
 
-        proxy.lose_reply_to(b"bill", after=b"WITH RECURSIVE lane")
+        proxy.lose_reply_to(b"bill", after=b"front AS (")
         async with Worker(billing.app, proxy.url, lease=3600):
             assert (await ended(handle)).failed_step == "charge"
             proxy.lose_reply_to(b"look_up_usage")

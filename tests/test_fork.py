@@ -273,3 +273,17 @@ async def test_bad_requests_name_their_cause_and_fork_nothing(client, billing):
         with pytest.raises(forkflow.ForkflowError, match=complaint):
             await client.fork(id, **options)
     assert await client.count() == 1
+
+
+async def test_a_mistyped_parameter_can_be_removed_again(client, billing):
+    await fail_at(client, billing, "charge")
+    mistake = await ended(await client.fork("bill", input={"contry": "DE"}))
+    assert "Did you mean 'country'" in mistake.error.message
+    assert await (await client.fork(mistake.id, input={"contry": ...})).result() == "c7 paid 20"
+
+
+async def test_the_longest_id_keeps_its_idempotency_key(client, billing):
+    billing.broken["charge"] = ConnectionError
+    await ended(await client.start(billing.bill("c7"), id="x" * 255))
+    await ended(await client.fork("x" * 255))
+    assert billing.charges[0] == billing.charges[1]

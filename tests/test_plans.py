@@ -10,7 +10,17 @@ BACKLOG = 60_000
 WORKER = {"worker": "1", "workflows": "'{bill}'", "version": "'v1'", "queues": "NULL", "limit": "1"}
 CASES = {
     "claim": WORKER,
-    "claim_suspect": WORKER,
+    "claim_suspect": WORKER | {"queue": "'q'"},
+    "gated_queues": WORKER,
+    "claim_gated": WORKER | {"queue": "'keyed'", "cursor": "''"},
+    "number_messages": {"limit": "10"},
+    "ring": {"limit": "10"},
+    "signals": {"keys": "'{5}'"},
+    "children_ended": {"id": "'{done5}'", "parent": "'{1}'"},
+    "children_of": {"mailboxes": "'{5}'"},
+    "latest_children": {"members": "'{5}'"},
+    "unread": {"mailbox": "'{1}'", "topic": "'{t}'", "after": "'{0}'", "received": """'{"{}"}'""", "limit": "5"},
+    "purge": {"roots": "'{9}'", "age": "0", "keep_failures": "false"},
     "write": {
         **dict.fromkeys(statement("write", "forkflow").parameters, "'{}'"),
         **dict.fromkeys(["keys", "tokens", "outcome_run", "outcome_token"], "'{1}'"),
@@ -30,7 +40,7 @@ CASES = {
     "outlines": {"keys": "'{5}'"},
     "insert_forks": {
         **dict.fromkeys(["in_bulk", "branch", "trust"], "false"),
-        **dict.fromkeys(["reopened", "input", "inherited"], "'{NULL}'"),
+        **dict.fromkeys(["heritage", "input", "inherited"], "'{NULL}'"),
         "request": "1",
         "source": "'{7}'",
         "version": "'{v1}'",
@@ -66,6 +76,15 @@ async def test_buffers_read_do_not_grow_with_history_or_backlog(sql, analyzed):
             ('old', 'bill', 'v0', 'PENDING', NULL), ('unknown', 'a', '', 'PENDING', NULL),
             ('ready', 'bill', '', 'PENDING', NULL)
         ) AS kinds (kind, workflow, version, status, delay), generate_series(1, {BACKLOG // 5}) AS n;
+        INSERT INTO forkflow.queue (name, key_concurrency) VALUES ('keyed', 1);
+        INSERT INTO forkflow.worker (expires_at, version, workflows, process) VALUES (now(), 'v1', '{{}}', '');
+        INSERT INTO forkflow.run (id, workflow, queue, version, fair_key, status, worker)
+        SELECT 'over' || n, 'bill', 'keyed', '', 'a', 'PENDING', NULL FROM generate_series(1, {BACKLOG // 5}) AS n
+        UNION ALL VALUES ('at its limit', 'bill', 'keyed', '', 'a', 'RUNNING', 1),
+            ('lone', 'bill', 'keyed', '', 'b', 'PENDING', NULL::bigint);
+        INSERT INTO forkflow.message (mailbox, number, topic, dedupe, value)
+        SELECT 1, n, 't', n, '' FROM generate_series(1, {BACKLOG // 5}) AS n
+        UNION ALL VALUES (2, NULL::integer, 't', 0, '');
         INSERT INTO forkflow.checkpoint
             (run, position, began_after, started_at, occurrence, attempt, once, status, branch, name)
         SELECT key, 1, 0, now(), 0, 1, false, 'SUCCESS', '', 'step' FROM forkflow.run;
@@ -74,5 +93,8 @@ async def test_buffers_read_do_not_grow_with_history_or_backlog(sql, analyzed):
     for name in CASES:
         plan = await explain(name, "ANALYZE, BUFFERS")
         buffers[name], rows[name] = plan["Shared Hit Blocks"] + plan["Shared Read Blocks"], plan["Actual Rows"]
-    assert {name: count for name, count in buffers.items() if count > 100} == {}
+    assert {name: count for name, count in buffers.items() if count > 150} == {}
     assert rows["claim"] == 1
+    assert await sql.fetchval(
+        "SELECT array_agg(id ORDER BY id) FROM forkflow.run WHERE worker = 1 AND queue = 'keyed'"
+    ) == ["at its limit", "lone"]

@@ -459,3 +459,59 @@ async def test_a_worker_leaves_the_applications_own_tasks_and_task_factory_alone
     loop.set_task_factory(None)
     await client.close()
     await until(lambda: len(asyncio.all_tasks()) == 1)
+
+
+class Customer:
+    def __init__(self, number):
+        self.number = number
+
+
+@pytest.mark.parametrize("idiom", ["as_completed", "wait", "async_generator", "mutation"])
+async def test_common_idioms_replay_alike(app, client, url, sql, idiom):
+    @app.step
+    async def echo(value):
+        if isinstance(value, dict):
+            value["seen"].append("step")
+        return value.number if isinstance(value, Customer) else value
+
+    async def pair(customer):
+        return [customer.number, await echo(customer)]
+
+    async def numbers():
+        yield 1
+        yield 2
+
+    @app.workflow
+    async def flow():
+        if idiom == "as_completed":
+            return [await each for each in asyncio.as_completed([pair(Customer(n)) for n in range(12)])]
+        if idiom == "wait":
+            done, _ = await asyncio.wait([asyncio.create_task(echo(n)) for n in range(40)])
+            return [await echo(task.result()) for task in done]
+        if idiom == "mutation":
+            await echo(mine := {"seen": []})
+            return mine
+        async for number in numbers():
+            await echo(number)
+            break
+        await echo(0)
+        return await asyncio.gather(pair(Customer(1)), pair(Customer(2)))
+
+    async with Worker(app, url):
+        handle = await client.start(flow())
+        first = await handle.result()
+    assert (await replay(client, sql, app, url, handle.id)).result == first
+
+
+async def test_coroutines_that_replay_could_not_tell_apart_are_refused(app, client, url):
+    async def handle(customer):
+        pass
+
+    @app.workflow
+    async def flow():
+        for each in asyncio.as_completed(handle(Customer(n)) for n in range(2)):
+            await each
+
+    async with Worker(app, url):
+        with pytest.raises(forkflow.ForkflowError, match="Pass as_completed a list"):
+            await (await client.start(flow())).result()

@@ -418,3 +418,36 @@ async def test_nul_in_values_and_errors_harms_no_neighbour_and_no_filter(app, cl
     assert len(await sql.fetch("SELECT result -> 'x', error ->> 'message' FROM forkflow.steps")) == 5
     with pytest.raises(forkflow.InvalidArgument, match=r"id can't contain the character '\\x00'"):
         await client.start(flow("x"), id="a\0b")
+
+
+@dataclass(frozen=True)
+class Frozen(Exception):
+    prices: list
+
+
+def test_frozen_exceptions_and_large_groups_are_caught_by_the_same_clauses():
+    group = ExceptionGroup("many", [*map(ValueError, range(2000)), Frozen([EURO])])
+    assert load_exception(dump_exception(group)).exceptions[-1] == Frozen([EURO])
+    assert load_exception(dump_exception(Frozen([EURO]))) == Frozen([EURO])
+
+
+def test_a_computed_field_comes_back_as_it_was_stored():
+    @dataclass
+    class Taxed:
+        total: int = field(init=False)
+
+        def __post_init__(self):
+            self.total = rate
+
+    codec, rate = Codec(Taxed, "", ""), 120
+    stored, _ = codec.round_trip(Taxed())
+    rate = 125
+    assert codec.load(stored).total == 120
+
+
+def test_an_extra_field_with_nul_in_its_name_is_refused():
+    class Open(pydantic.BaseModel, extra="allow"):
+        pass
+
+    with pytest.raises(forkflow.UnstorableValue, match="extra field"):
+        trip(Open(**{"a\0b": 1}), Open)

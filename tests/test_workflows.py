@@ -376,3 +376,35 @@ async def test_an_unusable_annotation_is_refused_before_any_step_runs(app, url, 
     with pytest.raises(forkflow.DefinitionError, match=f"step.* '?make.*{complaint}"):
         async with Worker(app, url):
             pass
+
+
+@pytest.mark.parametrize("place", ["body", "step in a task"])
+async def test_a_base_exception_ends_the_workflow(app, client, url, place):
+    class Abort(BaseException):
+        pass
+
+    @app.step
+    async def abort():
+        raise Abort("stop")
+
+    @app.workflow
+    async def flow():
+        await (abort.function() if place == "body" else asyncio.gather(abort()))
+
+    async with Worker(app, url):
+        assert str((await ended(await client.start(flow()))).error) == "Abort: stop"
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+async def test_a_plain_step_that_was_never_awaited_fails_the_workflow(app, client, url):
+    @app.step
+    def notify():
+        pass
+
+    @app.workflow
+    async def flow():
+        notify()
+
+    async with Worker(app, url):
+        with pytest.raises(forkflow.ForkflowError, match="step 'notify' and never awaited it"):
+            await (await client.start(flow())).result()

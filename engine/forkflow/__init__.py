@@ -4,8 +4,11 @@ from forkflow.client.client import Client, connect, migrate
 from forkflow.client.filter import Filter
 from forkflow.client.handle import Handle
 from forkflow.client.info import ErrorInfo, StepInfo, Stranded, WorkflowInfo
+from forkflow.client.queues import QueueHandle, QueueInfo
+from forkflow.client.schedules import ScheduleHandle, ScheduleInfo
 from forkflow.definitions.app import App
 from forkflow.definitions.call import Call
+from forkflow.definitions.queue import Limit, Queue, Rate
 from forkflow.definitions.retry import Retry
 from forkflow.definitions.step import Step
 from forkflow.definitions.workflow import Workflow
@@ -23,6 +26,7 @@ from forkflow.errors import (
     NonRetryableError,
     NotFound,
     OutcomeUnknown,
+    ReceiveTimeout,
     ReplayMismatch,
     ResultTimeout,
     StepTimeout,
@@ -35,12 +39,16 @@ from forkflow.errors import (
 )
 from forkflow.fork.cut import SkipReason
 from forkflow.fork.recovery import Progress, Recovery, RecoveryState
+from forkflow.operations.children import ChildHandle, spawn
+from forkflow.operations.messages import emit, publish, receive, send
+from forkflow.operations.time import now, patched, sleep, sleep_until, uuid
 from forkflow.replay.scope import current
 from forkflow.status import Status, StepStatus
 
 __all__ = [
     "App",
     "Call",
+    "ChildHandle",
     "Client",
     "DatabaseError",
     "DatabaseUnavailable",
@@ -52,6 +60,7 @@ __all__ = [
     "Handle",
     "IdConflict",
     "InvalidArgument",
+    "Limit",
     "LimitExceeded",
     "LocalDatabaseError",
     "NoLiveWorkerWarning",
@@ -59,11 +68,18 @@ __all__ = [
     "NotFound",
     "OutcomeUnknown",
     "Progress",
+    "Queue",
+    "QueueHandle",
+    "QueueInfo",
+    "Rate",
+    "ReceiveTimeout",
     "Recovery",
     "RecoveryState",
     "ReplayMismatch",
     "ResultTimeout",
     "Retry",
+    "ScheduleHandle",
+    "ScheduleInfo",
     "SkipReason",
     "Status",
     "Step",
@@ -81,5 +97,15 @@ __all__ = [
     "WorkflowTimeout",
     "connect",
     "current",
+    "emit",
     "migrate",
+    "now",
+    "patched",
+    "publish",
+    "receive",
+    "send",
+    "sleep",
+    "sleep_until",
+    "spawn",
+    "uuid",
 ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class ForkflowError(Exception):
@@ -17,7 +18,7 @@ class InvalidArgument(ForkflowError, ValueError, TypeError):
 
 
 class NotFound(ForkflowError, LookupError):
-    """No workflow or recovery has this id."""
+    """No workflow, recovery or schedule has this name, or a workflow ended without publishing a value."""
 
 
 class IdConflict(ForkflowError):
@@ -50,6 +51,10 @@ class OutcomeUnknown(ForkflowError):
 
 class StepTimeout(ForkflowError, TimeoutError):
     """One attempt of a step ran past the step's timeout."""
+
+
+class ReceiveTimeout(ForkflowError, TimeoutError):
+    """No message came in time."""
 
 
 class WorkflowTimeout(ForkflowError):
@@ -106,3 +111,10 @@ def suggest(wrong: object, choices: Iterable[str]) -> str:
 
 def no_workflow(id: str) -> NotFound:
     return NotFound(f"There is no workflow with the id {id!r}. Check the id, and the database and schema.")
+
+
+def is_or_holds(error: BaseException, classes: Any) -> bool:
+    """Like isinstance, but it looks into exception groups, as a task group inside a step raises."""
+    if isinstance(error, BaseExceptionGroup) and any(is_or_holds(member, classes) for member in error.exceptions):
+        return True
+    return isinstance(error, classes)

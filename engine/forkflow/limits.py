@@ -1,10 +1,13 @@
 """The stated limits, and the checks on names, counts and durations that users pass."""
 
+import asyncio
 import re
-from datetime import timedelta
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import datetime, timedelta
 from typing import TypeAlias
 
-from forkflow.errors import InvalidArgument
+from forkflow.errors import InvalidArgument, ResultTimeout
 
 MAX_VALUE_BYTES = 32 * 2**20
 MAX_NESTING = 100
@@ -41,6 +44,12 @@ def check_integer(what: str, number: object, *, least: int = 1) -> int:
     return number
 
 
+def check_moment(what: str, moment: object) -> datetime:
+    if not isinstance(moment, datetime) or moment.utcoffset() is None:
+        raise InvalidArgument(f"{what} must be a datetime with a time zone, such as datetime.now(UTC).")
+    return moment
+
+
 def seconds(what: str, duration: object, *, zero: bool = False) -> float:
     """A duration, given as seconds or a `timedelta`, in seconds."""
     amount = duration.total_seconds() if isinstance(duration, timedelta) else duration
@@ -50,3 +59,13 @@ def seconds(what: str, duration: object, *, zero: bool = False) -> float:
         least = "at least" if zero else "more than"
         raise InvalidArgument(f"{what} must be {least} 0 seconds and at most 100 years, not {duration!r}.")
     return float(amount)
+
+
+@asynccontextmanager
+async def within(timeout: Duration | None, complaint: str) -> AsyncIterator[None]:
+    """Bound a caller's wait."""
+    try:
+        async with asyncio.timeout(None if timeout is None else seconds("timeout", timeout)):
+            yield
+    except TimeoutError:
+        raise ResultTimeout(complaint) from None

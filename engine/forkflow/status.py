@@ -18,6 +18,7 @@ LIVE = frozenset({Status.PENDING, Status.RUNNING, Status.WAITING})
 class StepStatus(StrEnum):
     RUNNING = "RUNNING"  # only a `once` step is visible before it ends
     RETRYING = "RETRYING"
+    WAITING = "WAITING"
     SUCCESS = "SUCCESS"
     ERROR = "ERROR"
     CANCELLED = "CANCELLED"

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import AsyncExitStack, closing
 from typing import Self
 
 import anyio
+from anyio.abc import TaskGroup
 
 from forkflow.definitions.app import App
 from forkflow.errors import DefinitionError, InvalidArgument
@@ -15,7 +16,8 @@ from forkflow.replay.loop_hooks import loop_hooks
 from forkflow.store.database import Database
 from forkflow.store.link import Link
 from forkflow.store.statements import DEFAULT_SCHEMA
-from forkflow_workers.services import upkeep
+from forkflow_workers.services import schedules, upkeep
+from forkflow_workers.services.inbox import Inbox
 from forkflow_workers.services.lease import Abilities, Lease
 from forkflow_workers.services.pool import Pool
 from forkflow_workers.services.scheduler import Scheduler
@@ -98,40 +100,57 @@ class Worker:
                 self._stop = asyncio.Event()
 
     async def _serve(self, started: "asyncio.Future[None]") -> None:
-        database = await Database.open(self._url, self._schema)
-        server, hints = database.server, database.hints
-        abilities = Abilities(self._app.version, list(self._app.workflows), self._queues)
-        lease = Lease(server, abilities, self._lease_seconds, on_loss=lambda: pool.interrupt_all())
-        patience = max(self._lease_seconds, 10)
-        try:
-            with (
-                loop_hooks(),
-                closing(Link(server, patience)) as writes,
-                closing(Link(server, patience)) as claims,
-            ):
+        async with AsyncExitStack() as resources:
+            database = await Database.open(self._url, self._schema)
+            resources.push_async_callback(database.close)
+            await self._declare(database)
+            resources.enter_context(loop_hooks())
+            try:
                 async with anyio.create_task_group() as tasks:
-                    writer = Writer(writes, hints, stop=lambda token, error: pool.interrupt(token, error))
-                    pool: Pool = Pool(self._app, self._concurrency, lease, writer, tasks)
-                    scheduler = Scheduler(claims, hints, abilities, lease, pool, writer)
-                    tasks.start_soon(lease.keep)
-                    await lease.wait_until_valid()
-                    tasks.start_soon(writer.run)
-                    tasks.start_soon(scheduler.run)
-                    tasks.start_soon(upkeep.reap, database, lease)
-                    for chore in (upkeep.wake, upkeep.drive_recoveries, upkeep.report):
-                        tasks.start_soon(chore, database)
-                    logger().info("Worker started", concurrency=self._concurrency, **vars(abilities))
+                    scheduler, pool = await self._start_services(database, tasks, resources)
                     started.set_result(None)
                     await self._stop.wait()
                     await self._shut_down(scheduler, pool)
                     tasks.cancel_scope.cancel()
-        except Exception:
-            logger().exception("The worker failed and has stopped")
-            raise
-        finally:
-            await lease.wait_until_given_up()
-            await database.close()
+            except Exception:
+                logger().exception("The worker failed and has stopped")
+                raise
         logger().info("Worker stopped")
+
+    async def _declare(self, database: Database) -> None:
+        for queue in self._app.queues.values():
+            await database.fetch("declare_queue", declared=repr(queue.columns()), **queue.columns())
+        await schedules.declare_schedules(database, list(self._app.schedules.values()))
+
+    async def _start_services(
+        self, database: Database, tasks: TaskGroup, resources: AsyncExitStack
+    ) -> tuple[Scheduler, Pool]:
+        def own_link() -> Link:
+            return resources.enter_context(closing(Link(database.server, max(self._lease_seconds, 10))))
+
+        app, hints = self._app, database.hints
+        abilities = Abilities(app.version, list(app.workflows), self._queues)
+        lease = Lease(database.server, abilities, self._lease_seconds, on_loss=lambda: pool.interrupt_all())
+        writer = Writer(own_link(), hints, stop=lambda token, error: pool.interrupt(token, error))
+        inbox = Inbox(own_link(), hints)
+        pool: Pool = Pool(app, self._concurrency, database, lease, writer, inbox, tasks)
+        scheduler = Scheduler(own_link(), hints, abilities, lease, pool, writer)
+        resources.callback(pool.transactions.close)
+        resources.push_async_callback(lease.wait_until_given_up)
+
+        tasks.start_soon(lease.keep)
+        await lease.wait_until_valid()
+        for service in (writer, inbox, pool.children, scheduler):
+            tasks.start_soon(service.run)
+        tasks.start_soon(upkeep.reap, database, lease)
+        for chore in (upkeep.wake, upkeep.answer_doorbells, upkeep.drive_recoveries, upkeep.report):
+            tasks.start_soon(chore, database)
+        if app.schedules:
+            tasks.start_soon(schedules.tick, database, list(app.schedules))
+        if app.retention_policy:
+            tasks.start_soon(upkeep.apply_retention, database, abilities.workflows, app.retention_policy)
+        logger().info("Worker started", concurrency=self._concurrency, **vars(abilities))
+        return scheduler, pool
 
     async def _shut_down(self, scheduler: Scheduler, pool: Pool) -> None:
         logger().info("Worker stopping", running=len(pool.held), grace=self._grace)

@@ -4,23 +4,30 @@ import builtins
 from collections.abc import AsyncIterable, AsyncIterator, Generator, Iterable, Mapping
 from contextlib import aclosing
 from typing import Any, TypeVar, Unpack, overload
+from uuid import uuid4
 
+from forkflow.client.cancelling import announce_cancellation, cancel_trees
 from forkflow.client.filter import Filter, check_filter
 from forkflow.client.handle import Handle
 from forkflow.client.info import StepInfo, Stranded, WorkflowInfo, step_info, workflow_info
-from forkflow.client.starting import new_run, start_all, start_batch
+from forkflow.client.messaging import send_message
+from forkflow.client.purging import purge
+from forkflow.client.queues import QueueHandle, QueueInfo, find_queues
+from forkflow.client.schedules import ScheduleHandle, ScheduleInfo, schedule_info
+from forkflow.client.starting import new_start, start_all, start_batch
 from forkflow.client.watcher import Watcher, find_stranded
 from forkflow.definitions.call import Call, Options
+from forkflow.definitions.queue import Queue
 from forkflow.definitions.workflow import Workflow
-from forkflow.errors import no_workflow
+from forkflow.errors import InvalidArgument, no_workflow
 from forkflow.fork.recovery import Recovery, create_recovery
 from forkflow.fork.request import ForkOptions, StepName, make_request
 from forkflow.fork.single import fork_one
 from forkflow.fork.versions import warn
-from forkflow.limits import check_name
+from forkflow.limits import Duration, check_name, seconds
+from forkflow.operations.messages import dump_message
 from forkflow.store.database import Database
-from forkflow.store.hints import Topic
-from forkflow.store.link import Row
+from forkflow.store.link import Borrowed, Fetcher, Row
 from forkflow.store.statements import DEFAULT_SCHEMA
 
 R = TypeVar("R")
@@ -34,24 +41,40 @@ class Client:
         self._database = database
         self._watcher = Watcher(database)
 
-    async def start(self, call: Call[R], /, **options: Unpack[Options]) -> Handle[R]:
-        """Enqueue a workflow. The same id with the same name and input gives the same workflow again."""
-        run = new_run(call.options(**options) if options and isinstance(call, Call) else call)
-        await start_batch(self._database, [(run, call)])
-        return Handle(self, run.id, call.definition, run.version)
+    async def start(self, call: Call[R], /, *, connection: Any = None, **options: Unpack[Options]) -> Handle[R]:
+        """Enqueue a workflow. The same id with the same name and input gives the same workflow again.
 
-    async def start_many(self, calls: Iterable[Call[R]] | AsyncIterable[Call[R]], /) -> builtins.list[Handle[R]]:
+        With `connection`, here and elsewhere, it joins the transaction on that asyncpg connection.
+        """
+        start = new_start(call.options(**options) if options and isinstance(call, Call) else call)
+        (id,) = await start_batch(self._database, [start], self._store(connection))
+        return Handle(self, id, call.definition, start.run.version)
+
+    async def start_many(
+        self, calls: Iterable[Call[R]] | AsyncIterable[Call[R]], /, *, connection: Any = None
+    ) -> builtins.list[Handle[R]]:
         """Enqueue in batches. After an error the earlier batches stay; with ids, calling again is safe."""
-        async with aclosing(start_all(self._database, calls)) as batches:
+        async with aclosing(start_all(self._database, calls, self._store(connection))) as batches:
             return [
-                Handle(self, run.id, call.definition, run.version) async for batch in batches for run, call in batch
+                Handle(self, id, call.definition, run.version)
+                async for batch, ids in batches
+                for (run, call), id in zip(batch, ids, strict=True)
             ]
+
+    async def send(
+        self, id: str, topic: str, value: Any = None, *, key: str | None = None, connection: Any = None
+    ) -> None:
+        """Send a message to a workflow, or to its latest fork. A second one with the same `key` is ignored."""
+        stored = dump_message(id, topic, value, key)
+        await send_message(self._store(connection), self._database.hints, id, topic, stored, key or uuid4().hex)
 
     @overload
     def handle(self, id: str) -> Handle[Any]: ...
     @overload
     def handle(self, id: str, workflow: Workflow[..., R]) -> Handle[R]: ...
     def handle(self, id: str, workflow: Workflow[..., Any] | None = None) -> Handle[Any]:
+        if not isinstance(workflow, Workflow | None):
+            raise InvalidArgument("handle's second argument is the workflow itself, which gives the result its type.")
         return Handle(self, _id(id), workflow)
 
     async def get(self, id: str) -> WorkflowInfo:
@@ -66,7 +89,7 @@ class Client:
 
     async def list(self, filter: Filter = _EVERYTHING) -> AsyncIterator[WorkflowInfo]:
         """The matching workflows, oldest first."""
-        conditions, after, page = check_filter(filter).conditions(), 0, 20
+        conditions, after, page = (await self._checked(filter)).conditions(), 0, 20
         while True:
             rows = await self._database.search("list", conditions, after=after, page=page)
             for row in rows:
@@ -78,25 +101,48 @@ class Client:
             after, page = rows[-1]["key"], max(1, min(8 * page, 5000, page * _PAGE_CHARACTERS // size))
 
     async def count(self, filter: Filter = _EVERYTHING) -> int:
-        count: int = (await self._database.search("count", check_filter(filter).conditions()))[0]["count"]
+        count: int = (await self._database.search("count", (await self._checked(filter)).conditions()))[0]["count"]
         return count
 
     @overload
-    async def cancel(self, target: str, /) -> bool: ...
+    async def cancel(self, target: str, /, *, connection: Any = None) -> bool: ...
     @overload
     async def cancel(self, target: Filter, /) -> int: ...
-    async def cancel(self, target: str | Filter, /) -> int:
-        """For an id: whether the cancellation came before the end. For a filter: how many it cancelled."""
+    async def cancel(self, target: str | Filter, /, *, connection: Any = None) -> int:
+        """Cancel with all descendants. For an id: whether that came before the end. For a filter: how many did."""
         if not isinstance(target, Filter):
-            return bool(await self._cancel([(await self._one("find", target))["key"]]))
+            for row in await self._store(connection).fetch("find", id=_id(target)):
+                return bool(await self._cancel([row["key"]], connection))
+            raise no_workflow(target)
+        if connection is not None:
+            raise InvalidArgument("Cancelling by filter works in batches, so it can't join a transaction. Pass an id.")
+        conditions = (await self._checked(target)).conditions()
         cancelled = after = 0
-        while rows := await self._database.search("live_keys", target.conditions(), after=after, page=5000):
+        while rows := await self._database.search("live_keys", conditions, after=after, page=5000):
             cancelled += await self._cancel([row["key"] for row in rows])
             after = rows[-1]["key"]
         return cancelled
 
+    async def purge(self, filter: Filter, *, older_than: Duration = 0, keep_failures: bool = True) -> int:
+        """Delete the matching workflows with their forks and descendants, where all have ended. Returns how many."""
+        age = seconds("older_than", older_than, zero=True)
+        return await purge(self._database, await self._checked(filter), age, keep_failures)
+
+    def queue(self, name: str | Queue) -> QueueHandle:
+        return QueueHandle(self._database, name.name if isinstance(name, Queue) else check_name("A queue's name", name))
+
+    async def queues(self) -> builtins.list[QueueInfo]:
+        """The queues that are declared or have work."""
+        return await find_queues(self._database)
+
+    def schedule(self, name: str) -> ScheduleHandle:
+        return ScheduleHandle(self, check_name("A schedule's name", name))
+
+    async def schedules(self) -> builtins.list[ScheduleInfo]:
+        return [schedule_info(row) for row in await self._database.fetch("schedules")]
+
     async def stranded(self) -> builtins.list[Stranded]:
-        """PENDING work that no live worker can run, by workflow, version and queue."""
+        """PENDING or WAITING work that no live worker can run, by workflow, version and queue."""
         return await find_stranded(self._database)
 
     async def fork(
@@ -128,7 +174,7 @@ class Client:
     ) -> Recovery:
         """Create a recovery that forks every match. `results` and `input` go by workflow id."""
         request = make_request(from_step, version, results or {}, input or {}, options)
-        warnings = await create_recovery(self._database, check_filter(filter), request)
+        warnings = await create_recovery(self._database, await self._checked(filter), request)
         warn(warnings)
         return Recovery(self._database, request.id, warnings)
 
@@ -141,15 +187,32 @@ class Client:
         finally:
             await self._database.close()
 
+    async def _checked(self, filter: Filter) -> Filter:
+        """A mistyped id of a recovery or a parent would otherwise just select nothing."""
+        for id in (check_filter(filter).recovery, filter.forked_in):
+            if id is not None:
+                await self.recovery(id)
+        if filter.parent is not None:
+            await self._one("find", filter.parent)
+        return filter
+
     async def _one(self, statement: str, id: str) -> Row:
         for row in await self._database.fetch(statement, id=_id(id)):
             return row
         raise no_workflow(id)
 
-    async def _cancel(self, keys: builtins.list[int]) -> int:
-        cancelled = await self._database.fetch("cancel", keys=keys, withdraw=True)
-        self._database.hints.announce(Topic.CANCELLED)
-        return len(cancelled)
+    async def _cancel(self, keys: builtins.list[int], connection: Any = None) -> int:
+        if connection is None:
+            cancelled = await self._database.transact(lambda link: cancel_trees(link, keys))
+        else:
+            store = self._store(connection)
+            async with connection.transaction():
+                cancelled = await cancel_trees(store, keys)
+        announce_cancellation(self._database.hints)
+        return cancelled
+
+    def _store(self, connection: Any) -> Fetcher:
+        return self._database if connection is None else Borrowed(connection, self._database.server.schema)
 
 
 class connect:

@@ -7,12 +7,13 @@ from typing import Any, TypeAlias
 
 import orjson
 
+from forkflow.definitions.queue import Queue
 from forkflow.definitions.step import Step
 from forkflow.definitions.workflow import Workflow
 from forkflow.errors import InvalidArgument, suggest
 from forkflow.fork.cut import SkipReason
 from forkflow.fork.request import StepName, step_name
-from forkflow.limits import check_name, check_text
+from forkflow.limits import check_moment, check_name, check_text
 from forkflow.status import Status
 from forkflow.values.codec import dump_plain
 
@@ -26,8 +27,10 @@ class Filter:
     workflow: Workflow[..., Any] | Iterable[Workflow[..., Any]] | Names = None
     status: Names = None
     version: Names = None
-    queue: Names = None
+    queue: Queue | Names = None
+    key: Names = None
     ids: Names = None
+    parent: str | None = None  # the children of this workflow and of its forks
     id_prefix: str | None = None
     created_after: datetime | None = None
     created_before: datetime | None = None
@@ -83,7 +86,7 @@ def _each(check: Callable[[str, Any], str]) -> Callable[[str, Any], tuple[str, .
 
 
 def _name(what: str, value: object) -> str:
-    return value.name if isinstance(value, Workflow | Step) else check_name(what, value)
+    return value.name if isinstance(value, Workflow | Step | Queue) else check_name(what, value)
 
 
 def _one_of(choices: Iterable[str]) -> Callable[[str, Any], str]:
@@ -95,12 +98,6 @@ def _one_of(choices: Iterable[str]) -> Callable[[str, Any], str]:
         return spellings[folded]
 
     return check
-
-
-def _moment(what: str, value: object) -> datetime:
-    if not isinstance(value, datetime) or value.utcoffset() is None:
-        raise InvalidArgument(f"{what} must be a datetime with a time zone, such as datetime.now(UTC).")
-    return value
 
 
 def _error(what: str, value: object) -> str:
@@ -126,10 +123,10 @@ def _flag(what: str, value: object) -> bool:
 
 
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
-    **dict.fromkeys(("workflow", "version", "queue", "ids", "failed_step"), _each(_name)),
-    **dict.fromkeys(("created_after", "created_before", "finished_after", "finished_before"), _moment),
+    **dict.fromkeys(("workflow", "version", "queue", "key", "ids", "failed_step"), _each(_name)),
+    **dict.fromkeys(("created_after", "created_before", "finished_after", "finished_before"), check_moment),
     **dict.fromkeys(("attributes", "input", "step_result"), _data),
-    **dict.fromkeys(("id_prefix", "recovery", "forked_in"), check_name),
+    **dict.fromkeys(("id_prefix", "parent", "recovery", "forked_in"), check_name),
     "status": _each(_one_of(Status)),
     "skip_reason": _each(_one_of(SkipReason)),
     "error": _error,

@@ -1,13 +1,14 @@
 """A handle on one workflow."""
 
-import asyncio
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from forkflow.client.info import StepInfo, WorkflowInfo
+from forkflow.client.messaging import read_published
 from forkflow.definitions.workflow import Workflow, loaded
-from forkflow.errors import ForkflowError, ResultTimeout, WorkflowCancelled, no_workflow
-from forkflow.limits import Duration, seconds
+from forkflow.errors import ForkflowError, NotFound, ResultTimeout, WorkflowCancelled, no_workflow
+from forkflow.limits import Duration, check_name, within
 from forkflow.status import Status
 from forkflow.store.link import Row
 from forkflow.values.codec import load_plain
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from forkflow.client.client import Client
 
 R = TypeVar("R")
+
+_REQUIRED: Any = object()
 
 
 class Handle(Generic[R]):
@@ -40,14 +43,9 @@ class Handle(Generic[R]):
 
     async def result(self, timeout: Duration | None = None) -> R:
         """Wait for the workflow to end. Return its result or raise its error."""
-        try:
-            async with asyncio.timeout(None if timeout is None else seconds("timeout", timeout)):
-                row = await self._client._watcher.ending(self.id)
-        except TimeoutError:
-            raise ResultTimeout(
-                f"Workflow {self.id!r} hasn't ended yet, and goes on. If it stays PENDING, `client.stranded()` "
-                "says whether any live worker can run it."
-            ) from None
+        advice = "If it stays PENDING, `client.stranded()` says whether any live worker can run it."
+        async with within(timeout, f"Workflow {self.id!r} hasn't ended yet, and goes on. {advice}"):
+            row = await self._client._watcher.ending(self.id)
         if row["status"] is None:
             raise no_workflow(self.id)
         if row["error"] is not None:
@@ -65,6 +63,27 @@ class Handle(Generic[R]):
 
     async def cancel(self) -> bool:
         return await self._client.cancel(self.id)
+
+    async def send(self, topic: str, value: Any = None, *, key: str | None = None) -> None:
+        await self._client.send(self.id, topic, value, key=key)
+
+    async def value(self, key: str, timeout: Duration | None = None, *, default: Any = _REQUIRED) -> Any:
+        """The latest value published under `key`. Waits for the first, until the timeout or the workflow's end."""
+        reading = read_published(self._client._database, self.id, "publish", check_name("A published value's key", key))
+        problem: ForkflowError = NotFound(f"Workflow {self.id!r} ended without publishing {key!r}.")
+        try:
+            async with aclosing(reading), within(timeout, f"Workflow {self.id!r} hasn't published {key!r} yet."):
+                async for value in reading:
+                    return value
+        except ResultTimeout as timed_out:
+            problem = timed_out
+        if default is _REQUIRED:
+            raise problem
+        return default
+
+    def stream(self, name: str) -> AsyncIterator[Any]:
+        """The items emitted to a stream, from its first, until the workflow ends."""
+        return read_published(self._client._database, self.id, "emit", check_name("A stream's name", name))
 
     async def latest(self) -> "Handle[R]":
         """The fork at the end of this workflow's line of successors, or this workflow if it has none."""

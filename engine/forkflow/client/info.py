@@ -32,6 +32,7 @@ class WorkflowInfo:
     status: Status
     version: str | None
     queue: str
+    key: str | None
     priority: int
     input: dict[str, Any]
     result: Any
@@ -45,6 +46,8 @@ class WorkflowInfo:
     forked_by: str | None
     fork_reason: str | None
     fork_options: dict[str, Any] | None
+    parent: str | None
+    wake_at: datetime | None
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
@@ -54,6 +57,8 @@ class WorkflowInfo:
 class StepInfo:
     position: int
     name: str
+    kind: str
+    topic: str | None
     status: StepStatus
     result: Any
     error: ErrorInfo | None
@@ -69,7 +74,7 @@ class StepInfo:
 
 @dataclass(frozen=True)
 class Stranded:
-    """PENDING workflows that no live worker can run."""
+    """PENDING or WAITING workflows that no live worker can run."""
 
     workflow: str
     version: str | None
@@ -82,6 +87,7 @@ def workflow_info(row: Row) -> WorkflowInfo:
         WorkflowInfo,
         row,
         status=Status(row["status"]),
+        key=row["fair_key"],
         input=_value(row["input"]),
         attributes=_value(row["attributes"]) or {},
         fork_options=_value(row["fork_options"]),

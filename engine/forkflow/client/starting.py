@@ -4,13 +4,14 @@ import asyncio
 import os
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from forkflow.definitions.call import Call
 from forkflow.definitions.workflow import Workflow
 from forkflow.errors import IdConflict, InvalidArgument
 from forkflow.store.database import Database
-from forkflow.store.hints import Topic
+from forkflow.store.hints import Hints, Topic
+from forkflow.store.link import Fetcher
 from forkflow.store.statements import columns
 from forkflow.values.codec import dump_plain, load_plain
 from forkflow.values.digest import digest_arguments
@@ -30,64 +31,118 @@ class NewRun(NamedTuple):
     attributes: str | None
     delay: float | None
     timeout: float | None
+    key: str | None
+    dedupe: str | None
+    is_debounced: bool | None
+    parent: int | None = None
+    place: int | None = None
+    spawned_in: int | None = None
+    call_digest: int | None = None
+    is_branch: bool | None = None
 
 
-Batch = list[tuple[NewRun, Call[Any]]]
+class Start(NamedTuple):
+    run: NewRun
+    call: Call[Any]
+
+
+Batch = list[Start]
 Calls = Iterable[Call[Any]] | AsyncIterable[Call[Any]]
 
 
-def new_run(call: Call[Any]) -> NewRun:
+def new_start(call: Call[Any], stored_input: str | None = None) -> Start:
     if not isinstance(call, Call):
         hint = f"Call it first, as in {call.name}(...)." if isinstance(call, Workflow) else "Is it a step?"
         raise InvalidArgument(f"Expected a call of a workflow, such as bill('c42'), not {type(call).__name__}. {hint}")
-    settings: Any = call.settings
-    attributes = settings.get("attributes")
-    return NewRun(
+    option: Any = call.settings.get
+    attributes, debounce = option("attributes"), option("debounce")
+    if debounce and (option("delay") or not option("dedupe")):
+        raise InvalidArgument("debounce= needs dedupe=, which says which starts are the same, and can't have a delay.")
+    run = NewRun(
         # Generated ids sort by time, so that their index grows at one end.
-        settings.get("id") or f"{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}",
+        option("id") or f"{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}",
         call.workflow,
-        settings.get("queue", DEFAULT_QUEUE),
-        settings.get("version", ""),
-        settings.get("priority", 0),
-        call.stored_input(),
+        option("queue", DEFAULT_QUEUE),
+        option("version", ""),
+        option("priority", 0),
+        stored_input or call.stored_input(),
         dump_plain(attributes, "attributes") if attributes else None,
-        settings.get("delay") or None,
-        settings.get("timeout"),
+        debounce or option("delay") or None,
+        option("timeout"),
+        option("key"),
+        option("dedupe"),
+        True if debounce else None,
     )
+    return Start(run, call)
 
 
-async def start_batch(database: Database, batch: Batch) -> None:
-    arrays = columns(NewRun._fields, (run for run, _ in batch))
-    ((started,),) = await database.fetch("start", **arrays)
-    if started:
-        database.hints.announce(Topic.WORK)
-        if arrays["delay"]:
-            database.hints.announce(Topic.DELAYED)
-    if started < len(batch):
-        existing = {
-            id: (workflow, input) for id, workflow, input in await database.fetch("started_as", ids=arrays["id"])
-        }
-        for run, call in batch:
-            _check_same(run, call, *existing[run.id])
+def run_columns(runs: Iterable[NewRun]) -> dict[str, Any]:
+    return columns(NewRun._fields, runs)
 
 
-async def start_all(database: Database, calls: Calls) -> AsyncGenerator[Batch, None]:
-    """Yield each batch as it is sent. The next is prepared while the server inserts it."""
-    sending: asyncio.Task[None] | None = None
+async def insert(store: Fetcher, batch: Batch) -> list[str | IdConflict]:
+    """For each start, the id of the workflow that it became or joined, or why it couldn't."""
+    ids: list[str | IdConflict] = [start.run.id for start in batch]
+    unsettled = dict(enumerate(batch))
+    while unsettled:  # again only if the holder of a deduplication key ended meanwhile
+        arrays = run_columns(start.run for start in unsettled.values())
+        if (await store.fetch("start", **arrays))[0]["started"] == len(unsettled):
+            break
+        existing = {row["id"]: row for row in await store.fetch("started_as", ids=arrays["id"])}
+        for index, start in list(unsettled.items()):
+            if row := existing.get(start.run.id):
+                ids[index] = _conflict(start, row["workflow"], row["input"]) or start.run.id
+                del unsettled[index]
+        if duplicates := {(run.workflow, run.dedupe): run for run, _ in unsettled.values() if run.dedupe}:
+            rows = await store.fetch("join_duplicates", **run_columns(duplicates.values()))
+            holders = {(workflow, dedupe): id for workflow, dedupe, id in rows}
+            for index, (run, _) in list(unsettled.items()):
+                if holder := holders.get((run.workflow, run.dedupe)):
+                    ids[index] = holder
+                    del unsettled[index]
+    return ids
+
+
+async def start_batch(database: Database, batch: Batch, store: Fetcher | None = None) -> list[str]:
+    ids = await insert(store or database, batch)
+    announce(database.hints, batch)
+    for id in ids:
+        if isinstance(id, IdConflict):
+            raise id
+    return cast(list[str], ids)
+
+
+def announce(hints: Hints, batch: Batch) -> None:
+    hints.announce(Topic.WORK)
+    if any(start.run.delay for start in batch):
+        hints.announce(Topic.DELAYED)
+
+
+async def start_all(
+    database: Database, calls: Calls, store: Fetcher | None
+) -> AsyncGenerator[tuple[Batch, list[str]], None]:
+    """Yield each batch with its ids. The next is prepared while the server inserts it."""
+
+    async def send(batch: Batch) -> tuple[Batch, list[str]]:
+        return batch, await start_batch(database, batch, store)
+
+    sending = None
     try:
         async for batch in _batches(calls):
-            if sending:
-                await sending
-            sending = asyncio.create_task(start_batch(database, batch))
+            sent = await sending if sending else None
+            sending = asyncio.create_task(send(batch))
             await asyncio.sleep(0)  # lets it send
-            yield batch
+            if sent:
+                yield sent
+        if sending:
+            yield await sending
     except asyncio.CancelledError:
         if sending:
             sending.cancel()
         raise
     finally:
         if sending:
-            await sending
+            await asyncio.gather(sending, return_exceptions=True)
 
 
 async def _batches(calls: Calls) -> AsyncIterator[Batch]:
@@ -96,8 +151,8 @@ async def _batches(calls: Calls) -> AsyncIterator[Batch]:
 
     def is_full_with(call: Call[Any]) -> bool:
         nonlocal size
-        batch.append((run := new_run(call), call))
-        size += len(run.input)
+        batch.append(start := new_start(call))
+        size += len(start.run.input)
         return len(batch) >= _BATCH_ROWS or size >= _BATCH_CHARACTERS
 
     if isinstance(calls, AsyncIterable):
@@ -116,15 +171,16 @@ async def _batches(calls: Calls) -> AsyncIterator[Batch]:
         yield batch
 
 
-def _check_same(run: NewRun, call: Call[Any], workflow: str, stored_input: str) -> None:
-    defaults = call.definition.parameters.defaults if call.definition else {}
+def _conflict(start: Start, workflow: str, stored_input: str) -> IdConflict | None:
+    run, call = start
     if workflow != run.workflow:
         difference = f"a workflow named {workflow!r}"
-    elif (
-        stored_input == run.input
-        or len({digest_arguments(load_plain(text), defaults) for text in (stored_input, run.input)}) == 1
-    ):
-        return
+    elif stored_input == run.input or run.is_debounced or _digest(stored_input, call) == _digest(run.input, call):
+        return None
     else:
         difference = f"a {workflow!r} with another input"
-    raise IdConflict(f"The id {run.id!r} already belongs to {difference}. Use a new id, or fork that workflow.")
+    return IdConflict(f"The id {run.id!r} already belongs to {difference}. Use a new id, or fork that workflow.")
+
+
+def _digest(stored_input: str, call: Call[Any]) -> int:
+    return digest_arguments(load_plain(stored_input), call.definition.parameters.defaults if call.definition else {})

@@ -1,9 +1,10 @@
 """A workflow with its arguments and options, ready to start."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypedDict, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, Unpack, cast
 
+from forkflow.definitions.queue import Queue
 from forkflow.errors import InvalidArgument, suggest
 from forkflow.limits import MAX_INTEGER, Duration, check_integer, check_name, seconds
 from forkflow.values.codec import dump_plain
@@ -14,16 +15,20 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 FORK_MARK = "~fork"  # forks are named <first id>~fork<number>
+CHILD_MARK = "~child"
 
 
 class Options(TypedDict, total=False):
     id: str | None
-    queue: str | None
+    queue: str | Queue | None
     priority: int | None
     delay: Duration | None
     timeout: Duration | None
     version: str | None
     attributes: Mapping[str, Any] | None
+    key: str | None
+    dedupe: str | None
+    debounce: Duration | None
 
 
 class Call(Generic[R]):
@@ -63,10 +68,11 @@ class Call(Generic[R]):
             return self.definition.dump_input(self.arguments)
         return dump_plain(self.arguments, f"The input of workflow {self.workflow!r} can't be stored: input")
 
-    def __await__(self) -> NoReturn:
-        raise InvalidArgument(
-            f"Calling workflow {self.workflow!r} only describes a run. Pass it to `await client.start(...)`."
-        )
+    def __await__(self) -> Generator[Any, None, R]:
+        """Inside a workflow, run this as a child and wait for its result."""
+        from forkflow.operations.children import run_child  # which imports this module
+
+        return run_child(self).__await__()
 
     def __repr__(self) -> str:
         return f"<call of {self.workflow}({', '.join(self.arguments)})>"
@@ -74,8 +80,8 @@ class Call(Generic[R]):
 
 def _check_id(what: str, id: object) -> str:
     checked = check_name(what, id)
-    if FORK_MARK in checked:
-        raise InvalidArgument(f"{what} can't contain {FORK_MARK!r}, which marks the ids of forks.")
+    if FORK_MARK in checked or CHILD_MARK in checked:
+        raise InvalidArgument(f"{what} can't contain {FORK_MARK} or {CHILD_MARK}, which mark forks and children.")
     return checked
 
 
@@ -87,11 +93,14 @@ def _check_attributes(what: str, attributes: object) -> Mapping[str, Any]:
 
 _CHECKS: dict[str, Callable[[str, Any], object]] = {
     "id": _check_id,
-    "queue": check_name,
+    "queue": lambda what, queue: queue.name if isinstance(queue, Queue) else check_name(what, queue),
     "priority": partial(check_integer, least=-MAX_INTEGER),
     "delay": partial(seconds, zero=True),
     "timeout": seconds,
     "version": check_name,
+    "key": check_name,
+    "dedupe": check_name,
+    "debounce": seconds,
     "attributes": _check_attributes,
 }
 

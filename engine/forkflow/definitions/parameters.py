@@ -12,9 +12,11 @@ from forkflow.errors import DefinitionError, InvalidArgument, suggest
 class Parameters:
     """Turns a call into arguments by name, and back. Extra keyword arguments keep their own names."""
 
-    def __init__(self, function: Callable[..., Any], owner: str) -> None:
+    def __init__(self, function: Callable[..., Any], owner: str, *, skip_first: bool = False) -> None:
         self._function, self._owner = function, owner
         self._signature = inspect.signature(function)
+        if skip_first:
+            self._signature = self._signature.replace(parameters=list(self._signature.parameters.values())[1:])
         every = self._signature.parameters.values()
         self._extra = next((each.name for each in every if each.kind is Parameter.VAR_KEYWORD), None)
         self._is_simple = all(each.kind is Parameter.POSITIONAL_OR_KEYWORD for each in every)
@@ -67,6 +69,12 @@ class Parameters:
             if each.kind is Parameter.VAR_POSITIONAL and name in hints:
                 hints[name] = tuple[hints[name], ...]  # type: ignore[valid-type]
         return hints
+
+    def required(self) -> list[str]:
+        return [name for name in self.names if name in self._required]
+
+    def returns(self) -> Any:
+        return self.annotations(["return"]).get("return", Any)
 
     def _wrong(self, problem: str) -> InvalidArgument:
         return InvalidArgument(f"Wrong arguments for {self._owner}({', '.join(self.names)}): {problem}.")

@@ -10,19 +10,31 @@ from forkflow.definitions.parameters import Parameters
 from forkflow.definitions.retry import NO_RETRY, Retry
 from forkflow.errors import DefinitionError, InvalidArgument
 from forkflow.limits import Duration, seconds
+from forkflow.replay.attempts import make_attempts
+from forkflow.replay.checkpoint import Checkpoint
+from forkflow.replay.operation import Operation
 from forkflow.replay.scope import Branch, scope
+from forkflow.replay.step_call import StepCall
 from forkflow.values.codec import Codec
+from forkflow.values.digest import digest_of_call
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class Step(Generic[P, R]):
+class Step(Operation, Generic[P, R]):
     """Inside a workflow, a call is awaited and checkpointed. Anywhere else, this is the plain function."""
 
     def __init__(
-        self, function: Callable[P, Any], name: str, retry: Retry | None, timeout: Duration | None, once: bool
+        self,
+        function: Callable[..., Any],
+        name: str,
+        retry: Retry | None,
+        timeout: Duration | None,
+        once: bool,
+        isolation: str | None = None,
     ) -> None:
+        """With `isolation` it is a transaction, whose function takes a connection first."""
         unwrapped = inspect.unwrap(function)
         if inspect.isgeneratorfunction(unwrapped) or inspect.isasyncgenfunction(unwrapped):
             raise DefinitionError(f"Step {name!r} is a generator, which can't be checkpointed. Return a list.")
@@ -35,13 +47,28 @@ class Step(Generic[P, R]):
         self.timeout = None if timeout is None else seconds(f"The timeout of step {name!r}", timeout)
         self.once = bool(once)
         self.is_async = any(map(inspect.iscoroutinefunction, (function, unwrapped, type(function).__call__)))
-        self.parameters = Parameters(function, f"step {name}")
+        self.isolation = isolation
+        self.kind = "transaction" if isolation else None
+        if isolation and not (self.is_async and inspect.signature(function).parameters):
+            raise DefinitionError(f"Transaction {name!r} must be an `async def` that takes a connection first.")
+        self.parameters = Parameters(function, f"step {name}", skip_first=bool(isolation))
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]:
         branch = scope.get()
-        if type(branch) is Branch:
-            return branch.execution.call(self, args, kwargs, branch)
-        return self.function(*args, **kwargs)  # type: ignore[no-any-return]
+        if type(branch) is not Branch:
+            return self.function(*args, **kwargs)  # type: ignore[no-any-return]
+        arguments = self.parameters.by_name(args, kwargs)
+        call = StepCall(self, digest_of_call(self.name, arguments, self.parameters.defaults), branch)
+        call.args, call.kwargs = args, kwargs
+        if not self.is_async:
+            branch.execution.unawaited[call] = None
+        return call.begin()
+
+    def perform(self, call: StepCall) -> Coroutine[Any, Any, Checkpoint]:
+        return make_attempts(self, call)
+
+    def load(self, stored: str, *, supplied: bool) -> Any:
+        return (self.supplied_results if supplied else self.results).load(stored)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -51,11 +78,8 @@ class Step(Generic[P, R]):
 
     @cached_property
     def results(self) -> Codec:
-        return Codec(self._returns(), f"The result of step {self.name!r}", "result")
+        return Codec(self.parameters.returns(), f"The result of step {self.name!r}", "result")
 
     @cached_property
     def supplied_results(self) -> Codec:
-        return Codec(self._returns(), f"The result supplied for step {self.name!r}", "result", checked=True)
-
-    def _returns(self) -> Any:
-        return self.parameters.annotations(["return"]).get("return", Any)
+        return Codec(self.parameters.returns(), f"The result supplied for step {self.name!r}", "result", checked=True)

@@ -20,7 +20,7 @@ loaded: "WeakValueDictionary[tuple[str, str], Workflow[..., Any]]" = WeakValueDi
 
 
 class Workflow(Generic[P, R]):
-    """Calling a workflow runs nothing. It builds a `Call` to pass to `client.start`."""
+    """Calling a workflow runs nothing. It builds a `Call`, to start or to await as a child."""
 
     def __init__(self, function: Callable[P, Awaitable[R]], name: str, version: str, options: Options) -> None:
         if not any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function)))):
@@ -60,5 +60,8 @@ class Workflow(Generic[P, R]):
 
     @cached_property
     def results(self) -> Codec:
-        returns = self.parameters.annotations(["return"]).get("return", Any)
-        return Codec(returns, f"The result of workflow {self.name!r}", "result")
+        return Codec(self.parameters.returns(), f"The result of workflow {self.name!r}", "result")
+
+    @cached_property
+    def supplied_results(self) -> Codec:
+        return Codec(self.parameters.returns(), f"The result supplied for {self.name!r}", "result", checked=True)

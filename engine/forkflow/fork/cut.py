@@ -3,25 +3,31 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from enum import StrEnum
-from itertools import groupby
 from typing import NamedTuple
-
-import orjson
 
 from forkflow.errors import ForkRefused, suggest
 from forkflow.fork.request import Rules
 from forkflow.replay.blame import Verdict
 from forkflow.replay.checkpoint import (
+    ASIDES,
     CANCELLED,
+    ERROR,
+    FINAL,
+    NOTE,
+    PATCH,
     RETRYING,
     STARTED,
     SUCCESS,
     TIMER,
     UNKNOWN,
+    WAITING,
+    WITH_EFFECTS,
     CallId,
     Checkpoint,
     describe,
+    first_position,
 )
+from forkflow.replay.once import Heritage
 
 
 class SkipReason(StrEnum):
@@ -35,6 +41,7 @@ class SkipReason(StrEnum):
     OUTCOME_UNKNOWN = "outcome_unknown"
     COMPENSATED = "compensated"
     AMBIGUOUS_RESULT = "ambiguous_result"
+    PURGED = "purged"
 
 
 class Source(NamedTuple):
@@ -42,64 +49,122 @@ class Source(NamedTuple):
 
     rows: list[Checkpoint]  # by position
     verdict: Verdict
+    has_failed: bool
     failed_step: str | None
-    reopened: dict[CallId, int]
+    generation: int
+    heritage: Heritage
 
 
 class Cut(NamedTuple):
     kept: list[int]  # positions
     supplied: list[Checkpoint]  # the calls whose results the operator supplies
-    # Dropped calls that replay should expect again, with how often a success was repeated on purpose.
-    # That count is part of the idempotency key, so it is handed down the lineage.
-    reopened: dict[CallId, int]
-
-    def kept_as_ranges(self) -> str:
-        runs = ([position for _, position in run] for _, run in groupby(enumerate(self.kept), lambda at: at[1] - at[0]))
-        return "{" + ",".join(f"[{run[0]},{run[-1]}]" for run in runs) + "}"
-
-    def reopened_as_json(self) -> str | None:
-        entries = sorted((*call, repeats) for call, repeats in self.reopened.items())
-        return orjson.dumps(entries).decode() if entries else None
+    heritage: Heritage
+    repair: set[int]  # places of children; see _children
+    restart: set[int]
 
 
 def cut(source: Source, rules: Rules, supplied_steps: Collection[str] = ()) -> Cut:
-    latest = {row.call: row for row in source.rows if row.status != TIMER}
+    latest = {row.call: row for row in source.rows if row.status not in ASIDES}
     calls = sorted(latest.values())
     call_at = {row.position: latest.get(row.call, row) for row in source.rows}
     fatal, cleanup, mismatched = ({call_at[at] for at in positions} for positions in source.verdict)
     unknown = {row for row in calls if row.status in (STARTED, UNKNOWN)}
     failures = fatal | unknown
 
-    supplied = [_call_to_supply(name, calls, failures | mismatched) for name in supplied_steps]
+    supplied = sorted(_call_to_supply(name, calls, failures | mismatched) for name in supplied_steps)
     targets = _targets(source, rules, calls, failures, mismatched)
-    targets |= {row for row in mismatched if row.name in rules.rerun}
-    dropped = _with_consequences(targets | unknown | set(supplied), calls, call_at)
-    if not fatal or fatal & dropped:
-        dropped |= _with_consequences(cleanup, calls, call_at)
+    targets |= {row for row in mismatched if row.name in rules.rerun} | unknown | set(supplied)
+    dropped, later = _with_consequences(targets, calls)
+    if cleanup and (not fatal or fatal & dropped):
+        dropped, later = _with_consequences(targets | cleanup, calls)
     dropped |= {row for row in calls if row.status == RETRYING}
 
     if not rules.branch:
         _refuse_unknown(row for row in unknown if row.name not in rules.rerun and row not in supplied)
-    after_failure = cleanup | _with_consequences(failures & dropped, calls, call_at)
+    after_failure = cleanup | _with_consequences(failures & dropped, calls)[1]
     after_failure |= {row for row in dropped if call_at.get(row.reacts_to or 0) in dropped}
-    _refuse_compensated((after_failure & dropped) - set(supplied), rules)
+    after_failure |= _may_undo_once_work(calls, dropped) - targets
+    _refuse_compensated((after_failure & dropped) - set(supplied) - mismatched, rules)
 
+    # Where a step has calls in doubt, `rerun` is about those, and not about its other successes.
+    in_doubt = {row.name for row in unknown | mismatched}
     succeeded = {row for row in dropped if row.status == SUCCESS and row not in supplied}
-    survivors = {row for row in succeeded if row.once and row.name not in rules.rerun}
+    repeated = {row for row in succeeded if row.name in rules.rerun and (row in mismatched or row.name not in in_doubt)}
+    survivors = {row for row in succeeded - repeated if row.once}
     dropped -= survivors
-    has_once = any(row.once for row in calls)
-    reopened = {row.call: 0 for row in dropped if row.once or (row.branch and has_once)} | source.reopened
-    for row in succeeded:
-        if row.name in rules.rerun:
-            reopened[row.call] = reopened.get(row.call, 0) + 1
+    heritage = _heritage(source, call_at, dropped, repeated, survivors, supplied)
 
+    # A wait for a child that failed goes on waiting, now for that child's fork.
+    is_afresh = rules.branch or rules.every_call or rules.from_step == 0
+    resumed = (
+        set()
+        if is_afresh
+        else {
+            row for row in dropped - later - set(supplied) if row.kind == "child" and row.status in (ERROR, CANCELLED)
+        }
+    )
     timers = _timers_to_keep(source.rows, [row for row in calls if row not in dropped], dropped)
-    kept = [
-        row.position
-        for row in source.rows
-        if (row.position in timers if row.status == TIMER else call_at[row.position] not in dropped)
-    ]
-    return Cut(kept, supplied, reopened)
+
+    def is_kept(row: Checkpoint) -> bool:
+        if row.status in (TIMER, PATCH):
+            return row.status == PATCH or row.position in timers
+        call = call_at[row.position]
+        return call.status != NOTE and (call not in dropped or (row.status == WAITING and call in resumed))
+
+    kept = list(filter(is_kept, source.rows))
+    repair, restart = (set(), set()) if rules.branch else _children(source, kept, supplied, dropped)
+    return Cut([row.position for row in kept], supplied, heritage, repair, restart)
+
+
+def _may_undo_once_work(calls: list[Checkpoint], dropped: set[Checkpoint]) -> set[Checkpoint]:
+    """What followed an error that the workflow handled, when some other `once` step had succeeded by then."""
+    handled = {row for row in dropped if row.status == ERROR}
+    first_success = {row.name: row.position for row in reversed(calls) if row.once and row.status == SUCCESS}
+    return {
+        row
+        for row in (_with_consequences(handled, calls)[1] if first_success else ())
+        if any(name != row.name and position <= row.began_after for name, position in first_success.items())
+    }
+
+
+def _heritage(
+    source: Source,
+    call_at: dict[int, Checkpoint],
+    dropped: set[Checkpoint],
+    repeated: set[Checkpoint],
+    survivors: set[Checkpoint],
+    supplied: list[Checkpoint],
+) -> Heritage:
+    has_once = any(row.once for row in source.rows)
+    reopened = {row.call: 0 for row in dropped if row.once or (row.branch and has_once)} | source.heritage.reopened
+    standing = {row.position: _stands_for(row, call_at) for row in survivors} | source.heritage.survivors
+    for position, row in enumerate(supplied, first_position(source.generation + 1)):
+        if row.position in standing:
+            standing[position] = standing[row.position]
+    for row in repeated:
+        for call in standing.get(row.position) or _stands_for(row, call_at):
+            reopened[call] = reopened.get(call, 0) + 1
+    for row in dropped:
+        standing.pop(row.position, None)
+    return Heritage(reopened, standing)
+
+
+def _stands_for(row: Checkpoint, call_at: dict[int, Checkpoint]) -> list[CallId]:
+    failed = call_at.get(row.makes_good or 0)
+    return [row.call, failed.call] if failed else [row.call]
+
+
+def _children(
+    source: Source, kept: list[Checkpoint], supplied: list[Checkpoint], dropped: set[Checkpoint]
+) -> tuple[set[int], set[int]]:
+    """The places of the children to fork if they have failed, and of those that the fork will spawn anew."""
+    inherited = {row.place for row in kept + supplied if row.place}
+    settled = {row.place for row in kept if row.kind != "spawn" and row.status in FINAL} | {
+        row.place for row in supplied
+    }
+    awaited_again = {row.place for row in dropped}
+    repair = {place for place in inherited if place not in settled and (source.has_failed or place in awaited_again)}
+    return repair, {row.place for row in source.rows if row.place and row.place not in inherited}
 
 
 def _targets(
@@ -128,7 +193,7 @@ def _targets(
 
 
 def _call_to_supply(name: str, calls: list[Checkpoint], broken: set[Checkpoint]) -> Checkpoint:
-    named = [row for row in calls if row.name == name]
+    named = [row for row in calls if row.name == name and row.kind != "spawn"]
     candidates = [row for row in named if row in broken] or named
     if not candidates:
         raise _never_reached(name, calls)
@@ -141,11 +206,9 @@ def _call_to_supply(name: str, calls: list[Checkpoint], broken: set[Checkpoint])
     return candidates[0]
 
 
-def _with_consequences(
-    targets: set[Checkpoint], calls: list[Checkpoint], call_at: dict[int, Checkpoint]
-) -> set[Checkpoint]:
-    """The targets, what began after one of them ended, and the calls that any of those cancelled."""
-    found = set(targets)
+def _with_consequences(targets: set[Checkpoint], calls: list[Checkpoint]) -> tuple[set[Checkpoint], set[Checkpoint]]:
+    """The targets with the calls that they cancelled or that began after one ended; and those later calls alone."""
+    found, later = set(targets), set()
     ended: dict[tuple[str, ...], int] = {}  # for each task, when the first target in or under it ended
     cancelled_by = defaultdict(list)
     for row in calls:
@@ -165,10 +228,10 @@ def _with_consequences(
         note(row)
     for row in calls if targets else ():
         # A sibling that was already under way was spawned before the end, so nothing in it counts as after.
-        if row not in found and any(task in ended and began >= ended[task] for task, began in _tasks_of(row)):
-            found.add(row)
+        if any(task in ended and began >= ended[task] for task, began in _tasks_of(row)):
+            later.add(row)
             note(row)
-    return found
+    return found | later, later
 
 
 def _tasks_of(row: Checkpoint) -> Iterator[tuple[tuple[str, ...], int]]:
@@ -204,7 +267,11 @@ def _refuse_unknown(unsettled: Iterable[Checkpoint]) -> None:
 
 
 def _refuse_compensated(after_failure: Iterable[Checkpoint], rules: Rules) -> None:
-    if names := sorted({row.name for row in after_failure if row.status == SUCCESS}.difference(rules.discard)):
+    if names := sorted(
+        {row.name for row in after_failure if row.status in (SUCCESS, WAITING) and row.kind in WITH_EFFECTS}.difference(
+            rules.discard
+        )
+    ):
         raise ForkRefused(
             f"{', '.join(map(repr, names))} succeeded after the failure, and may have undone work that the fork "
             f"would reuse. If going on is right all the same, pass discard={names!r}.",

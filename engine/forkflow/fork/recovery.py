@@ -8,12 +8,13 @@ from typing import Any
 
 import orjson
 
+from forkflow.client.cancelling import announce_cancellation
 from forkflow.client.filter import Filter
-from forkflow.errors import NotFound, ResultTimeout
+from forkflow.errors import InvalidArgument, NotFound
 from forkflow.fork.forking import fork_all
 from forkflow.fork.request import Request
 from forkflow.fork.versions import Versions
-from forkflow.limits import Duration, seconds
+from forkflow.limits import Duration, within
 from forkflow.status import LIVE, Status
 from forkflow.store.database import Database, back_off
 from forkflow.store.hints import Topic
@@ -59,6 +60,12 @@ async def create_recovery(database: Database, filter: Filter, request: Request) 
             chunk_size=CHUNK_SIZE,
             statuses=request.statuses,
         )
+        if request.overrides:
+            members = {
+                row["id"] for row in await link.fetch("members_among", request=request.key, ids=list(request.overrides))
+            }
+            for id in request.overrides.keys() - members:
+                raise InvalidArgument(f"results= or input= names workflow {id!r}, which the filter doesn't select.")
         request.versions = {}
         for workflow, version, is_needed in sources:
             if is_needed or request.rules.branch:
@@ -93,7 +100,7 @@ async def fork_chunks(database: Database, key: int) -> None:
     while await database.transact(fork_chunk):
         database.hints.announce(Topic.WORK)
         if request.cancel:
-            database.hints.announce(Topic.CANCELLED)
+            announce_cancellation(database.hints)
 
 
 class Recovery:
@@ -119,12 +126,12 @@ class Recovery:
 
     async def progress(self) -> Progress:
         (row,) = await self._database.fetch("progress", request=await self._key())
-        selected, skipped, forked, *endings = row
+        selected, skipped, forked, live, *endings = row
         skipped = dict(skipped)
         if forked + sum(skipped.values()) < selected:
             state = RecoveryState.FORKING
         else:
-            state = RecoveryState.RUNNING if sum(endings) < forked else RecoveryState.FINISHED
+            state = RecoveryState.RUNNING if live else RecoveryState.FINISHED
         return Progress(state, selected, forked, skipped, *endings)
 
     async def enqueued(self, timeout: Duration | None = None) -> Progress:
@@ -137,20 +144,17 @@ class Recovery:
 
     async def _wait_out(self, states: set[RecoveryState], timeout: Duration | None) -> Progress:
         key, pauses = await self._key(), back_off(0.05)
-        try:
-            async with asyncio.timeout(None if timeout is None else seconds("timeout", timeout)):
-                while True:
-                    began = monotonic()
-                    ((state,),) = await self._database.fetch("recovery_state", request=key)
-                    if state not in states:
-                        return await self.progress()
-                    # However long the check takes, it gets a small share of the database's time.
-                    pause = max(next(pauses), 5 * (monotonic() - began))
-                    if state == RecoveryState.FORKING:
-                        await self._drive(key)
-                    await asyncio.sleep(min(pause, 0.005) if state == RecoveryState.FORKING else pause)
-        except TimeoutError:
-            raise ResultTimeout(f"Recovery {self.id!r} is still under way, and goes on without this caller.") from None
+        async with within(timeout, f"Recovery {self.id!r} is still under way, and goes on without this caller."):
+            while True:
+                began = monotonic()
+                ((state,),) = await self._database.fetch("recovery_state", request=key)
+                if state not in states:
+                    return await self.progress()
+                # However long the check takes, it gets a small share of the database's time.
+                pause = max(next(pauses), 5 * (monotonic() - began))
+                if state == RecoveryState.FORKING:
+                    await self._drive(key)
+                await asyncio.sleep(min(pause, 0.005) if state == RecoveryState.FORKING else pause)
 
     async def _drive(self, key: int) -> None:
         drivers = [fork_chunks(self._database, key) for _ in range(_DRIVERS)]

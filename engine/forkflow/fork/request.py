@@ -5,19 +5,20 @@ import os
 import socket
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, TypeAlias, TypedDict
 from uuid import uuid4
 
 import orjson
 
 from forkflow.definitions.step import Step
+from forkflow.definitions.workflow import Workflow
 from forkflow.errors import InvalidArgument, suggest
 from forkflow.limits import check_integer, check_name, check_text
 from forkflow.store.link import Link, Row
 from forkflow.values.codec import dump_plain
 
-StepName: TypeAlias = str | Step[..., Any]
+StepName: TypeAlias = str | Step[..., Any] | Workflow[..., Any]
 
 
 class ForkOptions(TypedDict, total=False):
@@ -50,7 +51,7 @@ class Override:
     """The stored text of what an operator supplies for one workflow."""
 
     results: dict[str, str] = field(default_factory=dict)
-    input: str | None = None
+    input: str | None = None  # the parameters to set, and the names of those to remove
 
 
 @dataclass
@@ -65,6 +66,11 @@ class Request:
     reason: str | None = None
     id: str = field(default_factory=lambda: uuid4().hex)
     key: int = 0
+
+    def for_children(self, *, restart: bool) -> "Request":
+        """The same say-so, for children that are repaired from their failure or restarted from their first step."""
+        rules = replace(self.rules, from_step=0 if restart else None, every_call=False)
+        return replace(self, rules=rules, version=None, cancel=restart, overrides={}, statuses=None, versions={})
 
     async def save(self, link: Link, filter: str | None = None) -> bool:
         """False if an earlier try, whose reply was lost, already did."""
@@ -142,7 +148,9 @@ def make_request(
             check_name("A parameter", name): item
             for name, item in _mapping(f"input for workflow {id!r}", arguments).items()
         }
-        text = dump_plain(named, "The corrected input can't be stored: input")
+        changed = {name: item for name, item in named.items() if item is not ...}
+        removed = orjson.dumps(sorted(named.keys() - changed.keys())).decode()
+        text = f"[{dump_plain(changed, 'The corrected input cannot be stored: input')},{removed}]"
         overrides.setdefault(check_name("A workflow id", id), Override()).input = text
     for name in {name for each in overrides.values() for name in each.results}.intersection(rules.rerun):
         raise InvalidArgument(f"Step {name!r} is in both results= and rerun=. Choose one.")
@@ -158,7 +166,7 @@ def make_request(
 
 
 def step_name(step: object) -> str:
-    return step.name if isinstance(step, Step) else check_name("A step's name", step)
+    return step.name if isinstance(step, Step | Workflow) else check_name("A step's name", step)
 
 
 def _step_names(steps: object) -> list[str]:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from forkflow.client.cancelling import announce_cancellation
 from forkflow.errors import ForkRefused, no_workflow
 from forkflow.fork.cut import SkipReason
 from forkflow.fork.forking import fork_all
@@ -41,7 +42,7 @@ async def fork_one(database: Database, id: str, request: Request) -> Fork:
     fork = await database.use(attempt)
     database.hints.announce(Topic.WORK)
     if request.cancel:
-        database.hints.announce(Topic.CANCELLED)
+        announce_cancellation(database.hints)
     return fork
 
 

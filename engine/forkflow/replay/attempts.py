@@ -3,123 +3,141 @@
 import asyncio
 from functools import partial
 from time import monotonic
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import anyio.to_thread
 
-from forkflow.errors import DefinitionError, ForkflowError, OutcomeUnknown, StepTimeout, UnstorableValue
-from forkflow.replay.checkpoint import (
-    ERROR,
-    RETRYING,
-    STARTED,
-    SUCCESS,
-    UNKNOWN,
-    Checkpoint,
-    describe,
-)
-from forkflow.replay.scope import scope
+from forkflow.errors import ForkflowError, OutcomeUnknown, StepTimeout, UnstorableValue, is_or_holds
+from forkflow.replay.checkpoint import ERROR, RETRYING, STARTED, SUCCESS, UNKNOWN, Checkpoint, describe
 from forkflow.values.exceptions import dump_exception
+from forkflow.values.snapshot import snapshot
 
 if TYPE_CHECKING:
+    from forkflow.definitions.step import Step
     from forkflow.replay.step_call import StepCall
 
 
-async def make_attempts(call: "StepCall") -> Checkpoint:
+class _ResultLost(Exception):
+    """The step did its work, and what it returned can't be stored."""
+
+    def __init__(self, error: UnstorableValue) -> None:
+        self.error = error
+
+
+async def make_attempts(step: "Step[..., Any]", call: "StepCall") -> Checkpoint:
     """Return the call's final checkpoint once it is committed. Never returns if the execution ends first."""
-    execution, step = call.execution, call.step
+    execution = call.execution
     began = monotonic()
-    outer = scope.set(call)
-    try:
-        if execution.history.unused and call.checkpoint is None:
-            await execution.rule_out_shift(call)
-        if step.once and execution.claim.is_branch:
-            execution.stop_before(call)
-        while True:
-            if (last := call.checkpoint) is not None:
-                waited = 0.0 if call.attempt else last.age
-                call.attempt = last.attempt
-                await asyncio.sleep(step.retry.pause_after(last.attempt) - waited)
-            if not execution.host.has_lease():
-                await execution.host.regain_lease()
-            if execution.ending is not None:
-                await execution.stay()
-            checkpoint = await _attempt(call, began)
-            if checkpoint.status == UNKNOWN:
-                await execution.stay()
-            if checkpoint.status != RETRYING:
-                return checkpoint
-    finally:
-        if scope.get() is call:  # not so when the garbage collector closes an abandoned coroutine
-            scope.reset(outer)
-
-
-async def _attempt(call: "StepCall", began: float) -> Checkpoint:
-    execution, step = call.execution, call.step
-    call.attempt += 1
-    call.is_attempting = True
-    execution.in_flight += 1
-    try:
-        if step.once:
-            await call.record(STARTED)
-            # A worker that froze while the marker was committed may have lost the workflow since.
-            await execution.host.regain_lease()
-            if execution.is_closed:
-                raise asyncio.CancelledError
-        failure: BaseException | None = None
+    if step.once and execution.claim.is_branch:
+        execution.stop_before(call)
+    while True:
+        if (last := call.checkpoint) is not None:
+            failed_at = execution.host.clock.latest() if call.attempt else execution.claim.claimed_at - last.age
+            call.attempt = last.attempt
+            await execution.waits.wait(failed_at + step.retry.pause_after(last.attempt))
+        if not execution.host.has_lease() or execution.ending is not None:
+            await call.permission()
+        call.attempt += 1
+        call.is_attempting = True
+        execution.in_flight += 1
         try:
-            returned = await (_invoke(call) if step.timeout is None else _invoke_with_timeout(call, step.timeout))
-        except asyncio.CancelledError as cancellation:
-            task = asyncio.current_task()
-            if task is None or task.cancelling():
-                raise
-            failure = ForkflowError(f"{describe(call.id).capitalize()} awaited something that was cancelled.")
-            failure.__cause__ = cancellation
-            status = UNKNOWN if step.once else _status_after(call, failure)
-        except (Exception, SystemExit, BaseExceptionGroup) as error:
-            failure, status = error, _status_after(call, error)
-        else:
-            try:
-                stored, call.result = step.results.round_trip(returned)
-                status = SUCCESS
-            except (UnstorableValue, DefinitionError) as error:
-                failure, status = error, UNKNOWN if step.once else ERROR
-        if call.has_ended or execution.is_closed:  # it was cancelled, and swallowed that
+            checkpoint = await _attempt(step, call, began)
+        finally:
+            execution.landed()
+        if checkpoint.status == UNKNOWN:
+            await execution.stay()
+        if checkpoint.status != RETRYING:
+            return checkpoint
+
+
+async def _attempt(step: "Step[..., Any]", call: "StepCall", began: float) -> Checkpoint:
+    execution = call.execution
+    # A transaction commits with its checkpoint or not at all, so its outcome is never in doubt.
+    in_doubt = step.once and not step.isolation
+    if in_doubt:
+        await call.record(STARTED)
+        # A worker that froze while the marker was committed may have lost the workflow since.
+        await execution.host.regain_lease()
+        if execution.is_closed:
             raise asyncio.CancelledError
-        if failure is not None:
-            if status == UNKNOWN and not isinstance(failure, UnstorableValue):
-                cause, failure = failure, call.unknown(f"{type(failure).__name__}: {failure}".rstrip(". :"))
-                failure.__cause__ = cause
-            stored = dump_exception(failure)
-        call.is_attempting = False
-        await call.record(status, stored, monotonic() - began)
-        checkpoint = cast(Checkpoint, call.checkpoint)
-        if failure is not None and status == UNKNOWN:
-            execution.halt(failure, checkpoint)
-        return checkpoint
-    finally:
-        execution.landed()
+    failure: BaseException | None = None
+    try:
+        if step.isolation:
+            return await _transact(step, step.isolation, call, began)
+        status, stored = SUCCESS, _store(step, call, await _invoke(step, call))
+    except _ResultLost as lost:
+        failure, status = lost.error, UNKNOWN if in_doubt else ERROR
+    except asyncio.CancelledError as cancellation:
+        task = asyncio.current_task()
+        if task is None or task.cancelling():
+            raise
+        failure = ForkflowError(f"Step {step.name!r} awaited something that was cancelled.")
+        failure.__cause__ = cancellation
+        status = UNKNOWN if in_doubt else _status_after(step, call, failure)
+    except (KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:
+        is_unknown = is_or_holds(error, (OutcomeUnknown, StepTimeout, SystemExit) if in_doubt else OutcomeUnknown)
+        failure, status = error, UNKNOWN if is_unknown else _status_after(step, call, error)
+    if call.has_ended or execution.is_closed:  # it was cancelled, and swallowed that
+        raise asyncio.CancelledError
+    if failure is not None:
+        if status == UNKNOWN and not isinstance(failure, UnstorableValue):
+            cause, failure = failure, unknown(call, f"{type(failure).__name__}: {failure}".rstrip(". :"))
+            failure.__cause__ = cause
+        stored = dump_exception(failure)
+    call.is_attempting = False
+    checkpoint = call.checkpoint = call.next_checkpoint(status, stored, monotonic() - began)
+    await execution.record(checkpoint)
+    if failure is not None and status == UNKNOWN:
+        execution.halt(failure, checkpoint)
+    return checkpoint
 
 
-def _status_after(call: "StepCall", error: BaseException) -> str:
-    step = call.step
-    if isinstance(error, OutcomeUnknown) or (step.once and isinstance(error, StepTimeout | SystemExit)):
-        return UNKNOWN
+async def _transact(step: "Step[..., Any]", isolation: str, call: "StepCall", began: float) -> Checkpoint:
+    async def work(connection: Any) -> Checkpoint:
+        stored = _store(step, call, await _invoke(step, call, connection))
+        return call.next_checkpoint(SUCCESS, stored, monotonic() - began)
+
+    call.checkpoint = await call.execution.host.transactions.run(call.execution, isolation, work)
+    return call.checkpoint
+
+
+def _store(step: "Step[..., Any]", call: "StepCall", returned: Any) -> str:
+    try:
+        stored, call.result = step.results.round_trip(returned)
+    except UnstorableValue as error:
+        raise _ResultLost(error) from None
+    return stored
+
+
+def _status_after(step: "Step[..., Any]", call: "StepCall", error: BaseException) -> str:
     return RETRYING if step.retry.allows_another(call.attempt, error) and not call.is_cancelled else ERROR
 
 
-def _invoke(call: "StepCall") -> Any:
-    step = call.step
+def _invoke(step: "Step[..., Any]", call: "StepCall", *connection: Any) -> Any:
+    args, kwargs = (*connection, *map(snapshot, call.args)), call.kwargs and snapshot(call.kwargs)
     if step.is_async:
-        return step.function(*call.args, **call.kwargs)
-    work = partial(step.function, *call.args, **call.kwargs)
-    return anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=call.execution.host.threads)
+        running = step.function(*args, **kwargs)
+    else:
+        work = partial(step.function, *args, **kwargs)
+        running = anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=call.execution.host.threads)
+    return running if step.timeout is None else _within(step.timeout, step.name, running)
 
 
-async def _invoke_with_timeout(call: "StepCall", seconds: float) -> Any:
+async def _within(seconds: float, name: str, running: Any) -> Any:
     try:
         async with asyncio.timeout(seconds) as deadline:
-            return await _invoke(call)
+            return await running
     except Exception as error:
         if not deadline.expired():
             raise
-        raise StepTimeout(f"Step {call.step.name!r} ran past its timeout of {seconds:g} seconds.") from error
+        raise StepTimeout(f"Step {name!r} ran past its timeout of {seconds:g} seconds.") from error
+
+
+def unknown(call: "StepCall", cause: str) -> OutcomeUnknown:
+    name = call.operation.name
+    return OutcomeUnknown(
+        f"It isn't known whether {describe(call.id)} took effect: {cause}. Find out, then fork with "
+        f"results={{{name!r}: ...}} if it did, or rerun=[{name!r}] if it didn't."
+    )

@@ -11,9 +11,14 @@ CANCELLED: Final = "CANCELLED"
 UNKNOWN: Final = "UNKNOWN"
 STARTED: Final = "STARTED"  # a `once` step is about to make an attempt
 RETRYING: Final = "RETRYING"  # an attempt failed, and another follows
+WAITING: Final = "WAITING"  # a sleep, receive or wait for a child began
 TIMER: Final = "TIMER"  # an asyncio timer of the workflow's own code fired
+PATCH: Final = "PATCH"  # `patched` answered True
+NOTE: Final = "NOTE"  # a step published or emitted a value
 
 FINAL = frozenset({SUCCESS, ERROR, CANCELLED, UNKNOWN})
+ASIDES = frozenset({TIMER, PATCH, NOTE})  # these don't say how a call stands
+WITH_EFFECTS = frozenset({None, "transaction", "child", "spawn", "send"})  # the kinds that act on the world
 
 
 def first_position(generation: int) -> int:
@@ -33,17 +38,22 @@ class Checkpoint(NamedTuple):
     began_after: int  # the latest position that the workflow had seen when the call began
     within: str | None  # the tasks that awaited it, outermost first, as "label@position when spawned/..."
     reacts_to: int | None  # the failure that it was handling or, if CANCELLED, what cancelled it
+    kind: str | None = None  # None for a plain step
+    place: int | None = None  # of the child that it concerns
+    makes_good: int | None = None  # a `once` call with the same arguments that failed before
     attempt: int = 0
     digest: int | None = None  # of the arguments; None where an operator supplied the result
     value: str | None = None  # the result or the exception
     age: float = 0.0  # seconds: since it began when written, since it ended when read
+    topic: str | None = None  # of a message, published value or stream, or a child's id
+    message: int | None = None  # the number of the message that it received
 
     @property
     def call(self) -> CallId:
         return self[1:4]
 
 
-OUTLINE: Final = 9  # this many leading fields decide where a fork cuts
+OUTLINE: Final = 12  # this many leading fields decide where a fork cuts
 
 
 def describe(call: CallId) -> str:
@@ -61,12 +71,16 @@ class Claim(NamedTuple):
     workflow: str
     input: str
     lineage: int  # the key of the first workflow of its lineage
+    mailbox: int
     generation: int
+    request: int | None  # that forked it
     is_branch: bool
+    is_child: bool
     trusted_below: int  # checkpoints before this position are reused even if their arguments changed
-    reopened: str | None  # see Cut.reopened
-    time_left: float | None
+    heritage: str | None  # see once.py
     crashes: int
+    claimed_at: float  # times are the database's, in seconds since the epoch
+    deadline: float | None
     checkpoints: list[tuple[Any, ...]] | None
 
 
@@ -79,6 +93,9 @@ class Outcome(NamedTuple):
     failed_step: str | None = None
     blame: str | None = None  # a Verdict, as JSON
     shape: int | None = None  # equal for workflows that a fork would cut alike
+    wake_at: float | None = None  # these three are for WAITING; see the store's wake.sql
+    signals_seen: int | None = None
+    nap: float | None = None
 
 
 RELEASED = Outcome("PENDING")

@@ -2,11 +2,10 @@
 
 import asyncio
 import sys
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from contextvars import Context, copy_context
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
-
-from anyio import CapacityLimiter
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from forkflow.definitions.call import FORK_MARK
 from forkflow.errors import ForkflowError, LimitExceeded, WorkflowCancelled, WorkflowTimeout
@@ -23,32 +22,20 @@ from forkflow.replay.checkpoint import (
     describe,
 )
 from forkflow.replay.history import History
+from forkflow.replay.host import Host
+from forkflow.replay.newness import Newness
 from forkflow.replay.scope import Branch, scope
 from forkflow.replay.step_call import StepCall
 from forkflow.replay.turns import Turns
+from forkflow.replay.waits import Waits
 from forkflow.values.digest import digest
 from forkflow.values.exceptions import dump_exception
 
 if TYPE_CHECKING:
-    from forkflow.definitions.step import Step
     from forkflow.definitions.workflow import Workflow
 
 _UNWIND_SECONDS = 1.0  # for cancelled tasks to run their `finally` blocks
 _MOST_REFUSALS = 100
-
-
-class Host(Protocol):
-    """What an execution needs from the worker."""
-
-    version: str
-    threads: CapacityLimiter
-
-    def record(self, execution: "Execution", checkpoint: Checkpoint) -> "asyncio.Future[None]":
-        """Resolves on commit. Commits keep the order of these calls."""
-
-    def has_lease(self) -> bool: ...
-
-    def regain_lease(self) -> Awaitable[None]: ...
 
 
 class Ending(NamedTuple):
@@ -73,23 +60,45 @@ class Execution:
         self.ending: Ending | None = None
         self.is_closed = False
         self.rivals = 0  # tasks and timers besides the workflow's first task
+        self.timers = 0
+        self.performing = 0  # calls that have no final checkpoint yet
+        self.waiting = 0  # those of them that are in a durable wait
+        self.unawaited: dict[StepCall, None] = {}  # calls of plain-def steps
+        self.failed_once: dict[tuple[str, int], int] = {}  # positions, by name and digest
+        self.patches: dict[str, bool] = {}
+        self.last_write: asyncio.Future[None] | None = None
+        self._waits: Waits | None = None
+        self._release = RELEASED
         self.in_flight = 0  # attempts that are running or being committed
         self.time_skipped = 0.0  # by timers that replay didn't wait for
         self._loop = asyncio.get_running_loop()
         self._settled: asyncio.Future[None] = self._loop.create_future()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._step_tasks: dict[StepCall, asyncio.Task[None]] = {}
-        self._branches: dict[str, Branch] = {}
+        self._newness: Newness | None = None
+        self._has_had_tasks = False
         self._calls = self._refusals = 0
         self._outer_exception: BaseException | None = None
-        self._last_call: StepCall | None = None
+        self.last_call: StepCall | None = None
 
     @property
     def first_id(self) -> str:
         return self.claim.id.partition(FORK_MARK)[0]
 
+    @property
+    def waits(self) -> Waits:
+        if self._waits is None:
+            self._waits = Waits(self)
+        return self._waits
+
+    @property
+    def newness(self) -> Newness:
+        if self._newness is None:
+            self._newness = Newness(self)
+        return self._newness
+
     async def run(self) -> Outcome:
-        time_left = self.claim.time_left
+        time_left = None if self.claim.deadline is None else self.claim.deadline - self.host.clock.earliest()
         deadline = None if time_left is None else self._loop.call_later(max(time_left, 0), self._time_out)
         if time_left is not None and time_left <= 0:
             self._time_out()
@@ -103,7 +112,9 @@ class Execution:
             if unfinished := [task for task in (body, *self._tasks, *self._step_tasks.values()) if task.cancel()]:
                 await asyncio.wait(unfinished, timeout=_UNWIND_SECONDS)
         outcome = self._outcome()
-        self._last_call = None  # it refers back here, and a cycle would wait for the garbage collector
+        self.last_call = self._waits = self._newness = (
+            None  # they refer back here, and a cycle would wait for the garbage collector
+        )
         return outcome
 
     async def _run_body(self) -> None:
@@ -113,7 +124,12 @@ class Execution:
         scope.set(Branch(self))
         try:
             result, _ = self.workflow.results.round_trip(await self.workflow.invoke(self.claim.input))
-        except (Exception, SystemExit, BaseExceptionGroup, asyncio.CancelledError) as error:
+            # Outside a workflow such a call needs no await, so this slip is easy. In a task it may be cancelled.
+            for call in () if self._has_had_tasks else self.unawaited:
+                raise ForkflowError(f"The workflow called {describe(call.id)} and never awaited it, so it didn't run.")
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
             self._end(Ending(ERROR, error=error))
         else:
             # As at the end of asyncio.run, whatever the workflow left running is cancelled.
@@ -135,16 +151,6 @@ class Execution:
 
     # What steps, tasks and timers use
 
-    def call(
-        self, step: "Step[..., Any]", args: tuple[Any, ...], kwargs: dict[str, Any], branch: Branch
-    ) -> Coroutine[Any, Any, Any]:
-        call = self._last_call = StepCall(step, args, kwargs, branch)
-        if call.checkpoint is None and self.history.unused:
-            self.history.note_new_call(call.id, call.digest)
-        coroutine = call.run()
-        coroutine.__qualname__ = step.name  # type: ignore[attr-defined]  # for "was never awaited"
-        return coroutine
-
     def being_handled(self, branch: Branch) -> BaseException | None:
         """The exception whose `except` or `finally` block is running."""
         error = sys.exception()
@@ -159,12 +165,34 @@ class Execution:
 
     def record(self, checkpoint: Checkpoint) -> "asyncio.Future[None]":
         self.history.append(checkpoint)
-        return self.host.record(self, checkpoint)
+        self.last_write = self.host.record(self, checkpoint)
+        return self.last_write
+
+    @contextmanager
+    def flying(self) -> Iterator[None]:
+        """The execution neither ends nor is unloaded meanwhile."""
+        self.in_flight += 1
+        try:
+            yield
+        finally:
+            self.landed()
 
     def landed(self) -> None:
         self.in_flight -= 1
         if self.ending is not None:
             self._settle_if_idle()
+        self.may_be_idle()
+
+    def may_be_idle(self) -> None:
+        if self._waits:
+            self._waits.consider_unloading()
+        if self._newness:
+            self._newness.notice_change()
+
+    def unload(self, waiting: Outcome) -> None:
+        if self.ending is None:
+            self._release = waiting
+            self.interrupt()
 
     def adopt(self, task: "asyncio.Task[Any]", branch: Branch | None) -> None:
         def forget(_: object) -> None:
@@ -174,7 +202,8 @@ class Execution:
                 branch.is_alive = False
 
         if branch and self.history.unused:
-            self._branches[branch.path] = branch
+            self.newness.branches[branch.path] = branch
+        self._has_had_tasks = True
         self._tasks.add(task)
         self.rivals += 1
         task.add_done_callback(forget)
@@ -183,21 +212,17 @@ class Execution:
         context: Context = copy_context()
         context.run(scope.set, call)
         task = self._step_tasks[call] = context.run(self._loop.create_task, work())
-        task.add_done_callback(lambda _: self._step_tasks.pop(call, None), context=context)
+
+        def forget(_: object) -> None:
+            self._step_tasks.pop(call, None)
+            if not task.cancelled() and (error := task.exception()):
+                self.halt(error)
+
+        task.add_done_callback(forget, context=context)
 
     def cancel_step_task(self, call: StepCall) -> None:
         if task := self._step_tasks.get(call):
             task.cancel()
-
-    async def rule_out_shift(self, call: StepCall) -> None:
-        """Hold a new call until replay has gone as far as it can, and see that it really is new."""
-        if self.rivals:
-            replayed = asyncio.Event()
-            self.turns.offer(self.history.next_position - 0.5, replayed.set)
-            await replayed.wait()
-        if shift := self.history.shifted(call.id, call.digest, self._branches):
-            twin, mismatch = shift
-            self.halt(mismatch, twin, mismatched=True)
 
     def halt(self, error: BaseException, at: Checkpoint | None = None, *, mismatched: bool = False) -> None:
         """Fail the workflow with an error that its code can't catch."""
@@ -221,9 +246,9 @@ class Execution:
     # Ending
 
     def _time_out(self) -> None:
-        running = [call for call in (*self._step_tasks, self._last_call) if call and not call.has_ended]
+        running = [call for call in (*self._step_tasks, self.last_call) if call and not call.has_ended]
         timeout = WorkflowTimeout(f"Workflow {self.claim.id!r} ran past its timeout. A fork gets a new deadline.")
-        self.interrupt(timeout, running[0].step.name if running else None)
+        self.interrupt(timeout, running[0].operation.name if running else None)
 
     def _end(self, ending: Ending) -> None:
         """The first ending stands, except that a workflow being given back may still finish."""
@@ -238,12 +263,14 @@ class Execution:
 
     def _close(self) -> None:
         self.is_closed, self.turns.is_open = True, False
+        if self._waits:
+            self._waits.stop_lingering()
         if not self._settled.done():
             self._settled.set_result(None)
 
     def _outcome(self) -> Outcome:
         if self.ending is None or self.ending is _RELEASE:
-            return RELEASED
+            return self._release
         status, result, error, step, verdict = self.ending
         stored_error = blame = None
         if error is not None:

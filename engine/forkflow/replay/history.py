@@ -4,110 +4,106 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-import orjson
-
 from forkflow.errors import ReplayMismatch
 from forkflow.replay.checkpoint import (
     FINAL,
+    NOTE,
     OUTLINE,
     SUCCESS,
+    WITH_EFFECTS,
     CallId,
     Checkpoint,
     Claim,
     describe,
     first_position,
 )
+from forkflow.replay.once import Heritage, OnceSuccesses
 
 if TYPE_CHECKING:
     from forkflow.replay.scope import Branch
 
-
-def load_reopened(stored: str | None) -> dict[CallId, int]:
-    entries: list[Any] = orjson.loads(stored) if stored else []
-    return {(branch, name, occurrence): repeats for branch, name, occurrence, repeats in entries}
+Mismatch = tuple[Checkpoint, ReplayMismatch]
 
 
 class History:
-    __slots__ = (
-        "_by_name",
-        "_claim",
-        "_known_branches",
-        "_suspect",
-        "next_position",
-        "outline",
-        "reopened",
-        "unused",
-    )
-
     def __init__(self, claim: Claim) -> None:
         self._claim = claim
-        self.next_position = first_position(claim.generation)
+        self.heritage = Heritage.load(claim.heritage)
         self.outline: list[tuple[Any, ...]] = []
         self.unused: dict[CallId, Checkpoint] = {}
+        self.received: list[tuple[str, int]] = []
+        self.once: OnceSuccesses | None = None
+        has_once_success = False
         for row in sorted(claim.checkpoints or ()):
             self.outline.append(row[:OUTLINE])
-            self.unused[row[1:4]] = Checkpoint._make(row)
-            self.next_position = max(self.next_position, row[0] + 1)
-        self.reopened = load_reopened(claim.reopened)
-        self._by_name: dict[tuple[str, int | None], list[Checkpoint]] | None = None
-        self._known_branches: set[str] = set()
+            checkpoint = Checkpoint._make(row)
+            if checkpoint.status != NOTE:
+                self.unused[row[1:4]] = checkpoint
+            if checkpoint.message:
+                self.received.append((checkpoint.topic or "", checkpoint.message))
+            has_once_success |= checkpoint.once and checkpoint.status == SUCCESS
+        if has_once_success:
+            self.once = OnceSuccesses(self.unused, self.heritage, claim.trusted_below)
+        self.last_loaded: int = self.outline[-1][0] if self.outline else 0
+        self.next_position = max(first_position(claim.generation), self.last_loaded + 1)
+        self._by_arguments: dict[tuple[str, int | None], list[Checkpoint]] | None = None
+        self._known_branches: set[str] | None = None
         self._suspect: set[str] = set()
 
     def append(self, checkpoint: Checkpoint) -> None:
         self.outline.append(checkpoint[:OUTLINE])
-        self.next_position = checkpoint.position + 1
 
-    def timer(self, call: CallId) -> Checkpoint | None:
-        return self.unused.pop(call, None)
+    def take_position(self) -> int:
+        self.next_position += 1
+        return self.next_position - 1
 
-    def mismatch(self, recorded: Checkpoint, digest: int) -> ReplayMismatch | None:
+    def match(self, call: CallId, digest: int, once: bool) -> tuple[CallId, Checkpoint | None]:
+        """The identity under which a call is recorded, and its latest checkpoint."""
+        call, found = self.once.match(call, digest) if once and self.once else (call, self.unused.pop(call, None))
+        if found is None and self.unused and any(self._twins(call, digest)):
+            self._suspect.add(call[0])
+        return call, found
+
+    def changed(self, recorded: Checkpoint, digest: int) -> ReplayMismatch | None:
         """The error for a call whose arguments aren't the recorded call's."""
         if recorded.digest in (digest, None) or recorded.position < self._claim.trusted_below:
             return None
-        if recorded.once and recorded.status == SUCCESS:
-            advice = (
-                f"It is a once step that already succeeded. Fork with rerun=[{recorded.name!r}] to repeat it, "
-                "or with results= or trust_checkpoints=True to keep its result."
-            )
-        else:
-            advice = (
-                f"Fork with from_step={recorded.name!r} to run it again, or trust_checkpoints=True to keep its "
-                "result. If the code hasn't changed, move clocks, randomness and I/O into steps."
-            )
         return ReplayMismatch(
             f"In workflow {self._claim.id!r}, {describe(recorded.call)} has other arguments than when it was "
-            f"recorded: their digest was {_hex(recorded.digest)} and is now {_hex(digest)}. {advice}"
+            f"recorded: their digest was {_hex(recorded.digest)} and is now {_hex(digest)}. {_advice(recorded)} "
+            "If the code hasn't changed, move clocks, randomness and I/O into steps."
         )
 
-    def note_new_call(self, call: CallId, digest: int) -> None:
-        if any(self._twins(call, digest)):
-            self._suspect.add(call[0])
-
-    def shifted(
-        self, call: CallId, digest: int, branches: "dict[str, Branch]"
-    ) -> tuple[Checkpoint, ReplayMismatch] | None:
+    def shifted(self, call: CallId, digest: int, branches: "dict[str, Branch]") -> Mismatch | None:
         """Once replay has gone as far as it can: is this new call an old one that moved to another branch?"""
         for twin in self._twins(call, digest):
-            if not self._may_yet_be_asked_for(twin, call[0], branches):
-                return twin, self._moved(twin, call, "with the same arguments")
-        is_expected = call in self.reopened or call[0] in self._known_branches
-        if not is_expected and not self._claim.trusted_below:
-            for twin in self._twins(call, None):
-                return twin, self._moved(twin, call, "with other arguments, as a once step that succeeded")
+            is_excused = not twin.once or call in self.heritage.reopened
+            if not (is_excused and self._may_yet_be_asked_for(twin, call[0], branches)):
+                return self._moved(twin, call, "with the same arguments")
         return None
 
-    def _twins(self, call: CallId, digest: int | None) -> Iterator[Checkpoint]:
-        """Unused checkpoints in other branches with this digest or, for None, of a `once` success."""
-        if self._by_name is None:
-            self._by_name = defaultdict(list)
+    def repeated(self, call: CallId, digest: int) -> Mismatch | None:
+        """Once nothing else can go on: may this new `once` call be a success of old, with other arguments?"""
+        if not self.once or not (unasked := self.once.any_unasked(call[1])):
+            return None
+        if (survivor := self.once.standing_for(call)) and (mismatch := self.changed(survivor, digest)):
+            return survivor, mismatch
+        if self._known_branches is None:
+            paths = {branch for _, branch, *_ in self.outline} | {branch for branch, _, _ in self.heritage.reopened}
+            self._known_branches = paths - {""}
+        is_in_place = call in self.heritage.reopened or call[0] in self._known_branches or call[0] == unasked.branch
+        if (is_in_place and not self.once.have_moved) or self._claim.trusted_below:
+            return None
+        return self._moved(unasked, call, "with other arguments, and nothing has asked for it")
+
+    def _twins(self, call: CallId, digest: int) -> Iterator[Checkpoint]:
+        """Unused checkpoints in other branches with this name and digest."""
+        if self._by_arguments is None:
+            self._by_arguments = defaultdict(list)
             for row in self.unused.values():
-                if row.status in FINAL and row.digest is not None:
-                    self._by_name[row.name, row.digest].append(row)
-                if row.once and row.status == SUCCESS:
-                    self._by_name[row.name, None].append(row)
-            paths = {branch for _, branch, *_ in self.outline}
-            self._known_branches = (paths | {branch for branch, _, _ in self.reopened}) - {""}
-        rows = self._by_name.get((call[1], digest), [])
+                if row.status in FINAL and row.kind in WITH_EFFECTS:
+                    self._by_arguments[row.name, row.digest].append(row)
+        rows = self._by_arguments.get((call[1], digest), [])
         while rows and rows[-1].call not in self.unused:
             rows.pop()
         return (row for row in reversed(rows) if row.branch != call[0] and row.call in self.unused)
@@ -120,13 +116,20 @@ class History:
         is_sibling = bool(path) and not f"{caller}.".startswith(f"{path}.")
         return is_sibling and branches[path].is_alive and path not in self._suspect
 
-    def _moved(self, twin: Checkpoint, call: CallId, how: str) -> ReplayMismatch:
-        rerun = f" and rerun=[{twin.name!r}]" if twin.once else ""
-        return ReplayMismatch(
-            f"Workflow {self._claim.id!r} now calls {describe(call)}, but {describe(twin.call)} was recorded "
-            f"{how}: the code spawns its tasks differently. Fork on the version that recorded it, or with "
-            f"from_step={twin.name!r}{rerun} to run it again."
+    def _moved(self, twin: Checkpoint, call: CallId, how: str) -> Mismatch:
+        return twin, ReplayMismatch(
+            f"Workflow {self._claim.id!r} now calls {describe(call)}, but {describe(twin.call)} was recorded {how}: "
+            f"the code spawns its tasks differently. Fork on the version that recorded it. Or: {_advice(twin)}"
         )
+
+
+def _advice(recorded: Checkpoint) -> str:
+    if recorded.once and recorded.status == SUCCESS:
+        return (
+            f"It is a once step that succeeded, so fork with rerun=[{recorded.name!r}] to repeat that one call, "
+            "or with results= or trust_checkpoints=True to keep its result."
+        )
+    return f"Fork with from_step={recorded.name!r} to run it again, or trust_checkpoints=True to keep its result."
 
 
 def _hex(digest: int | None) -> str:

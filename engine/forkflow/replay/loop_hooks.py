@@ -6,16 +6,14 @@ Steps, and everything else in the process, pass through unchanged.
 import asyncio
 import sys
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import Context, copy_context
-from types import FrameType
 from typing import Any
 
+from forkflow.replay.branching import BranchTask, branch_for
 from forkflow.replay.scope import Branch, scope
 from forkflow.replay.timer import Timer
-from forkflow.values.digest import digest_arguments
-from forkflow.values.tags import Misfit
 
 _users: Counter[asyncio.AbstractEventLoop] = Counter()
 _removers: dict[asyncio.AbstractEventLoop, Callable[[], None]] = {}
@@ -70,10 +68,13 @@ def _install(loop: Any) -> Callable[[], None]:
         parent = scope.get()
         if type(parent) is not Branch:
             return plain_task(coroutine, **options, **({} if context is None else {"context": context}))
-        branch = _branch_for(coroutine, parent, sys._getframe(1))
+        branch = branch_for(coroutine, parent, sys._getframe(1))
         context = copy_context() if context is None else context.copy()
         context.run(scope.set, branch)
-        task = context.run(plain_task, coroutine, **options)
+        if chained:
+            task = context.run(plain_task, coroutine, **options)
+        else:
+            task = context.run(BranchTask, coroutine, branch, loop=loop, **options)
         parent.execution.adopt(task, None if branch is parent else branch)
         return task
 
@@ -89,33 +90,3 @@ def _install(loop: Any) -> Callable[[], None]:
             loop.set_task_factory(previous_factory)
 
     return remove
-
-
-def _branch_for(coroutine: Coroutine[Any, Any, Any], parent: Branch, frame: FrameType | None) -> Branch:
-    tag = ""
-    while frame and frame.f_globals.get("__name__", "").startswith("asyncio"):
-        caller = frame.f_code.co_qualname
-        if caller == "wait_for":  # makes a task on Python 3.11 only, and its caller waits meanwhile
-            return parent
-        if caller.startswith(("as_completed", "_AsCompletedIterator")):
-            tag = _fingerprint(coroutine)
-            break
-        frame = frame.f_back
-    execution = parent.execution
-    return parent.spawn(tag, execution.turns.latest, execution.being_handled(parent))
-
-
-def _fingerprint(coroutine: Any) -> str:
-    """`as_completed` makes tasks in set order, so they are told apart by their function and arguments."""
-    frame = getattr(coroutine, "cr_frame", None)
-    if frame is None:
-        return ""
-    arguments = {
-        name: value
-        for name, value in frame.f_locals.items()
-        # What a closure shares may have changed since the first run, unless it is a simple constant.
-        if name not in frame.f_code.co_freevars or type(value) in (str, int, float)
-    }
-    with suppress(Misfit):
-        return f"{digest_arguments({'()': frame.f_code.co_name, **arguments}, {}) % 2**48:012x}-"
-    return ""

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 class Branch:
     """One asyncio task of a workflow. Its path and its counters give each call an identity."""
 
-    __slots__ = ("_counts", "execution", "handling", "is_alive", "last_call", "path", "within")
+    __slots__ = ("_counts", "execution", "handling", "is_alive", "last_call", "path", "places", "within")
 
     def __init__(
         self,
@@ -29,6 +29,7 @@ class Branch:
         self.handling = handling  # the exception in whose handler it was spawned
         self.is_alive = True
         self.last_call: CallId | None = None
+        self.places: dict[int, int] = {}  # see branching.py
         self._counts: dict[object, int] = {}
 
     def identify(self, name: str) -> CallId:
@@ -43,6 +44,9 @@ class Branch:
             f"{self.within}/{label}@{position}" if self.within else f"{label}@{position}",
             handling,
         )
+
+    def has_spawned(self, tag: str) -> bool:
+        return ("task", tag) in self._counts
 
     def _count(self, what: object) -> int:
         count = self._counts.get(what, 0)
@@ -61,7 +65,7 @@ class Current:
         self.workflow_id = execution.claim.id
         self.workflow = execution.claim.workflow
         self.version = execution.host.version
-        self.step = call.step.name if call else None
+        self.step = call.operation.name if call else None
         self.attempt = call.attempt if call else None
 
     @property

@@ -1,6 +1,7 @@
 """One call of a step: the workflow's side of it, from the call to the value or exception."""
 
 import asyncio
+from collections.abc import Coroutine
 from functools import partial
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
@@ -8,8 +9,8 @@ from uuid import UUID
 
 import orjson
 
-from forkflow.errors import OutcomeUnknown, UnloadableValue, UnstorableValue
-from forkflow.replay.attempts import make_attempts
+from forkflow.errors import UnloadableValue, UnstorableValue
+from forkflow.replay.attempts import unknown
 from forkflow.replay.checkpoint import (
     CANCELLED,
     ERROR,
@@ -18,15 +19,13 @@ from forkflow.replay.checkpoint import (
     SUCCESS,
     UNKNOWN,
     Checkpoint,
-    describe,
 )
+from forkflow.replay.operation import Operation
 from forkflow.replay.scope import Branch, scope
-from forkflow.values.digest import digest_arguments
 from forkflow.values.exceptions import load_exception
-from forkflow.values.tags import Misfit
 
 if TYPE_CHECKING:
-    from forkflow.definitions.step import Step
+    from forkflow.replay.execution import Execution
 
 _NOT_LOADED: Any = object()
 
@@ -43,22 +42,27 @@ class StepCall:
         "is_attempting",
         "is_cancelled",
         "kwargs",
+        "message",
+        "operation",
+        "place",
         "reacts_to",
         "result",
-        "step",
+        "topic",
         "within",
     )
 
-    def __init__(self, step: "Step[..., Any]", args: tuple[Any, ...], kwargs: dict[str, Any], branch: Branch) -> None:
+    def __init__(self, operation: Operation, digest: int, branch: Branch) -> None:
         """Takes the call's identity at once, since tasks may start in any order."""
-        self.execution = execution = branch.execution
-        self.step, self.args, self.kwargs = step, args, kwargs
-        try:
-            self.digest = digest_arguments(step.parameters.by_name(args, kwargs), step.parameters.defaults)
-        except Misfit as misfit:
-            raise UnstorableValue(f"{misfit.describe(f'An argument of step {step.name!r}')}.") from None
-        self.id = branch.last_call = branch.identify(step.name)
-        self.checkpoint = execution.history.unused.pop(self.id, None)
+        self.execution: Execution = branch.execution
+        execution = self.execution
+        self.operation, self.digest = operation, digest
+        self.args: tuple[Any, ...] = ()
+        self.kwargs: dict[str, Any] = {}
+        self.place: int | None = None
+        self.topic: str | None = None
+        self.message: int | None = None
+        branch.last_call = branch.identify(operation.name)
+        self.id, self.checkpoint = execution.history.match(branch.last_call, digest, operation.once)
         handling = execution.being_handled(branch)
         self.reacts_to = None if handling is None else execution.blame.called_while_handling(handling, self)
         self.within = branch.within
@@ -66,21 +70,33 @@ class StepCall:
         self.is_attempting = self.is_cancelled = False
         self.result = _NOT_LOADED
 
+    def begin(self) -> Coroutine[Any, Any, Any]:
+        self.execution.last_call = self
+        coroutine = self.run()
+        coroutine.__qualname__ = self.operation.name  # type: ignore[attr-defined]  # for "was never awaited"
+        return coroutine
+
     async def run(self) -> Any:
         execution, recorded = self.execution, self.checkpoint
+        if execution.unawaited:
+            execution.unawaited.pop(self, None)
         if type(awaiting := scope.get()) is Branch:
             self.within = awaiting.within
         self.began_after = execution.turns.latest
         if not execution.count_call() or not execution.turns.is_open or (recorded and not self._fits(recorded)):
             await execution.stay()
         try:
-            if execution.rivals or (recorded.status not in (SUCCESS, ERROR) if recorded else self.step.once):
+            if (
+                execution.rivals
+                or (recorded is None and self.operation.once)
+                or (recorded and recorded.status not in (SUCCESS, ERROR))
+            ):
                 checkpoint = await self._take_turn()
             elif recorded:
                 checkpoint = recorded
             else:
                 # Nothing can race with this call or cancel it, so it needs no task and no turn.
-                checkpoint = await make_attempts(self)
+                checkpoint = await self._perform()
         except asyncio.CancelledError as cancellation:
             self.cancel()
             execution.blame.raised(cancellation, self)
@@ -92,12 +108,28 @@ class StepCall:
 
     def _fits(self, recorded: Checkpoint) -> bool:
         if recorded.status in (STARTED, UNKNOWN):
-            self.execution.halt(self.unknown("a worker stopped during it"), recorded)
-        elif mismatch := self.execution.history.mismatch(recorded, self.digest):
+            self.execution.halt(unknown(self, "a worker stopped during it"), recorded)
+        elif mismatch := self.execution.history.changed(recorded, self.digest):
             self.execution.halt(mismatch, recorded, mismatched=True)
         else:
             return True
         return False
+
+    async def _perform(self) -> Checkpoint:
+        execution = self.execution
+        outer = scope.set(self)
+        execution.performing += 1
+        try:
+            if self.checkpoint is None and (
+                execution.history.unused or (self.operation.once and execution.history.once)
+            ):
+                await execution.newness.check(self)
+            return await self.operation.perform(self)
+        finally:
+            execution.performing -= 1
+            execution.may_be_idle()
+            if scope.get() is self:  # not so when the garbage collector closes an abandoned coroutine
+                scope.reset(outer)
 
     async def _take_turn(self) -> Checkpoint:
         turn: asyncio.Future[Checkpoint] = asyncio.get_running_loop().create_future()
@@ -109,7 +141,7 @@ class StepCall:
 
     def _start(self, turn: "asyncio.Future[Checkpoint]") -> None:
         async def attempt_then_offer() -> None:
-            self._offer(turn, await make_attempts(self))
+            self._offer(turn, await self._perform())
 
         self.execution.start_step_task(self, attempt_then_offer)
 
@@ -132,13 +164,15 @@ class StepCall:
         fault: Exception
         if checkpoint.status == SUCCESS:
             try:
-                return (self.step.supplied_results if checkpoint.digest is None else self.step.results).load(stored)
+                return self.operation.load(stored, supplied=checkpoint.digest is None)
             except UnloadableValue as unloadable:
                 execution.halt(unloadable, checkpoint, mismatched=True)
-        elif isinstance(fault := load_exception(stored), UnstorableValue):
+        elif isinstance(fault := load_exception(stored), UnstorableValue) and checkpoint.place is None:
             # The step did its work, so the workflow mustn't handle this as a failure and do it again.
             execution.halt(fault, checkpoint)
         else:
+            if checkpoint.once:
+                execution.failed_once.setdefault((checkpoint.name, self.digest), checkpoint.position)
             execution.blame.unseen.pop(checkpoint.position, None)
             execution.blame.raised(fault, self)
             raise fault
@@ -151,40 +185,63 @@ class StepCall:
             return
         self.is_cancelled = True
         execution.blame.cancelled(self, execution.turns.last)
-        if not self.has_ended and not (self.is_attempting and self.step.once):
+        had_ended = self.has_ended
+        if not had_ended and not (self.is_attempting and self.operation.once):
             self.reacts_to = execution.turns.last
             self.record(CANCELLED)
             execution.cancel_step_task(self)
+        self.operation.cancelled(self, had_ended=had_ended)
 
     @property
     def has_ended(self) -> bool:
         return self.checkpoint is not None and self.checkpoint.status in FINAL
 
-    def record(self, status: str, value: str | None = None, seconds: float = 0.0) -> "asyncio.Future[None]":
-        self.checkpoint = Checkpoint(
-            self.execution.history.next_position,
+    def next_checkpoint(self, status: str, value: str | None = None, seconds: float = 0.0) -> Checkpoint:
+        operation = self.operation
+        return Checkpoint(
+            self.execution.history.take_position(),
             *self.id,
             status,
-            self.step.once,
+            operation.once,
             self.began_after,
             self.within,
             self.reacts_to,
+            operation.kind,
+            self.place,
+            self.execution.failed_once.get((operation.name, self.digest)) if operation.once else None,
             self.attempt,
             self.digest,
             value,
             seconds,
+            self.topic,
+            self.message,
         )
+
+    def record(self, status: str, value: str | None = None) -> "asyncio.Future[None]":
+        self.checkpoint = self.next_checkpoint(status, value)
         return self.execution.record(self.checkpoint)
 
-    def unknown(self, cause: str) -> OutcomeUnknown:
-        name = self.step.name
-        return OutcomeUnknown(
-            f"It isn't known whether {describe(self.id)} took effect: {cause}. Find out, then fork with "
-            f"results={{{name!r}: ...}} if it did, or rerun=[{name!r}] if it didn't."
-        )
+    async def permission(self) -> None:
+        """Return once this call may act on the world. From then on, its outcome is recorded."""
+        await self.execution.host.regain_lease()
+        if self.execution.ending is not None:
+            await self.execution.stay()
+        self.is_attempting = True
+
+    async def commit(self, status: str, value: str | None = None) -> Checkpoint:
+        """Record a checkpoint of a built-in operation, unless the workflow is ending, and wait for its commit."""
+        execution = self.execution
+        if execution.is_closed or (execution.ending is not None and not self.is_attempting):
+            await execution.stay()
+        self.is_attempting = False
+        checkpoint = self.checkpoint = self.next_checkpoint(status, value)
+        with execution.flying():
+            await execution.record(checkpoint)
+        return checkpoint
 
     def idempotency_key(self) -> str:
         claim = self.execution.claim
-        repeats = self.execution.history.reopened.get(self.id, 0)
-        parts = (self.execution.first_id, claim.lineage, self.id, self.digest, repeats)
+        repeats = self.execution.history.heritage.reopened.get(self.id, 0)
+        # Only as much of the first id as a fork's id holds.
+        parts = (self.execution.first_id[:230], claim.lineage, self.id, self.digest, repeats)
         return str(UUID(bytes=blake2b(orjson.dumps(parts), digest_size=16).digest(), version=4))

@@ -30,12 +30,13 @@ class Timer:
         self._is_pending, self._is_cancelled = True, False
         self._handle: asyncio.TimerHandle | None = None
         execution.rivals += 1
+        execution.timers += 1
 
         # Named by the step before it, so that a timer added elsewhere in a later version doesn't take its place.
         kind = "sleep" if getattr(callback, "__name__", "") == "_set_result_unless_cancelled" else "timeout"
         _, step, occurrence = branch.last_call or ("", "", 0)
         self._call = branch.identify(f"\t{kind} after {step} {occurrence}")
-        if execution.turns.is_open and (fired := execution.history.timer(self._call)):
+        if execution.turns.is_open and (fired := execution.history.unused.pop(self._call, None)):
             self._offer(fired)
         else:
             self._handle = Context().run(self._loop.call_later, max(when - self._loop.time(), 0), self._ring)
@@ -54,7 +55,10 @@ class Timer:
 
     def _settle(self) -> bool:
         was_pending, self._is_pending = self._is_pending, False
-        self._execution.rivals -= was_pending
+        if was_pending:
+            self._execution.rivals -= 1
+            self._execution.timers -= 1
+            self._execution.may_be_idle()
         return was_pending
 
     def _ring(self) -> None:
@@ -62,7 +66,7 @@ class Timer:
         if execution.is_closed:  # in a `finally` block that is unwinding
             self._fire()
         elif execution.ending is None and execution.count_call():
-            fired = Checkpoint(execution.history.next_position, *self._call, TIMER, False, 0, None, None)
+            fired = Checkpoint(execution.history.take_position(), *self._call, TIMER, False, 0, None, None)
             execution.record(fired).add_done_callback(lambda _: self._offer(fired))
 
     def _offer(self, fired: Checkpoint) -> None:

@@ -2,7 +2,8 @@
 
 import asyncio
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import Context
 from itertools import count
 
@@ -17,7 +18,7 @@ class Turns:
     hang on a checkpoint that the code no longer asks for, since only those asked for are offered.
     """
 
-    __slots__ = ("_is_due", "_offers", "_spins", "_tiebreak", "is_open", "last", "latest", "stirred")
+    __slots__ = ("_held", "_is_due", "_offers", "_spins", "_tiebreak", "is_open", "last", "latest", "stirred")
 
     def __init__(self) -> None:
         self.stirred = False  # set by the loop hooks when the workflow has a callback waiting to run
@@ -26,6 +27,7 @@ class Turns:
         self.latest = 0  # the highest position that it has seen
         self._offers: list[tuple[float, int, Callable[[], object]]] = []
         self._tiebreak = count()
+        self._held: tuple[int, ...] = ()
         self._is_due = False
         self._spins = 0
 
@@ -33,6 +35,17 @@ class Turns:
         heapq.heappush(self._offers, (position, next(self._tiebreak), release))
         if not self._is_due:
             self._look_again()
+
+    @contextmanager
+    def holding(self, position: int) -> Iterator[None]:
+        """Keep later events back while a checkpoint is committed outside the writer's order."""
+        self._held += (position,)
+        try:
+            yield
+        finally:
+            self._held = tuple(held for held in self._held if held != position)
+            if not self._is_due:
+                self._look_again()
 
     def saw(self, position: int) -> None:
         self.last = position
@@ -49,8 +62,11 @@ class Turns:
         self._spins += 1
         if self._spins > _PATIENCE:
             self.stirred = False
-        while self._offers and self.is_open and not self.stirred:
+        while self._has_next() and not self.stirred:
             self._spins = 0
             heapq.heappop(self._offers)[2]()
-        if self._offers and self.is_open:
+        if self._has_next():
             self._look_again()
+
+    def _has_next(self) -> bool:
+        return self.is_open and bool(self._offers) and not (self._held and min(self._held) < self._offers[0][0])

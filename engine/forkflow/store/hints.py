@@ -23,6 +23,10 @@ class Topic(StrEnum):
     CANCELLED = "cancelled"
     RECOVERY = "recovery"
     REAPED = "reaped"
+    DOORBELL = "doorbell"
+    SIGNALLED = "signalled"
+    PUBLISHED = "published"
+    SCHEDULES = "schedules"
 
 
 class Alarm(asyncio.Event):
@@ -43,7 +47,7 @@ class Hints:
         self._server = server
         self._link = Link(server, timeout=2)
         self._unsent: set[Topic] = set()
-        self._alarms: defaultdict[str, list[asyncio.Event]] = defaultdict(list)
+        self._alarms: defaultdict[str, set[Alarm]] = defaultdict(set)
         self._sender: asyncio.Task[None] | None = None
         self._listener: asyncio.Task[None] | None = None
 
@@ -58,10 +62,14 @@ class Hints:
         """An alarm that these topics set."""
         alarm = Alarm()
         for topic in topics:
-            self._alarms[topic].append(alarm)
+            self._alarms[topic].add(alarm)
         if self._listener is None and not self._server.is_pooled:
             self._listener = Context().run(asyncio.create_task, self._listen())
         return alarm
+
+    def forget(self, alarm: Alarm) -> None:
+        for alarms in self._alarms.values():
+            alarms.discard(alarm)
 
     async def close(self) -> None:
         tasks = [task for task in (self._sender, self._listener) if task]

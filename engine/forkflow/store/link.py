@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, Protocol
 
 import asyncpg
 
-from forkflow.errors import DatabaseError, ForkflowError
+from forkflow.errors import DatabaseError, ForkflowError, InvalidArgument
 from forkflow.store.server import SEARCH_SETTINGS, TRANSIENT, Server
 from forkflow.store.statements import statement
 
@@ -15,6 +15,28 @@ Row = asyncpg.Record
 
 STATEMENT_SECONDS = 60.0
 _SEARCH_SECONDS = 900.0
+
+
+class Fetcher(Protocol):
+    async def fetch(self, name: str, /, **parameters: Any) -> list[Row]: ...
+
+
+class Borrowed:
+    """Runs named statements on a connection that belongs to the user, inside their transaction."""
+
+    def __init__(self, connection: Any, schema: str) -> None:
+        if not isinstance(connection, asyncpg.Connection):
+            raise InvalidArgument(f"connection= takes an asyncpg connection, not {type(connection).__name__}.")
+        self._connection, self._schema = connection, schema
+
+    async def fetch(self, name: str, /, **parameters: Any) -> list[Row]:
+        prepared = statement(name, self._schema)
+        try:
+            return await self._connection.fetch(prepared.text, *prepared.arguments(parameters))
+        except (asyncpg.UndefinedTableError, asyncpg.InvalidSchemaNameError):
+            raise InvalidArgument(
+                "connection= must be connected to the database that holds Forkflow's schema."
+            ) from None
 
 
 class Link:

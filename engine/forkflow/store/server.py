@@ -1,6 +1,7 @@
 """Finds the database, checks that it will do, and opens connections to it."""
 
 import os
+import re
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -70,19 +71,19 @@ class Server:
         durability = {"synchronous_commit": "on"} if facts["synchronous_commit"] == "off" else {}
         return replace(server, is_pooled=is_pooled, settings=ENGINE_SETTINGS | durability)
 
-    async def connect(self) -> "asyncpg.Connection[Any]":
-        isolation = {} if self.is_pooled else {"default_transaction_isolation": "read committed"}
+    async def connect(self, *, for_user: bool = False) -> "asyncpg.Connection[Any]":
+        """A connection for the user's own statements is planned as the server is configured."""
+        settings = (
+            {} if self.is_pooled or for_user else self.settings | {"default_transaction_isolation": "read committed"}
+        )
         try:
             return await asyncpg.connect(
-                self.url,
+                # asyncpg would pass this option of libpq's on to the server.
+                re.sub(r"(?<=[?&])connect_timeout=\d+&?", "", self.url).rstrip("?&"),
                 timeout=_CONNECT_SECONDS,
                 statement_cache_size=0 if self.is_pooled else 200,
                 max_cached_statement_lifetime=0,
-                server_settings={
-                    "application_name": "forkflow",
-                    **({} if self.is_pooled else self.settings),
-                    **isolation,
-                },
+                server_settings={"application_name": "forkflow", **settings},
             )
         except TRANSIENT as error:
             raise self.unavailable(error) from None

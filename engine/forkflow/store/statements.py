@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from importlib.resources import files
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import orjson
@@ -33,7 +34,9 @@ def statement(name: str, schema: str, conditions: tuple[str, ...] = ()) -> State
     """`{conditions}` stands for the named conditions of a filter, and any other `{name}` for that statement."""
     sources = _sources()
     where = " AND ".join(f"({sources[f'where_{field}']})" for field in conditions) or "true"
-    text = re.sub(r"\{(\w+)\}", lambda found: sources.get(found[1], where), sources[name])
+    text, replaced = f"{{{name}}}", 1
+    while replaced:
+        text, replaced = re.subn(r"\{([a-z_]+)\}", lambda found: ({"conditions": where} | sources)[found[1]], text)
     numeric_arrays = frozenset(name for name, _ in _NUMERIC_ARRAY.findall(text))
     text = _NUMERIC_ARRAY.sub(r"$\1::text::\2", text)
     parameters = tuple(dict.fromkeys(re.findall(r"\$([a-z_]+)", text)))
@@ -60,6 +63,12 @@ def columns(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> dict[str, An
     return dict.fromkeys(names, ()) | {
         name: array for name, array in arrays if array[0] is not None or array.count(None) < len(array)
     }
+
+
+def multirange(numbers: Iterable[int]) -> str:
+    """Ascending numbers as an int8multirange."""
+    runs = ([number for _, number in run] for _, run in groupby(enumerate(numbers), lambda at: at[1] - at[0]))
+    return "{" + ",".join(f"[{run[0]},{run[-1]}]" for run in runs) + "}"
 
 
 @cache

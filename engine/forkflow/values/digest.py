@@ -8,6 +8,7 @@ from typing import Any
 
 import orjson
 
+from forkflow.errors import UnstorableValue
 from forkflow.values.flatten import Flattener, sorted_json
 from forkflow.values.records import Record
 from forkflow.values.tags import DICT, SCALARS, Misfit, Tree
@@ -55,11 +56,14 @@ class _Canonical(Flattener):
 
 def digest_arguments(arguments: dict[str, Any], defaults: dict[str, Any]) -> int:
     """Digest arguments by parameter name. Raises Misfit for data past the limits."""
+    return digest(_Canonical().changed(arguments, defaults, -1))
+
+
+def digest_of_call(name: str, arguments: dict[str, Any], defaults: dict[str, Any]) -> int:
     try:
-        return digest(_Canonical().changed(arguments, defaults, -1))
+        return digest_arguments(arguments, defaults)
     except Misfit as misfit:
-        misfit.path.clear()
-        raise
+        raise UnstorableValue(f"An argument of {name!r} {misfit.problem}.") from None
 
 
 def digest(tree: Tree) -> int:

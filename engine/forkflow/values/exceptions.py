@@ -19,7 +19,9 @@ from forkflow.values.tags import Tree, untag
 
 _MAX_TEXT = 2**16  # characters kept of a message or traceback
 _MAX_FIELD = 2**18  # characters of JSON for one field or argument
-_MAX_LINKED = 50  # causes and members of groups
+_MAX_MEMBERS = 1000  # of groups
+_MAX_CAUSES = 50
+_MAX_ARGUMENTS = 50
 
 # Finds classes that no module's attribute leads to, such as those defined in a function.
 _classes_seen: WeakValueDictionary[str, type] = WeakValueDictionary()
@@ -48,7 +50,7 @@ class LostValue:
 
 
 def dump_exception(error: BaseException) -> str:
-    tree = _flatten(error, iter(range(_MAX_LINKED)))
+    tree = _flatten(error, iter(range(_MAX_MEMBERS)))
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("forkflow."):
         frames = frames.tb_next
@@ -61,12 +63,12 @@ def load_exception(text: str) -> Exception:
     error = root = _rebuild(tree)
     while root.__cause__ is not None:
         root = root.__cause__  # type: ignore[assignment]
-    root.__context__ = OriginalTraceback("\n" + tree.get("traceback", ""))
-    root.__suppress_context__ = False
+    # Through `object`, since the class may be a frozen dataclass.
+    object.__setattr__(root, "__context__", OriginalTraceback("\n" + tree.get("traceback", "")))
     return error
 
 
-def _flatten(error: BaseException, allowance: Iterator[int]) -> dict[str, Tree]:
+def _flatten(error: BaseException, allowance: Iterator[int], depth: int = 0) -> dict[str, Tree]:
     cls = type(error)
     message = _message(error)
     tree: dict[str, Tree] = {
@@ -79,12 +81,17 @@ def _flatten(error: BaseException, allowance: Iterator[int]) -> dict[str, Tree]:
         tree["exact_message"] = Flattener().flatten(message)
     if isinstance(error, BaseExceptionGroup):
         tree["args"] = [_flatten_field(error.message)]
-        members = zip(error.exceptions, allowance, strict=False)
-        tree["exceptions"] = [_flatten(member, allowance) for member, _ in members]
+        # Past the allowance, one member of each type stays, so that the same `except*` clauses match.
+        first_of_type = {type(member): member for member in reversed(error.exceptions)}
+        tree["exceptions"] = [
+            _flatten(member, allowance, depth + 1)
+            for member in error.exceptions
+            if next(allowance, None) is not None or first_of_type[type(member)] is member
+        ]
     else:
-        tree["args"] = [_flatten_field(item) for item in _constructor_arguments(error)[:_MAX_LINKED]]
-    if error.__cause__ is not None and next(allowance, None) is not None:
-        tree["cause"] = _flatten(error.__cause__, allowance)
+        tree["args"] = [_flatten_field(item) for item in _constructor_arguments(error)[:_MAX_ARGUMENTS]]
+    if error.__cause__ is not None and depth < _MAX_CAUSES:
+        tree["cause"] = _flatten(error.__cause__, allowance, depth + 1)
     return tree
 
 
@@ -129,23 +136,28 @@ def _constructor_arguments(error: Any) -> tuple[Any, ...]:
 
 def _flatten_field(value: Any) -> Tree:
     """Fields have no annotation, so one that is an instance of a class is stored with that class's name."""
-    cls = type(value)
-    has_class = isinstance(value, Enum) or record_of(cls) is not None
+    is_list = type(value) is list and bool(value)
+    cls = type(value[0] if is_list else value)
+    has_class = issubclass(cls, Enum) or record_of(cls) is not None
     with suppress(ForkflowError):
-        text, _ = Codec(cls if has_class else Any, "", "").round_trip(value)
+        text, _ = Codec(_annotation(cls if has_class else Any, is_list), "", "").round_trip(value)
         if len(text) <= _MAX_FIELD:
             tree = orjson.loads(text)
-            return {"$instance": [_remember(cls), tree]} if has_class else tree
+            return {"$instance": [_remember(cls), is_list, tree]} if has_class else tree
     return {"$lost": f"<{cls.__name__}>"}
+
+
+def _annotation(cls: Any, is_list: bool) -> Any:
+    return list[cls] if is_list else cls
 
 
 def _load_field(tree: Tree) -> Any:
     match tree:
         case {"$lost": description}:
             return LostValue(description)
-        case {"$instance": [name, value]}:
+        case {"$instance": [name, is_list, value]}:
             with suppress(ForkflowError):
-                return Codec(_find(name) or Any, "", "").load(orjson.dumps(value).decode())
+                return Codec(_annotation(_find(name) or Any, is_list), "", "").load(orjson.dumps(value).decode())
             return untag(value)
     return untag(tree)
 
@@ -198,7 +210,7 @@ def _rebuild(tree: Tree) -> Exception:
             if str(error) == message or _is_validation_error(cls):
                 break
     if "cause" in tree:
-        error.__cause__ = _rebuild(tree["cause"])
+        object.__setattr__(error, "__cause__", _rebuild(tree["cause"]))
     return error
 
 

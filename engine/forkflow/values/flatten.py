@@ -129,6 +129,8 @@ class Flattener:
         self.spend(len(fields), depth)
         tree = {}
         for name, item in fields.items():
+            if not name.isidentifier() and not _is_plain_key(name):
+                raise Misfit("is an extra field whose name can't be stored").under(name)
             try:
                 tree[name] = self.flatten(item, depth + 1)
             except (TooLarge, TooDeep) as misfit:

@@ -64,6 +64,7 @@ class Dataclass(Record):
         self._fields = {field.name: field for field in dataclasses.fields(cls)}
         super().__init__(cls, self._fields)
         self._parameters = tuple(name for name, field in self._fields.items() if field.init)
+        self._computed = tuple(name for name, field in self._fields.items() if not field.init)
 
     def default(self, name: str) -> Any:
         factory = self.factory(name)
@@ -74,7 +75,11 @@ class Dataclass(Record):
         return None if factory is dataclasses.MISSING else factory
 
     def construct(self, fields: dict[str, Any]) -> Any:
-        return self.cls(**self._complete(self._parameters, fields))
+        value = self.cls(**self._complete(self._parameters, fields))
+        for name in self._computed:  # as stored, since computing them again may give something else
+            if name in fields:
+                object.__setattr__(value, name, fields[name])
+        return value
 
     def restore(self, fields: dict[str, Any]) -> Any:
         value = object.__new__(self.cls)

@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 from forkflow.errors import DatabaseError
 from forkflow.log import logger
 from forkflow.store.database import back_off
+
+T = TypeVar("T")
 
 
 class Outage:
@@ -35,5 +37,14 @@ async def repeat(service: str, turn: Callable[[], Awaitable[None]]) -> NoReturn:
         try:
             await turn()
             outage.end()
+        except DatabaseError as error:
+            await outage.pause(error)
+
+
+async def persist(service: str, attempt: Callable[[], Awaitable[T]]) -> T:
+    outage = Outage(service)
+    while True:
+        try:
+            return await attempt()
         except DatabaseError as error:
             await outage.pause(error)

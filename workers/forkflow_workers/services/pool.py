@@ -1,27 +1,45 @@
 """The coroutines that run claimed workflows, one workflow at a time each."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
+from time import monotonic
 from typing import NoReturn
 
 from anyio import CapacityLimiter
 from anyio.abc import TaskGroup
 
+from forkflow.client.messaging import send_message
 from forkflow.definitions.app import App
-from forkflow.errors import DatabaseError
+from forkflow.errors import DatabaseError, WorkflowTimeout
 from forkflow.log import logger
 from forkflow.replay.checkpoint import ERROR, Checkpoint, Claim, Outcome
 from forkflow.replay.execution import Execution
+from forkflow.replay.host import Clock
+from forkflow.store.database import Database
+from forkflow.store.hints import POLL_SECONDS, Topic
 from forkflow.values.exceptions import dump_exception
+from forkflow_workers.services.children import Children
+from forkflow_workers.services.inbox import Inbox
 from forkflow_workers.services.lease import Lease
+from forkflow_workers.services.outage import persist
+from forkflow_workers.services.transactions import Transactions
 from forkflow_workers.services.writer import Writer
 
 
 class Pool:
     """Also the `Host` of its executions."""
 
-    def __init__(self, app: App, size: int, lease: Lease, writer: Writer, tasks: TaskGroup) -> None:
+    def __init__(
+        self, app: App, size: int, database: Database, lease: Lease, writer: Writer, inbox: Inbox, tasks: TaskGroup
+    ) -> None:
         self.version = app.version
+        self.workflows: Container[str] = app.workflows
+        self.clock = Clock(monotonic)
+        self.children = Children(database, fence_out=self.interrupt)
+        self.transactions = Transactions(database)
+        self.lingering: set[Execution] = set()
+        self.look = inbox.look
+        self._database = database
         self.threads = CapacityLimiter(size)
         self.has_lease = lease.is_valid
         self.held: dict[int, Execution] = {}  # by token, until the outcome is committed
@@ -51,6 +69,12 @@ class Pool:
     def regain_lease(self) -> Awaitable[None]:
         return self._lease.wait_until_valid()
 
+    def has_room_to_linger(self) -> bool:
+        return len(self.lingering) < self._size // 2
+
+    async def send(self, id: str, topic: str, stored: str, key: str) -> None:
+        await persist("messages", lambda: send_message(self._database, self._database.hints, id, topic, stored, key))
+
     def drain(self) -> None:
         self.is_draining = True
         for execution in self.held.values():
@@ -76,8 +100,14 @@ class Pool:
         except Exception as error:
             logger().exception("Forkflow itself failed while running a workflow", workflow_id=claim.id)
             outcome = Outcome(ERROR, error=dump_exception(error))
+        if execution.ending and isinstance(execution.ending.error, WorkflowTimeout) and execution.ending.verdict:
+            await self.children.cancel(claim.mailbox)  # first, so that a crash between the two repeats both
         await self._writer.write(claim.key, claim.token, outcome)
         del self.held[claim.token]
+        if claim.is_child:
+            self._database.hints.announce(Topic.DOORBELL)
+        if outcome.wake_at and outcome.wake_at < self.clock.latest() + POLL_SECONDS:
+            self._database.hints.announce(Topic.DELAYED)
         if outcome.status == ERROR and execution.ending:
             # Only the type: a message may quote the user's data.
             logger().warning(

@@ -1,19 +1,21 @@
 """Claims workflows for the pool's free slots, and keeps what it holds in step with the database."""
 
 import asyncio
+from collections import deque
 from time import monotonic
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from forkflow.replay.checkpoint import RELEASED, Claim
 from forkflow.replay.execution import Execution
 from forkflow.store.hints import POLL_SECONDS, Hints, Topic
-from forkflow.store.link import Link
+from forkflow.store.link import Link, Row
 from forkflow_workers.services.lease import Abilities, Lease
 from forkflow_workers.services.outage import repeat
 from forkflow_workers.services.pool import Pool
 from forkflow_workers.services.writer import Writer
 
 _BATCH = 300
+_FIND_GATED_SECONDS = 0.05
 _LONGEST_TRIAL_SECONDS = 3600.0
 
 
@@ -31,7 +33,10 @@ class Scheduler:
         )
         self._alarm = hints.alarm(Topic.WORK, Topic.CANCELLED, Topic.REAPED)
         self._review_now = hints.alarm(Topic.CANCELLED, Topic.REAPED)
-        self._review_at = 0.0
+        self._review_at = self._find_gated_at = self._asked_at = 0.0
+        self._retry_in = POLL_SECONDS
+        self._sources: deque[str | None] = deque([None])
+        self._cursors: dict[str, str] = {}  # for each gated queue, the key that was served last
         self._expects_work = self._expects_suspects = True
         self._trial: tuple[Execution, int, float] | None = None
         pool.on_vacancy = self._on_vacancy
@@ -60,26 +65,64 @@ class Scheduler:
             self._expects_work = True
         elif not pool.is_draining and await self._claim_some():
             return None
-        return await self._alarm.wait_at_most(POLL_SECONDS)
+        retry_in, self._retry_in = self._retry_in, POLL_SECONDS
+        return await self._alarm.wait_at_most(retry_in)
 
     async def _claim_some(self) -> bool:
         """Returns whether there may be more."""
-        if self._expects_suspects:
-            for suspect in await self._claim("claim_suspect", 1):
+        if self._expects_suspects and await self._put_suspect_on_trial():
+            return True
+        self._expects_suspects = False
+        # Queues with limits or keys are claimed from one by one, and all the rest together, each in its turn.
+        self._sources.rotate()
+        has_more = False
+        for queue in list(self._sources):
+            if limit := min(-(-self._pool.free // len(self._sources)), _BATCH):
+                has_more |= await (self._claim_gated(queue, limit) if queue else self._claim_plain(limit))
+        if not has_more or monotonic() > self._find_gated_at:
+            has_more |= await self._find_gated()
+        self._expects_work = has_more or len(self._sources) > 1
+        return has_more
+
+    async def _claim_plain(self, limit: int) -> bool:
+        return len(self._hold(await self._ask("claim", limit=limit))) == limit
+
+    async def _claim_gated(self, queue: str, limit: int) -> bool:
+        for cursor, retry_in, claims in await self._ask(
+            "claim_gated", queue=queue, limit=limit, cursor=self._cursors[queue]
+        ):
+            self._cursors[queue] = self._cursors[queue] if cursor is None else cursor
+            self._retry_in = min(self._retry_in, retry_in or POLL_SECONDS)
+            return bool(self._hold(claims))
+        return False
+
+    async def _find_gated(self) -> bool:
+        """Returns whether it found a new one."""
+        queues = {row["queue"] for row in await self._link.fetch("gated_queues", **vars(self._abilities))}
+        self._find_gated_at = monotonic() + _FIND_GATED_SECONDS
+        new = queues - self._cursors.keys()
+        self._cursors = {queue: self._cursors.get(queue, "") for queue in queues}
+        self._sources = deque([*new, *(queue for queue in self._sources if queue is None or queue in queues)])
+        return bool(new)
+
+    async def _put_suspect_on_trial(self) -> bool:
+        for (queue,) in await self._link.fetch("suspect_queues", **vars(self._abilities)):
+            for suspect in self._hold(await self._ask("claim_suspect", queue=queue, limit=1)):
                 seconds = min(2.0**suspect.claim.crashes / 8, _LONGEST_TRIAL_SECONDS)
                 self._trial = suspect, suspect.history.next_position, monotonic() + seconds
                 return True
-            self._expects_suspects = False
-        limit = min(self._pool.free, _BATCH)
-        self._expects_work = len(await self._claim("claim", limit)) == limit
-        return self._expects_work
+        return False
 
-    async def _claim(self, statement: str, limit: int) -> list[Execution]:
-        worker = self._lease.worker
-        rows = await self._link.fetch(statement, worker=worker, limit=limit, **vars(self._abilities))
-        if worker != self._lease.worker:  # the lease was lost meanwhile, and these will be reaped
-            return []
-        return [self._pool.submit(Claim._make(row)) for row in rows]
+    async def _ask(self, statement: str, **parameters: object) -> list[Row]:
+        worker, self._asked_at = self._lease.worker, monotonic()
+        rows = await self._link.fetch(statement, worker=worker, **parameters, **vars(self._abilities))
+        return rows if worker == self._lease.worker else []  # the lease was lost meanwhile, and these will be reaped
+
+    def _hold(self, rows: list[Any]) -> list[Execution]:
+        claims = list(map(Claim._make, rows))
+        if claims:
+            self._pool.clock.set(claims[0].claimed_at, self._asked_at)
+        return list(map(self._pool.submit, claims))
 
     def _is_trial_under_way(self) -> bool:
         """Nothing is claimed beside a suspect until it makes progress, so that a crash now is surely its doing."""

@@ -3,7 +3,10 @@
 import asyncio
 from typing import NoReturn
 
+from forkflow.client.filter import Filter
+from forkflow.client.purging import purge
 from forkflow.client.watcher import report_stranded
+from forkflow.definitions.app import Retention
 from forkflow.errors import WorkflowCrashed
 from forkflow.fork.recovery import fork_chunks
 from forkflow.log import logger
@@ -13,7 +16,9 @@ from forkflow.values.exceptions import dump_exception
 from forkflow_workers.services.lease import Lease
 from forkflow_workers.services.outage import repeat
 
-_WAKE_BATCH = 5000
+_BATCH = 5000
+_LOCKED_SECONDS = 0.005
+_RETENTION_SECONDS = 300.0
 _REPORT_SECONDS = 300.0
 
 _CRASHED = dump_exception(
@@ -44,17 +49,40 @@ async def reap(database: Database, lease: Lease) -> NoReturn:
 
 
 async def wake(database: Database) -> NoReturn:
-    """Make delayed workflows claimable when their time comes."""
+    """Make workflows claimable when their time comes."""
     alarm = database.hints.alarm(Topic.DELAYED)
 
     async def turn() -> None:
-        ((woken, seconds_to_next),) = await database.fetch("wake", limit=_WAKE_BATCH)
+        ((woken, seconds_to_next),) = await database.fetch("wake", limit=_BATCH)
         if woken:
             database.hints.announce(Topic.WORK)
-        if woken < _WAKE_BATCH:
+        if woken < _BATCH:
             await alarm.wait_at_most(min(max(seconds_to_next or POLL_SECONDS, 0.01), POLL_SECONDS))
 
     await repeat("waker", turn)
+
+
+async def answer_doorbells(database: Database) -> NoReturn:
+    """Signal the workflows that have a new message, or a child that has ended."""
+    alarm = database.hints.alarm(Topic.DOORBELL, Topic.REAPED)
+
+    async def turn() -> None:
+        ((numbered,),) = await database.fetch("number_messages", limit=_BATCH)
+        ((answered, rung, woke, signalled),) = await database.fetch("ring", limit=_BATCH)
+        for topic in [Topic.WORK] * bool(woke) + [Topic.SIGNALLED] * bool(signalled):
+            database.hints.announce(topic)
+        if _BATCH not in (numbered, answered):
+            await alarm.wait_at_most(_LOCKED_SECONDS if answered < rung else POLL_SECONDS)
+
+    await repeat("doorbells", turn)
+
+
+async def apply_retention(database: Database, workflows: list[str], policy: Retention) -> NoReturn:
+    async def turn() -> None:
+        await purge(database, Filter(workflow=workflows), *policy)
+        await asyncio.sleep(min(max(policy.seconds / 10, 1), _RETENTION_SECONDS))
+
+    await repeat("retention", turn)
 
 
 async def drive_recoveries(database: Database) -> NoReturn:

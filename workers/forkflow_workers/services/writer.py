@@ -6,16 +6,16 @@ Each writer waits for its commit, so the queue is never longer than the steps in
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import count
-from typing import NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import asyncpg
 
 from forkflow.errors import DatabaseError
-from forkflow.replay.checkpoint import ERROR, RELEASED, Checkpoint, Outcome
+from forkflow.replay.checkpoint import ERROR, Checkpoint, Outcome
 from forkflow.store.hints import Hints, Topic
-from forkflow.store.link import Link
+from forkflow.store.link import Fetcher, Link
 from forkflow.store.statements import columns
 from forkflow.values.exceptions import dump_exception
 from forkflow_workers.services.outage import Outage
@@ -23,7 +23,14 @@ from forkflow_workers.services.outage import Outage
 # Less than a full pool, so that Python runs some workflows while the server commits for the others.
 _BATCH_ROWS = 300
 _BATCH_CHARACTERS = 4 * 2**20
+_BUSY_SECONDS = 0.002
 
+_NEWS = {
+    **dict.fromkeys(("SUCCESS", "ERROR", "CANCELLED"), Topic.FINISHED),
+    **dict.fromkeys(("publish", "emit"), Topic.PUBLISHED),
+    "PENDING": Topic.WORK,
+    "WAITING": Topic.WORK,  # it may have been signalled meanwhile, and it makes room in its queue
+}
 _CHECKPOINT_COLUMNS = ("run", "token", *Checkpoint._fields)
 _OUTCOME_COLUMNS = tuple(f"outcome_{name}" for name in ("run", "token", *Outcome._fields))
 _BAD_ROW = (asyncpg.DataError, asyncpg.CheckViolationError, asyncpg.ProgramLimitExceededError)
@@ -36,6 +43,8 @@ class Writer:
         """`stop` is told the token of a claim whose checkpoint was refused, and the error if it was a bad row."""
         self._link, self._hints, self._stop = link, hints, stop
         self._waiting: deque[Write] = deque()
+        self._put_off: list[Write] = []  # their runs were locked; they go first in the next batch
+        self._has_repeats = False
         self._has_work = asyncio.Event()
         self._create_future = asyncio.get_running_loop().create_future
         self._outage = Outage("writer")
@@ -51,8 +60,12 @@ class Writer:
     async def run(self) -> NoReturn:
         while True:
             await self._has_work.wait()
-            while self._waiting:
-                await self._commit(self._take_batch())
+            while self._waiting or self._put_off:
+                if not self._waiting:
+                    await asyncio.sleep(_BUSY_SECONDS)
+                put_off, self._put_off = self._put_off, []
+                await self._commit(put_off + self._take_batch())
+                self._has_repeats &= bool(self._put_off)
             self._has_work.clear()
 
     def _take_batch(self) -> list[Write]:
@@ -67,33 +80,28 @@ class Writer:
     async def _commit(self, batch: list[Write]) -> None:
         for tries in count():
             try:
-                refused = await self._send(batch, is_repeat=tries > 0)
+                unwritten = await send_batch(self._link, batch, is_repeat=tries > 0 or self._has_repeats)
                 break
             except DatabaseError as error:
                 if isinstance(error.__cause__, _BAD_ROW):
                     return await self._single_out(batch, error)
                 await self._outage.pause(error)
         self._outage.end()
-        for _, token, record, committed in batch:
-            if token in refused and type(record) is Checkpoint:
+        topics = set()
+        for write in batch:
+            _, token, record, committed = write
+            if unwritten and unwritten.get(token):
+                self._put_off.append(write)
+                self._has_repeats |= tries > 0
+            elif unwritten and token in unwritten and type(record) is Checkpoint:
                 self._stop(token, None)
-            elif not committed.done():
-                committed.set_result(None)
+            else:
+                if not committed.done():
+                    committed.set_result(None)
+                topics.add(record.kind if isinstance(record, Checkpoint) else record.status)
+        for topic in {_NEWS[each] for each in topics if each in _NEWS}:
+            self._hints.announce(topic)
         return None
-
-    async def _send(self, batch: list[Write], *, is_repeat: bool) -> set[int]:
-        checkpoints = [(key, token, *record) for key, token, record, _ in batch if type(record) is Checkpoint]
-        outcomes = [(key, token, *record) for key, token, record, _ in batch if type(record) is Outcome]
-        ((refused,),) = await self._link.fetch(
-            "write",
-            is_repeat=is_repeat,
-            **columns(("keys", "tokens"), sorted({write[:2] for write in batch})),  # sorted, as locks are taken
-            **columns(_CHECKPOINT_COLUMNS, checkpoints),
-            **columns(_OUTCOME_COLUMNS, outcomes),
-        )
-        for status in {outcome[2] for outcome in outcomes}:
-            self._hints.announce(Topic.WORK if status == RELEASED.status else Topic.FINISHED)
-        return set(refused)
 
     async def _single_out(self, batch: list[Write], error: DatabaseError) -> None:
         """One bad row fails only its own workflow."""
@@ -109,3 +117,17 @@ class Writer:
         if record == failure:
             await self._outage.pause(error)
         self._waiting.append((key, token, failure, committed))
+
+
+async def send_batch(store: Fetcher, batch: Sequence[tuple[int, int, Any, Any]], *, is_repeat: bool) -> dict[int, bool]:
+    """Returns the tokens that weren't written for: True where the run was only busy, False where it is refused."""
+    checkpoints = [(key, token, *record) for key, token, record, _ in batch if type(record) is Checkpoint]
+    outcomes = [(key, token, *record) for key, token, record, _ in batch if type(record) is Outcome]
+    rows = await store.fetch(
+        "write",
+        is_repeat=is_repeat,
+        **columns(("keys", "tokens"), {write[:2] for write in batch}),
+        **columns(_CHECKPOINT_COLUMNS, checkpoints),
+        **columns(_OUTCOME_COLUMNS, outcomes),
+    )
+    return {row["token"]: row["is_busy"] for row in rows}

@@ -1,13 +1,17 @@
 -- The tables are private. The views `workflows` and `steps` are public.
 -- Values are JSON held as text: jsonb would reorder their keys.
 
+-- The time, for everything but leases. Tests replace this function to move it.
+CREATE FUNCTION forkflow.clock() RETURNS timestamptz LANGUAGE sql STABLE PARALLEL SAFE RETURN now();
+
 CREATE SEQUENCE forkflow.run_key;
+CREATE SEQUENCE forkflow.message_number;
 CREATE SEQUENCE forkflow.claim_token;
 
 -- One row for each workflow, forks included.
 CREATE TABLE forkflow.run (
     key           bigint PRIMARY KEY DEFAULT nextval('forkflow.run_key'),
-    created_at    timestamptz NOT NULL DEFAULT now(),
+    created_at    timestamptz NOT NULL DEFAULT forkflow.clock(),
     priority      integer NOT NULL DEFAULT 0,
     crashes       smallint NOT NULL DEFAULT 0,      -- workers that died holding it since it last made progress
     in_bulk       boolean NOT NULL DEFAULT false,   -- forked by a recovery, so it takes turns with live traffic
@@ -17,6 +21,7 @@ CREATE TABLE forkflow.run (
     queue         text COLLATE "C" NOT NULL,
     version       text COLLATE "C" NOT NULL,        -- '' until a worker claims it
     status        text COLLATE "C" NOT NULL DEFAULT 'PENDING',
+    fair_key      text COLLATE "C" NOT NULL DEFAULT '',
 
     -- Set exactly while it is RUNNING. Every write by a worker checks the token.
     worker        bigint,
@@ -25,6 +30,10 @@ CREATE TABLE forkflow.run (
     started_at    timestamptz,
     finished_at   timestamptz,
     wake_at       timestamptz,                      -- it can't be claimed until upkeep clears this
+    nap           interval,                         -- how long the end of one child among many may wait to wake it
+    signals       bigint,                           -- counts messages and ends of children; see wake.sql
+    dedupe        text COLLATE "C",
+    is_debounced  boolean,
     timeout       interval,                         -- from started_at
     crashed_at    bigint,                           -- its last position when a worker last died holding it
     strikes       smallint,                         -- crashes while it was on trial
@@ -36,7 +45,13 @@ CREATE TABLE forkflow.run (
     supersedes    bigint,                           -- its source, unless it is a branch or was withdrawn
     request       bigint,
     trusted_below bigint,
-    reopened      text,
+    heritage      text,
+    mailbox       bigint,                           -- shared by a line of successors; NULL means its own key
+
+    parent        bigint,                           -- the parent's mailbox, so that its forks are parents too
+    place         bigint,                           -- which of the parent's calls spawned it
+    spawned_in    integer,                          -- the generation of the parent that did
+    call_digest   bigint,                           -- of that call's arguments
 
     shape         bigint,
     failed_step   text,
@@ -50,12 +65,16 @@ CREATE TABLE forkflow.run (
     autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 20000
 );
 
-CREATE INDEX run_ready ON forkflow.run (queue, workflow, version, in_bulk, priority DESC, key)
+CREATE INDEX run_ready ON forkflow.run (queue, workflow, version, in_bulk, fair_key, priority DESC, key)
     WHERE status = 'PENDING' AND wake_at IS NULL AND crashes < 2;
 CREATE INDEX run_suspect ON forkflow.run (crashes DESC, key) WHERE status = 'PENDING' AND crashes >= 2;
 CREATE INDEX run_asleep ON forkflow.run (wake_at) WHERE wake_at IS NOT NULL;
-CREATE INDEX run_held ON forkflow.run (worker) WHERE worker IS NOT NULL;
+CREATE INDEX run_held ON forkflow.run (worker, queue) WHERE worker IS NOT NULL;
 CREATE INDEX run_failed ON forkflow.run (key) WHERE status = 'ERROR';
+CREATE INDEX run_child ON forkflow.run (parent, key) WHERE parent IS NOT NULL;
+CREATE INDEX run_side_fork ON forkflow.run ((ancestors[1])) WHERE ancestors IS NOT NULL AND supersedes IS NULL;
+CREATE UNIQUE INDEX run_dedupe ON forkflow.run (workflow, dedupe)
+    WHERE dedupe IS NOT NULL AND finished_at IS NULL AND (is_debounced IS NULL OR started_at IS NULL);
 -- One successor: this index is what keeps two recoveries from repeating a workflow twice.
 CREATE UNIQUE INDEX run_successor ON forkflow.run (supersedes) WHERE supersedes IS NOT NULL;
 
@@ -65,9 +84,12 @@ CREATE TABLE forkflow.checkpoint (
     position    bigint NOT NULL,
     began_after bigint NOT NULL,
     started_at  timestamptz NOT NULL,
-    finished_at timestamptz NOT NULL DEFAULT now(),
+    finished_at timestamptz NOT NULL DEFAULT forkflow.clock(),
     digest      bigint,
     reacts_to   bigint,
+    place       bigint,
+    makes_good  bigint,
+    message     bigint,
     occurrence  integer NOT NULL,
     attempt     integer NOT NULL,
     once        boolean NOT NULL,
@@ -75,8 +97,73 @@ CREATE TABLE forkflow.checkpoint (
     branch      text COLLATE "C" NOT NULL,
     name        text COLLATE "C" NOT NULL,
     within      text,
+    kind        text,
+    topic       text,
     value       text,
     PRIMARY KEY (run, position)
+);
+
+-- Checkpoints record which messages were received, so a fork gets the rest without any being moved.
+CREATE TABLE forkflow.message (
+    key       bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
+    mailbox   bigint NOT NULL,
+    number    bigint,                               -- given after the commit, in the order that readers see
+    sent_at   timestamptz NOT NULL DEFAULT forkflow.clock(),
+    topic     text COLLATE "C" NOT NULL,
+    dedupe    text COLLATE "C" NOT NULL,
+    value     text NOT NULL,
+    UNIQUE (mailbox, dedupe)
+);
+CREATE INDEX message_new ON forkflow.message (key) WHERE number IS NULL;
+CREATE INDEX message_in_order ON forkflow.message (mailbox, topic, number) WHERE number IS NOT NULL;
+
+-- Says that a mailbox has news. Writing here locks nothing, and upkeep passes it on.
+CREATE TABLE forkflow.doorbell (
+    key        bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
+    mailbox    bigint NOT NULL,
+    from_child boolean NOT NULL
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000);
+
+-- A trigger, so that no way for a child to end can forget its parent.
+CREATE FUNCTION forkflow.ring_parent() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO forkflow.doorbell (mailbox, from_child) VALUES (NEW.parent, true);
+    RETURN NULL;
+END
+$$;
+CREATE TRIGGER child_ended AFTER UPDATE OF finished_at ON forkflow.run FOR EACH ROW
+    WHEN (NEW.parent IS NOT NULL AND NEW.finished_at IS NOT NULL) EXECUTE FUNCTION forkflow.ring_parent();
+
+-- Only queues that were declared or changed have a row.
+CREATE TABLE forkflow.queue (
+    name            text COLLATE "C" PRIMARY KEY,
+    paused          boolean NOT NULL DEFAULT false,
+    concurrency     integer,
+    rate            integer,
+    period          interval,
+    key_concurrency integer,
+    key_rate        integer,
+    key_period      interval,
+    is_limited      boolean GENERATED ALWAYS AS (
+        paused OR num_nonnulls(concurrency, rate, key_concurrency, key_rate) > 0
+    ) STORED,
+    turn            bigint NOT NULL DEFAULT 0,      -- counts claims; see claim_gated
+    declared        text                            -- what the code last said, so that a restart keeps changes
+);
+
+CREATE TABLE forkflow.queue_start (
+    queue    text COLLATE "C" NOT NULL,
+    at       timestamptz NOT NULL DEFAULT forkflow.clock(),
+    fair_key text COLLATE "C" NOT NULL,
+    count    integer NOT NULL
+);
+CREATE INDEX queue_start_in_order ON forkflow.queue_start (queue, at);
+
+CREATE TABLE forkflow.schedule (
+    name       text COLLATE "C" PRIMARY KEY,
+    paused     boolean NOT NULL DEFAULT false,
+    next_at    timestamptz NOT NULL,
+    definition text NOT NULL
 );
 
 CREATE TABLE forkflow.worker (
@@ -92,7 +179,7 @@ CREATE TABLE forkflow.worker (
 -- Who forked, when, why and how. A request with a filter is a recovery.
 CREATE TABLE forkflow.fork_request (
     key        bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
-    created_at timestamptz NOT NULL DEFAULT now(),
+    created_at timestamptz NOT NULL DEFAULT forkflow.clock(),
     id         text COLLATE "C" NOT NULL UNIQUE,
     forked_by  text NOT NULL,
     reason     text,
@@ -122,7 +209,7 @@ CREATE TABLE forkflow.recovery_skip (
 );
 
 -- A run's checkpoints: one index range for each stretch that it inherits, and one for its own.
-CREATE FUNCTION forkflow.history(key bigint, ancestors bigint[], inherited int8multirange)
+CREATE FUNCTION forkflow.history(key bigint, ancestors bigint[], inherited int8multirange, after bigint DEFAULT 0)
 RETURNS SETOF forkflow.checkpoint LANGUAGE sql STABLE PARALLEL SAFE AS $$
     SELECT checkpoint.*
     FROM (
@@ -132,7 +219,7 @@ RETURNS SETOF forkflow.checkpoint LANGUAGE sql STABLE PARALLEL SAFE AS $$
     ) AS stretch (run, low, high),
     LATERAL (
         SELECT * FROM forkflow.checkpoint
-        WHERE run = stretch.run AND position >= stretch.low AND position < stretch.high
+        WHERE run = stretch.run AND position >= greatest(stretch.low, after + 1) AND position < stretch.high
         OFFSET 0
     ) AS checkpoint
 $$;
@@ -142,8 +229,18 @@ CREATE FUNCTION forkflow.calls(key bigint, ancestors bigint[], inherited int8mul
 RETURNS SETOF forkflow.checkpoint LANGUAGE sql STABLE PARALLEL SAFE AS $$
     SELECT DISTINCT ON (branch, name, occurrence) *
     FROM forkflow.history(key, ancestors, inherited)
-    WHERE status <> 'TIMER'
+    WHERE status NOT IN ('TIMER', 'PATCH', 'NOTE')
     ORDER BY branch, name, occurrence, position DESC
+$$;
+
+-- The end of a run's line of successors.
+CREATE FUNCTION forkflow.latest(first bigint) RETURNS SETOF bigint LANGUAGE sql STABLE PARALLEL SAFE AS $$
+    WITH RECURSIVE line (key) AS (
+        SELECT first
+        UNION ALL
+        SELECT (SELECT key FROM forkflow.run WHERE supersedes = line.key) FROM line WHERE key IS NOT NULL
+    )
+    SELECT max(key) FROM line
 $$;
 
 -- What `workflows` and `steps` show, with values still as exact text.
@@ -154,10 +251,11 @@ SELECT
     run.result, run.error, run.failed_step, run.attributes,
     (SELECT id FROM forkflow.run AS source WHERE source.key = run.ancestors[cardinality(run.ancestors)]) AS forked_from,
     (SELECT id FROM forkflow.run AS successor WHERE successor.supersedes = run.key) AS forked_to,
-    run.is_branch,
+    run.is_branch, nullif(run.fair_key, '') AS fair_key,
+    (SELECT id FROM forkflow.run AS parent WHERE parent.key = run.parent) AS parent,
     CASE WHEN run.in_bulk THEN request.id END AS recovery,
     request.forked_by, request.reason AS fork_reason, request.options AS fork_options,
-    run.created_at, run.started_at, run.finished_at
+    run.created_at, run.started_at, run.finished_at, run.wake_at
 FROM forkflow.run
 LEFT JOIN forkflow.fork_request AS request ON request.key = run.request;
 
@@ -167,27 +265,27 @@ SELECT
 FROM forkflow.run, LATERAL (
     SELECT
         (row_number() OVER (ORDER BY position) - 1)::integer AS position,
-        name,
+        name, coalesce(kind, 'step') AS kind, topic,
         CASE WHEN call.status <> 'STARTED' THEN call.status WHEN run.status = 'RUNNING' THEN 'RUNNING' ELSE 'UNKNOWN' END
             AS status,
         CASE WHEN call.status = 'SUCCESS' THEN value END AS result,
-        CASE WHEN call.status <> 'SUCCESS' THEN value END AS error,
+        CASE WHEN call.status NOT IN ('SUCCESS', 'WAITING') THEN value END AS error,
         call.run <> run.key AS inherited,
         digest IS NULL AS supplied,
         once, attempt AS attempts, branch, occurrence, call.started_at,
-        CASE WHEN call.status NOT IN ('STARTED', 'RETRYING') THEN call.finished_at END AS finished_at
+        CASE WHEN call.status NOT IN ('STARTED', 'RETRYING', 'WAITING') THEN call.finished_at END AS finished_at
     FROM forkflow.calls(run.key, run.ancestors, run.inherited) AS call
 ) AS step;
 
 CREATE VIEW forkflow.workflows AS
 SELECT
-    id, workflow, status, version, queue, priority, input::jsonb, result::jsonb, error::jsonb, failed_step,
+    id, workflow, status, version, queue, fair_key AS key, priority, input::jsonb, result::jsonb, error::jsonb, failed_step,
     coalesce(attributes, '{}')::jsonb AS attributes, forked_from, forked_to, is_branch, recovery, forked_by,
-    fork_reason, created_at, started_at, finished_at
+    fork_reason, parent, created_at, started_at, finished_at, wake_at
 FROM forkflow.run_detail;
 
 CREATE VIEW forkflow.steps AS
 SELECT
-    workflow_id, workflow, position, name, status, result::jsonb, error::jsonb, inherited, supplied, once,
+    workflow_id, workflow, position, name, kind, topic, status, result::jsonb, error::jsonb, inherited, supplied, once,
     attempts, branch, occurrence, started_at, finished_at
 FROM forkflow.step_detail;

@@ -1,21 +1,3 @@
--- name: start
-WITH started AS (
-    INSERT INTO forkflow.run (id, workflow, queue, version, priority, input, attributes, wake_at, timeout)
-    SELECT
-        id, workflow, queue, version, priority, input, attributes,
-        now() + make_interval(secs => delay), make_interval(secs => timeout)
-    FROM unnest(
-        $id::text[], $workflow::text[], $queue::text[], $version::text[], $priority::integer[], $input::text[],
-        $attributes::text[], $delay::float8[], $timeout::float8[]
-    ) AS call (id, workflow, queue, version, priority, input, attributes, delay, timeout)
-    ON CONFLICT (id) DO NOTHING
-    RETURNING 1
-)
-SELECT count(*) AS started FROM started;
-
--- name: started_as
-SELECT id, workflow, input FROM forkflow.run WHERE id = ANY ($ids::text[]);
-
 -- name: endings
 -- A row for each id that is unknown or has ended.
 SELECT wanted.id, run.workflow, run.version, run.status, run.result, run.error
@@ -30,14 +12,8 @@ SELECT * FROM forkflow.run_detail WHERE id = $id;
 SELECT * FROM forkflow.step_detail WHERE workflow_id = $id ORDER BY position;
 
 -- name: latest
-WITH RECURSIVE lineage AS (
-    SELECT key, id, version FROM forkflow.run WHERE id = $id
-    UNION ALL
-    SELECT successor.* FROM lineage, LATERAL (
-        SELECT key, id, version FROM forkflow.run WHERE supersedes = lineage.key OFFSET 0
-    ) AS successor
-)
-SELECT id, version FROM lineage ORDER BY key DESC LIMIT 1;
+SELECT id, version FROM forkflow.run
+WHERE key = (SELECT latest FROM forkflow.run, forkflow.latest(key) WHERE id = $id);
 
 -- name: list
 SELECT detail.*
@@ -61,16 +37,37 @@ WITH live AS MATERIALIZED (
     ORDER BY key FOR UPDATE
 )
 UPDATE forkflow.run
-SET status = 'CANCELLED', finished_at = now(), worker = NULL, token = NULL, wake_at = NULL,
+SET status = 'CANCELLED', finished_at = forkflow.clock(), worker = NULL, token = NULL, wake_at = NULL,
     supersedes = CASE WHEN started_at IS NOT NULL OR NOT $withdraw THEN supersedes END
 WHERE key = ANY (ARRAY(SELECT key FROM live))
-RETURNING key;
+RETURNING coalesce(mailbox, key) AS mailbox;
+
+-- name: children_of
+SELECT child.* FROM unnest($mailboxes::bigint[]) AS parents (mailbox), LATERAL (
+    SELECT key, coalesce(mailbox, key) AS mailbox, finished_at IS NULL AS is_live FROM forkflow.run
+    WHERE parent = parents.mailbox OFFSET 0
+) AS child;
+
+-- name: send
+WITH target AS (SELECT coalesce(mailbox, key) AS mailbox FROM forkflow.run WHERE id = $id), sent AS (
+    INSERT INTO forkflow.message (mailbox, topic, dedupe, value) SELECT mailbox, $topic, $dedupe, $value FROM target
+    ON CONFLICT DO NOTHING
+)
+SELECT FROM target;
+
+-- name: published
+-- One snapshot, so that `has_ended` never hides a value that came just before the end.
+SELECT finished_at IS NOT NULL AS has_ended, ARRAY(
+    SELECT (position, value) FROM forkflow.history(key, ancestors, inherited, $after)
+    WHERE kind = $kind AND topic = $topic AND status IN ('SUCCESS', 'NOTE')
+    ORDER BY CASE WHEN $newest_first THEN -position ELSE position END LIMIT $limit
+) AS items
+FROM forkflow.run WHERE id = $id;
 
 -- name: stranded
 SELECT workflow, nullif(version, '') AS version, queue, count
 FROM (
-    SELECT workflow, version, queue, count(*) FROM forkflow.run
-    WHERE status = 'PENDING' AND wake_at IS NULL AND crashes < 2
+    SELECT workflow, version, queue, count(*) FROM forkflow.run WHERE status IN ('PENDING', 'WAITING')
     GROUP BY queue, workflow, version
 ) AS lane
 WHERE NOT EXISTS (

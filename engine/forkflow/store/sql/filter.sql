@@ -12,6 +12,12 @@ run.version = ANY ($version::text[]);
 -- name: where_queue
 run.queue = ANY ($queue::text[]);
 
+-- name: where_key
+run.fair_key = ANY ($key::text[]);
+
+-- name: where_parent
+run.parent = (SELECT coalesce(mailbox, key) FROM forkflow.run WHERE id = $parent);
+
 -- name: where_ids
 run.id = ANY ($ids::text[]);
 

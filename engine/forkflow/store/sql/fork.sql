@@ -20,7 +20,7 @@ SELECT FROM forkflow.run WHERE key = ANY ($members::bigint[]) AND finished_at IS
 -- name: survey
 -- Groups the members that a fork would treat alike. One with no shape, or with its own results or input, is alone.
 SELECT
-    array_agg(key ORDER BY key) AS members, min(id) AS id, workflow, version, status, failed_step, blame, reopened,
+    array_agg(key ORDER BY key) AS members, min(id) AS id, workflow, version, status, failed_step, blame, heritage,
     is_branch, coalesce(cardinality(ancestors), 0) AS generation,
     CASE WHEN in_bulk THEN request END AS recovery,
     ancestors IS NOT NULL AND supersedes IS NULL AND NOT is_branch AS is_withdrawn,
@@ -29,14 +29,25 @@ FROM forkflow.run
 WHERE key = ANY ($members::bigint[])
 GROUP BY
     shape, CASE WHEN shape IS NULL OR id = ANY ($overridden::text[]) THEN key END,
-    workflow, version, status, failed_step, blame, reopened, is_branch, generation, recovery, is_withdrawn, is_superseded;
+    workflow, version, status, failed_step, blame, heritage, is_branch, generation, recovery, is_withdrawn, is_superseded;
 
 -- name: outlines
 SELECT key, ARRAY(
-    SELECT (position, branch, name, occurrence, status, once, began_after, within, reacts_to)
+    SELECT (position, branch, name, occurrence, status, once, began_after, within, reacts_to, kind, place, makes_good)
     FROM forkflow.history(run.key, run.ancestors, run.inherited)
 ) AS checkpoints
 FROM forkflow.run WHERE key = ANY ($keys::bigint[]);
+
+-- name: latest_children
+SELECT member.key AS member, child.*
+FROM forkflow.run AS member, LATERAL (
+    SELECT key, id, place, spawned_in, call_digest, status, workflow, version FROM forkflow.run
+    WHERE parent = coalesce(member.mailbox, member.key) AND (ancestors IS NULL OR supersedes IS NOT NULL)
+        AND (SELECT true FROM forkflow.run AS successor WHERE successor.supersedes = run.key) IS NULL
+    OFFSET 0
+) AS child
+WHERE member.key = ANY ($members::bigint[])
+ORDER BY child.spawned_in, child.key;
 
 -- name: inputs
 SELECT key, input FROM forkflow.run_detail WHERE key = ANY ($keys::bigint[]);
@@ -47,7 +58,8 @@ SELECT key, input FROM forkflow.run_detail WHERE key = ANY ($keys::bigint[]);
 WITH fork AS (
     INSERT INTO forkflow.run (
         key, id, workflow, queue, priority, attributes, timeout, version, in_bulk, is_branch,
-        ancestors, inherited, input, input_of, supersedes, request, trusted_below, reopened
+        ancestors, inherited, input, input_of, supersedes, request, trusted_below, heritage,
+        fair_key, mailbox, parent, place, spawned_in, call_digest
     )
     SELECT
         plan.key, left(split_part(source.id, '~fork', 1), 230) || '~fork' || plan.key,
@@ -57,12 +69,13 @@ WITH fork AS (
         CASE WHEN plan.input IS NULL THEN coalesce(source.input_of, source.key) END,
         CASE WHEN NOT $branch THEN source.key END, $request,
         CASE WHEN $trust THEN (coalesce(cardinality(source.ancestors), 0) + 1)::bigint << 32 ELSE source.trusted_below END,
-        plan.reopened
+        plan.heritage, source.fair_key, CASE WHEN NOT $branch THEN coalesce(source.mailbox, source.key) END,
+        CASE WHEN NOT $branch THEN source.parent END, source.place, source.spawned_in, source.call_digest
     FROM (
         SELECT
             nextval('forkflow.run_key') AS key, unnest($source::bigint[]) AS source,
             unnest($version::text[]) AS version, unnest($inherited::text[]) AS inherited,
-            unnest($reopened::text[]) AS reopened, unnest($input::text[]) AS input
+            unnest($heritage::text[]) AS heritage, unnest($input::text[]) AS input
     ) AS plan,
     LATERAL (SELECT * FROM forkflow.run WHERE key = plan.source OFFSET 0) AS source
     RETURNING key, ancestors[cardinality(ancestors)] AS source
@@ -71,11 +84,11 @@ SELECT coalesce(array_agg(source), '{}') AS sources, coalesce(array_agg(key), '{
 
 -- name: supply_results
 INSERT INTO forkflow.checkpoint (
-    run, position, branch, name, occurrence, once, began_after, within, value, status, attempt, started_at
+    run, position, branch, name, occurrence, once, began_after, within, kind, place, value, status, attempt, started_at
 )
-SELECT *, 'SUCCESS', 0, now() FROM unnest(
+SELECT *, 'SUCCESS', 0, forkflow.clock() FROM unnest(
     $run::bigint[], $position::bigint[], $branch::text[], $name::text[], $occurrence::integer[], $once::boolean[],
-    $began_after::bigint[], $within::text[], $value::text[]
+    $began_after::bigint[], $within::text[], $kind::text[], $place::bigint[], $value::text[]
 );
 
 -- name: fork_made_by

@@ -12,6 +12,10 @@ SELECT workflow, version, bool_or(status = ANY ($statuses::text[]) AND NOT EXIST
 )) AS is_needed
 FROM member GROUP BY workflow, version;
 
+-- name: members_among
+SELECT id FROM forkflow.run
+WHERE id = ANY ($ids::text[]) AND key IN (SELECT unnest(members) FROM forkflow.recovery_chunk WHERE request = $request);
+
 -- name: set_versions
 UPDATE forkflow.fork_request SET versions = $versions WHERE key = $key;
 
@@ -62,7 +66,8 @@ SELECT
     ARRAY(
         SELECT (reason, sum(count::integer)) FROM chunk, jsonb_each_text(skipped) AS skip (reason, count) GROUP BY reason
     ) AS skipped,
-    count(*) AS forked,
+    (SELECT coalesce(sum(upper(span) - lower(span)), 0) FROM chunk, unnest(forks) AS span)::bigint AS forked,
+    count(*) FILTER (WHERE status IN ('PENDING', 'RUNNING', 'WAITING')) AS live,
     count(*) FILTER (WHERE status = 'SUCCESS') AS succeeded,
     count(*) FILTER (WHERE status = 'ERROR') AS failed,
     count(*) FILTER (WHERE status = 'CANCELLED') AS cancelled

@@ -1,0 +1,1 @@
+"""How Forkflow alone behaves at scale, feature by feature."""

@@ -1,0 +1,53 @@
+"""Sends messages, and reads what a workflow has published."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from time import monotonic
+from typing import Any
+
+from forkflow.errors import no_workflow
+from forkflow.store.database import Database
+from forkflow.store.hints import POLL_SECONDS, Hints, Topic
+from forkflow.store.link import Fetcher
+from forkflow.values.codec import load_plain
+
+_PAGE = 500
+
+
+async def send_message(store: Fetcher, hints: Hints, id: str, topic: str, stored: str, key: str) -> None:
+    if not await store.fetch("send", id=id, topic=topic, value=stored, dedupe=key):
+        raise no_workflow(id)
+    hints.announce(Topic.DOORBELL)
+
+
+async def read_published(database: Database, id: str, kind: str, topic: str) -> AsyncGenerator[Any, None]:
+    """A stream's items in order, or a value's latest, as they are committed and until the workflow ends."""
+    alarm = database.hints.alarm(Topic.PUBLISHED, Topic.FINISHED, Topic.CANCELLED)
+    after, is_value = 0, kind == "publish"
+    try:
+        while True:
+            began = monotonic()
+            rows = await database.fetch(
+                "published",
+                id=id,
+                kind=kind,
+                topic=topic,
+                after=after,
+                newest_first=is_value,
+                limit=1 if is_value else _PAGE,
+            )
+            pause = 2 * (
+                monotonic() - began
+            )  # hints are for every workflow, so many readers must not swamp the database
+            if not rows:
+                raise no_workflow(id)
+            has_ended, items = rows[0]
+            for after, stored in items:  # noqa: B007
+                yield load_plain(stored)
+            if len(items) < _PAGE:
+                if has_ended:
+                    return
+                await asyncio.sleep(min(pause, POLL_SECONDS))
+                await alarm.wait_at_most(POLL_SECONDS)
+    finally:
+        database.hints.forget(alarm)

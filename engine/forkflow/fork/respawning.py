@@ -1,0 +1,102 @@
+"""A child that a fork spawns anew succeeds the one that it replaces, and so keeps its keys and `once` history."""
+
+from collections import defaultdict
+from weakref import WeakKeyDictionary
+
+from forkflow.client.starting import NewRun, Start, run_columns
+from forkflow.definitions.call import CHILD_MARK, FORK_MARK
+from forkflow.errors import ForkflowError, ForkRefused, ReplayMismatch
+from forkflow.fork.forking import fork_all
+from forkflow.fork.request import Request
+from forkflow.replay.checkpoint import Checkpoint
+from forkflow.replay.execution import Execution
+from forkflow.store.link import Link, Row
+
+
+class Predecessors:
+    """The children that a fork's source had after the cut. Each is succeeded at most once."""
+
+    def __init__(self, execution: Execution, children: list[Row]) -> None:
+        generation, last_loaded = execution.claim.generation, execution.history.last_loaded
+        kept = {Checkpoint(*row).place for row in execution.history.outline if row[0] <= last_loaded}
+        self.spawned = {child["place"]: child["id"] for child in children if child["spawned_in"] == generation}
+        self._by_id: dict[str, Row] = {}
+        self._by_place: dict[int, Row] = {}
+        self._by_arguments: defaultdict[tuple[str, int], list[Row]] = defaultdict(list)
+        self._successors: dict[int, NewRun] = {}
+        in_place = {child["place"]: child for child in children}
+        for child in children:
+            if child["spawned_in"] == generation or (child["place"] in kept and in_place[child["place"]] is child):
+                continue
+            if CHILD_MARK in child["id"]:
+                self._by_place[child["place"]] = child
+                self._by_arguments[child["workflow"], child["call_digest"]].append(child)
+            else:
+                self._by_id[child["id"].partition(FORK_MARK)[0]] = child
+
+    def take(self, run: NewRun) -> int | None:
+        """Goes by the user's id; else by arguments, since calls may come in another order; else by place."""
+        if CHILD_MARK not in run.id:
+            candidates = [self._by_id.get(run.id)]
+            alike = []
+        else:
+            in_place = self._by_place.get(run.place or 0)
+            alike = self._by_arguments[run.workflow, run.call_digest or 0]
+            candidates = [
+                in_place if in_place and in_place["call_digest"] == run.call_digest else None,
+                *alike,
+                in_place,
+            ]
+        for child in filter(None, candidates):
+            successor = self._successors.setdefault(child["key"], run)
+            if successor.place == run.place:
+                return int(child["key"])
+            if child in alike and successor.call_digest != run.call_digest:
+                raise ReplayMismatch(
+                    f"The children of this fork come in another order than before, and {child['id']!r} has already "
+                    "been taken for one with other arguments. Give children ids, with .options(id=...), and fork again."
+                )
+        return None
+
+
+_predecessors: WeakKeyDictionary[Execution, Predecessors] = WeakKeyDictionary()
+
+
+async def spawn_again(link: Link, spawns: dict[int, tuple[Execution, Start]]) -> dict[int, str | ForkflowError]:
+    """The child's id, or the refusal, for those of the numbered spawns that have a predecessor."""
+    if unknown := {
+        execution.claim.key: execution for execution, _ in spawns.values() if execution not in _predecessors
+    }:
+        children = defaultdict(list)
+        for child in await link.fetch("latest_children", members=list(unknown)):
+            children[child["member"]].append(child)
+        _predecessors.update({execution: Predecessors(execution, children[key]) for key, execution in unknown.items()})
+
+    outcomes: dict[int, str | ForkflowError] = {}
+    by_request: defaultdict[int | None, dict[int, int]] = defaultdict(dict)
+    for number, (execution, (run, _)) in spawns.items():
+        try:
+            if id := _predecessors[execution].spawned.get(run.place):  # before a crash
+                outcomes[number] = id
+            elif key := _predecessors[execution].take(run):
+                by_request[execution.claim.request][key] = number
+        except ReplayMismatch as mismatch:
+            outcomes[number] = mismatch
+
+    for request_key, numbers in by_request.items():
+        request = Request.load((await link.fetch("request", key=request_key))[0]).for_children(restart=True)
+        # An operator, or a try whose reply was lost, may have forked one of them since they were read.
+        rows = await link.fetch("latest_of", keys=list(numbers))
+        runs = {row["latest"]: (numbers[row["key"]], row) for row in rows}
+        for key, (number, row) in list(runs.items()):
+            if row["spawned_in"] == spawns[number][0].claim.generation:
+                outcomes[number] = runs.pop(key)[1]["id"]
+        forks, refused = await fork_all(link, request, sorted(runs))
+        ids = {row["key"]: row["id"] for row in await link.fetch("latest_of", keys=list(forks.values()))}
+        outcomes |= {runs[key][0]: ids[fork] for key, fork in forks.items()}
+        respawned = (spawns[runs[key][0]][1].run._replace(id=ids[fork]) for key, fork in forks.items())
+        await link.fetch("respawn", **run_columns(respawned))
+        for key, refusal in refused.items():
+            number, row = runs[key]
+            outcomes[number] = ForkRefused(f"Can't run child {row['id']!r} again: {refusal}", refusal.reason)
+    return outcomes

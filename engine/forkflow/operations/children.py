@@ -1,0 +1,160 @@
+"""Child workflows, awaited or spawned.
+
+A child's id comes from its place, which is the call that spawned it, so a spawn can be repeated after a crash.
+"""
+
+from collections.abc import Coroutine
+from typing import Any, Generic, TypeVar
+
+from forkflow.client.starting import Start, new_start
+from forkflow.definitions.call import CHILD_MARK, Call
+from forkflow.errors import ForkRefused, IdConflict, ReplayMismatch, WorkflowCancelled, no_workflow
+from forkflow.operations.calling import this_branch
+from forkflow.replay.checkpoint import ERROR, SUCCESS, WAITING, Checkpoint
+from forkflow.replay.operation import Operation
+from forkflow.replay.step_call import StepCall
+from forkflow.values.codec import dump_plain, load_plain
+from forkflow.values.digest import digest, digest_of_call
+from forkflow.values.exceptions import dump_exception
+
+R = TypeVar("R")
+
+_OUTSIDE = "Pass it to `await client.start(...)` there."
+
+
+class ChildHandle(Generic[R]):
+    """A spawned child. It goes on when its parent ends, unless the parent is cancelled or times out."""
+
+    def __init__(self, id: str, place: int, child: Call[R]) -> None:
+        self.id, self._place, self._child = id, place, child
+
+    def __repr__(self) -> str:
+        return f"<child {self.id!r}>"
+
+    def result(self) -> Coroutine[Any, Any, R]:
+        """Wait for the child, or its latest fork. Return its result or raise its error."""
+        return self._call(_Result(self._child), "A child's result")
+
+    def cancel(self) -> Coroutine[Any, Any, None]:
+        return self._call(_Cancel(), "A child's cancel")
+
+    def _call(self, operation: Operation, what: str) -> Coroutine[Any, Any, Any]:
+        call = StepCall(operation, self._place, this_branch(what, "Use client.handle(id) there."))
+        call.place, call.topic = self._place, self.id
+        return call.begin()
+
+
+class _Result(Operation):
+    kind = "child"
+
+    def __init__(self, child: Call[Any]) -> None:
+        self.name, self._child = child.workflow, child
+
+    async def perform(self, call: StepCall) -> Checkpoint:
+        id, waits = call.topic or "", call.execution.waits
+        if not call.checkpoint:
+            await call.commit(WAITING)
+        while id not in waits.ended:
+            await waits.wait(subject=("child", id))
+        status, result, error = waits.ended[id]
+        if status == SUCCESS:
+            return await call.commit(SUCCESS, result)
+        missing = WorkflowCancelled(f"Child workflow {id!r} was cancelled.") if status else no_workflow(id)
+        return await call.commit(ERROR, error or dump_exception(missing))
+
+    def load(self, stored: str, *, supplied: bool) -> Any:
+        if definition := self._child.definition:
+            return (definition.supplied_results if supplied else definition.results).load(stored)
+        return load_plain(stored)
+
+
+class _Run(_Result):
+    """Spawn and wait, as one call. Cancelling the call cancels the child."""
+
+    async def perform(self, call: StepCall) -> Checkpoint:
+        if call.checkpoint:
+            call.topic = call.checkpoint.topic
+        elif (spawned := await _spawn(call, self._child, WAITING)).status == ERROR:
+            return spawned
+        return await super().perform(call)
+
+    def cancelled(self, call: StepCall, *, had_ended: bool) -> None:
+        if call.topic and not had_ended:
+            call.execution.in_flight += 1
+            call.execution.host.children.cancel(call.topic).add_done_callback(lambda _: call.execution.landed())
+
+
+class _Spawn(Operation):
+    kind = "spawn"
+
+    def __init__(self, child: Call[Any]) -> None:
+        self.name, self._child = child.workflow, child
+
+    async def perform(self, call: StepCall) -> Checkpoint:
+        return await _spawn(call, self._child, SUCCESS)
+
+
+class _Cancel(Operation):
+    name = kind = "cancel"
+
+    async def perform(self, call: StepCall) -> Checkpoint:
+        await call.permission()
+        with call.execution.flying():
+            if not call.execution.claim.is_branch:
+                await call.execution.host.children.cancel(call.topic or "")
+            return await call.commit(SUCCESS, "null")
+
+
+def run_child(child: Call[R]) -> Coroutine[Any, Any, R]:
+    return _spawning(_Run, child, f"Awaiting workflow {child.workflow!r}").begin()
+
+
+def spawn(child: Call[R]) -> Coroutine[Any, Any, ChildHandle[R]]:
+    """Start a child and go on."""
+    call = _spawning(_Spawn, child, "forkflow.spawn")
+    spawning = call.begin()
+
+    async def spawn() -> ChildHandle[R]:
+        return ChildHandle(await spawning, call.place or 0, child)
+
+    return spawn()
+
+
+def _spawning(operation: type[_Run | _Spawn], child: Call[Any], what: str) -> StepCall:
+    branch = this_branch(what, _OUTSIDE)
+    start = new_start(child)  # bad arguments are raised here, as they are for a step
+    defaults = child.definition.parameters.defaults if child.definition else {}
+    call = StepCall(operation(child), digest_of_call(child.workflow, child.arguments, defaults), branch)
+    call.place, call.args = digest(call.id), (start,)
+    return call
+
+
+async def _spawn(call: StepCall, child: Call[Any], status: str) -> Checkpoint:
+    execution, claim = call.execution, call.execution.claim
+    run = call.args[0].run
+    if claim.is_branch or "id" not in child.settings:
+        stem = execution.first_id.partition(CHILD_MARK)[0][:180]
+        run = run._replace(id=f"{stem}{CHILD_MARK}{claim.key}.{(call.place or 0) % 2**64:016x}")
+    run = run._replace(
+        # Otherwise a fork on a fixed version could hand its children to the old one.
+        version=run.version or (execution.host.version if child.workflow in execution.host.workflows else ""),
+        dedupe=None if claim.is_branch else run.dedupe,
+        parent=claim.mailbox,
+        place=call.place,
+        spawned_in=claim.generation,
+        call_digest=call.digest,
+        is_branch=claim.is_branch or None,
+    )
+    await call.permission()
+    with execution.flying():
+        call.topic = run.id
+        try:
+            call.topic = await execution.host.children.spawn(execution, Start(run, child))
+        except IdConflict as conflict:
+            call.topic = None
+            return await call.commit(ERROR, dump_exception(conflict))
+        except (ForkRefused, ReplayMismatch) as refusal:
+            execution.halt(refusal)
+        else:
+            return await call.commit(status, dump_plain(call.topic, "id"))
+    return await execution.stay()

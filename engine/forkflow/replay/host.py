@@ -1,0 +1,76 @@
+"""What an execution needs from the worker that runs it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Container
+from typing import TYPE_CHECKING, Any, Protocol
+
+from anyio import CapacityLimiter
+
+from forkflow.replay.checkpoint import Checkpoint
+
+if TYPE_CHECKING:
+    from forkflow.client.starting import Start
+    from forkflow.replay.execution import Execution
+    from forkflow.replay.waits import Waits
+
+
+class Clock:
+    """The database's clock, as last read. It lies between `earliest()` and `latest()`."""
+
+    def __init__(self, monotonic: Callable[[], float]) -> None:
+        self._monotonic = monotonic
+        self._least_offset = self._most_offset = 0.0
+
+    def set(self, reading: float, asked_at: float) -> None:
+        self._least_offset, self._most_offset = reading - self._monotonic(), reading - asked_at
+
+    def earliest(self) -> float:
+        return self._monotonic() + self._least_offset
+
+    def latest(self) -> float:
+        return self._monotonic() + self._most_offset
+
+
+class Children(Protocol):
+    def spawn(self, execution: "Execution", start: "Start") -> "asyncio.Future[str]":
+        """Resolves to the child's id once it exists."""
+
+    def cancel(self, id: str) -> "asyncio.Future[Any]": ...
+
+
+class Transactions(Protocol):
+    async def run(
+        self,
+        execution: "Execution",
+        isolation: str,
+        work: Callable[[Any], Awaitable[Checkpoint]],
+    ) -> Checkpoint:
+        """Commit what `work` does on a connection together with the checkpoint that it returns."""
+
+
+class Host(Protocol):
+    version: str
+    workflows: Container[str]
+    clock: Clock
+    threads: CapacityLimiter
+    lingering: set["Execution"]  # idle, but not yet unloaded
+
+    @property
+    def children(self) -> Children: ...
+
+    @property
+    def transactions(self) -> Transactions: ...
+
+    def record(self, execution: "Execution", checkpoint: Checkpoint) -> "asyncio.Future[None]":
+        """Resolves on commit. Commits keep the order of these calls."""
+
+    def has_lease(self) -> bool: ...
+
+    def regain_lease(self) -> Awaitable[None]: ...
+
+    def has_room_to_linger(self) -> bool: ...
+
+    def look(self, waits: "Waits") -> None:
+        """Fetch the news that `waits` wants, now and whenever its run is signalled."""
+
+    async def send(self, id: str, topic: str, stored: str, key: str) -> None: ...

@@ -1,0 +1,109 @@
+-- name: declare_queue
+-- The code's limits apply when they differ from what it last declared. Otherwise changes made at run time stay.
+INSERT INTO forkflow.queue AS queue (name, concurrency, rate, period, key_concurrency, key_rate, key_period, declared)
+VALUES (
+    $name, $concurrency, $rate, make_interval(secs => $period), $key_concurrency, $key_rate,
+    make_interval(secs => $key_period), $declared
+)
+ON CONFLICT (name) DO UPDATE
+SET (concurrency, rate, period, key_concurrency, key_rate, key_period) = (
+        excluded.concurrency, excluded.rate, excluded.period, excluded.key_concurrency, excluded.key_rate,
+        excluded.key_period
+    ),
+    declared = coalesce(excluded.declared, queue.declared), turn = queue.turn + 1
+WHERE excluded.declared IS NULL OR excluded.declared IS DISTINCT FROM queue.declared;
+
+-- name: pause_queue
+INSERT INTO forkflow.queue AS queue (name, paused) VALUES ($name, $paused)
+ON CONFLICT (name) DO UPDATE SET paused = $paused, turn = queue.turn + 1;
+
+-- name: lock_queue
+INSERT INTO forkflow.queue AS queue (name) VALUES ($name) ON CONFLICT (name) DO UPDATE SET turn = queue.turn + 1;
+
+-- name: queues
+SELECT
+    name, coalesce(paused, false) AS paused, concurrency, rate, date_part('epoch', period) AS period, key_concurrency,
+    key_rate, date_part('epoch', key_period) AS key_period, coalesce(ready, 0) AS ready, coalesce(running, 0) AS running
+FROM forkflow.queue
+FULL JOIN (
+    SELECT queue AS name, count(*) AS ready FROM forkflow.run WHERE {is_ready} AND queue = coalesce($name, queue) GROUP BY 1
+) AS waiting USING (name)
+FULL JOIN (SELECT queue AS name, count(*) AS running FROM forkflow.run WHERE worker IS NOT NULL GROUP BY 1) AS held USING (name)
+WHERE name = coalesce($name, name) ORDER BY name;
+
+-- name: clock
+SELECT forkflow.clock();
+
+-- name: declare_schedule
+-- Ticks that were missed stay due unless the timing itself has changed.
+INSERT INTO forkflow.schedule AS schedule (name, next_at, definition) VALUES ($name, $next_at, $definition)
+ON CONFLICT (name) DO UPDATE
+SET definition = excluded.definition,
+    next_at = CASE
+        WHEN schedule.definition::jsonb -> 'timing' = excluded.definition::jsonb -> 'timing' THEN schedule.next_at
+        ELSE excluded.next_at
+    END;
+
+-- name: due_schedules
+SELECT *, forkflow.clock() AS now FROM forkflow.schedule
+WHERE name = ANY ($names::text[]) AND NOT paused AND next_at <= forkflow.clock() FOR UPDATE SKIP LOCKED;
+
+-- name: advance_schedule
+UPDATE forkflow.schedule SET next_at = $next_at WHERE name = $name;
+
+-- name: seconds_to_next_tick
+SELECT date_part('epoch', min(next_at) - forkflow.clock()) FROM forkflow.schedule
+WHERE name = ANY ($names::text[]) AND NOT paused;
+
+-- name: pause_schedule
+UPDATE forkflow.schedule SET paused = $paused WHERE name = $name;
+
+-- name: schedules
+SELECT *, forkflow.clock() AS now FROM forkflow.schedule ORDER BY name;
+
+-- name: purge_candidates
+-- A page of the first workflows of their trees. Keys grow with time, so paging ends at the first young one.
+SELECT key, finished_at IS NOT NULL AS has_ended, created_at > forkflow.clock() - make_interval(secs => $age) AS is_young
+FROM forkflow.run WHERE key > $after AND ancestors IS NULL AND parent IS NULL AND {conditions} ORDER BY key LIMIT $page;
+
+-- name: keep_forks_out
+-- Forks hold this lock shared, so none can refer to a history while it is being deleted.
+SELECT pg_advisory_xact_lock('forkflow.run'::regclass::oid::bigint);
+
+-- name: keep_purges_out
+SELECT pg_advisory_xact_lock_shared('forkflow.run'::regclass::oid::bigint);
+
+-- name: purge
+WITH RECURSIVE tree (root, key) AS (
+    SELECT key, key FROM unnest($roots::bigint[]) AS key
+    UNION
+    SELECT root, relative.key FROM tree, LATERAL (
+        SELECT key FROM forkflow.run WHERE supersedes = tree.key
+        UNION ALL SELECT key FROM forkflow.run WHERE ancestors[1] = tree.key AND ancestors IS NOT NULL AND supersedes IS NULL
+        UNION ALL SELECT key FROM forkflow.run WHERE parent = tree.key
+        OFFSET 0
+    ) AS relative
+), doomed AS MATERIALIZED (
+    SELECT unnest(array_agg(tree.key)) AS key
+    FROM tree, LATERAL (SELECT * FROM forkflow.run WHERE key = tree.key OFFSET 0) AS run
+    GROUP BY root
+    HAVING bool_and(
+        finished_at IS NOT NULL AND finished_at <= forkflow.clock() - make_interval(secs => $age)
+        AND NOT ($keep_failures AND {is_unrecovered})
+    )
+), checkpoints AS (
+    DELETE FROM forkflow.checkpoint WHERE run = ANY (ARRAY(SELECT key FROM doomed))
+), messages AS (
+    DELETE FROM forkflow.message WHERE mailbox = ANY (ARRAY(SELECT key FROM doomed))
+), runs AS (
+    DELETE FROM forkflow.run WHERE key = ANY (ARRAY(SELECT key FROM doomed)) RETURNING request
+), requests AS (
+    DELETE FROM forkflow.fork_request WHERE key = ANY (ARRAY(SELECT request FROM runs)) AND filter IS NULL
+)
+SELECT count(*) FROM runs;
+
+-- name: is_unrecovered
+(
+    (run.status = 'ERROR' OR (run.status = 'CANCELLED' AND run.supersedes IS NOT NULL)) AND NOT run.is_branch
+    AND (SELECT true FROM forkflow.run AS successor WHERE successor.supersedes = run.key) IS NULL
+);

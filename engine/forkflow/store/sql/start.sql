@@ -1,0 +1,66 @@
+-- name: start
+WITH started AS (
+    INSERT INTO forkflow.run (
+        id, workflow, queue, version, priority, input, attributes, wake_at, timeout, fair_key, dedupe, is_debounced,
+        parent, place, spawned_in, call_digest, is_branch
+    )
+    SELECT
+        id, workflow, queue, version, priority, input, attributes,
+        forkflow.clock() + make_interval(secs => delay), make_interval(secs => timeout), coalesce(key, ''), dedupe,
+        is_debounced, parent, place, spawned_in, call_digest, is_branch IS TRUE
+    FROM ({new_runs}) AS call
+    ON CONFLICT DO NOTHING
+    RETURNING 1
+)
+SELECT count(*) AS started FROM started;
+
+-- name: new_runs
+-- The fields of client.starting.NewRun.
+SELECT
+    unnest($id::text[]) AS id, unnest($workflow::text[]) AS workflow, unnest($queue::text[]) AS queue,
+    unnest($version::text[]) AS version, unnest($priority::integer[]) AS priority, unnest($input::text[]) AS input,
+    unnest($attributes::text[]) AS attributes, unnest($delay::float8[]) AS delay, unnest($timeout::float8[]) AS timeout,
+    unnest($key::text[]) AS key, unnest($dedupe::text[]) AS dedupe, unnest($is_debounced::boolean[]) AS is_debounced,
+    unnest($parent::bigint[]) AS parent, unnest($place::bigint[]) AS place,
+    unnest($spawned_in::integer[]) AS spawned_in, unnest($call_digest::bigint[]) AS call_digest,
+    unnest($is_branch::boolean[]) AS is_branch;
+
+-- name: started_as
+SELECT id, workflow, input FROM forkflow.run_detail WHERE id = ANY ($ids::text[]);
+
+-- name: join_duplicates
+-- Finds the workflow that holds each deduplication key. One that is debounced takes the new input and waits anew.
+WITH holder AS MATERIALIZED (
+    SELECT call.*, held.key AS run, held.id AS held_by, held.is_debounced AND call.is_debounced AS is_replaced
+    FROM ({new_runs}) AS call, LATERAL (
+        SELECT key, id, is_debounced FROM forkflow.run
+        WHERE workflow = call.workflow AND dedupe = call.dedupe
+            AND finished_at IS NULL AND (is_debounced IS NULL OR started_at IS NULL)
+        FOR NO KEY UPDATE
+    ) AS held
+), replaced AS (
+    UPDATE forkflow.run SET input = holder.input, wake_at = forkflow.clock() + make_interval(secs => holder.delay)
+    FROM holder WHERE run.key = ANY (ARRAY[holder.run]) AND is_replaced
+)
+SELECT workflow, dedupe, held_by FROM holder;
+
+-- name: lock_runs
+SELECT held.token FROM unnest($keys::bigint[]) AS wanted (key), LATERAL (
+    SELECT token FROM forkflow.run WHERE key = wanted.key FOR NO KEY UPDATE
+) AS held;
+
+-- name: respawn
+UPDATE forkflow.run
+SET input = call.input, input_of = NULL, version = call.version, queue = call.queue, priority = call.priority,
+    fair_key = coalesce(call.key, ''), attributes = call.attributes, timeout = make_interval(secs => call.timeout),
+    wake_at = forkflow.clock() + make_interval(secs => call.delay), spawned_in = call.spawned_in,
+    place = call.place, call_digest = call.call_digest
+FROM ({new_runs}) AS call WHERE run.id = ANY (ARRAY[call.id]);
+
+-- name: latest_of
+SELECT wanted.key, latest, run.id, run.spawned_in
+FROM unnest($keys::bigint[]) AS wanted (key), forkflow.latest(wanted.key),
+LATERAL (SELECT id, spawned_in FROM forkflow.run WHERE key = latest OFFSET 0) AS run;
+
+-- name: latest_keys
+SELECT latest FROM forkflow.run, forkflow.latest(key) WHERE id = ANY ($ids::text[]);

@@ -1,0 +1,92 @@
+"""Spawns and cancels children for all of a worker's executions, in order and in batches."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from itertools import islice, takewhile
+from typing import Any, NamedTuple, NoReturn
+
+from forkflow.client.cancelling import announce_cancellation, cancel_descendants, cancel_trees
+from forkflow.client.starting import Start, announce, insert
+from forkflow.errors import ForkflowError
+from forkflow.fork.respawning import spawn_again
+from forkflow.replay.execution import Execution
+from forkflow.store.database import Database
+from forkflow.store.link import Link
+from forkflow_workers.services.outage import repeat
+
+_BATCH = 1000
+
+
+class Spawn(NamedTuple):
+    execution: Execution
+    start: Start
+    done: "asyncio.Future[Any]"
+
+
+class Cancel(NamedTuple):
+    target: str | int  # a child's id, or a mailbox for all its children
+    done: "asyncio.Future[Any]"
+
+
+class Children:
+    def __init__(self, database: Database, fence_out: Callable[[int], None]) -> None:
+        self._database, self._fence_out = database, fence_out
+        self._jobs: deque[Spawn | Cancel] = deque()
+        self._has_work = asyncio.Event()
+
+    def spawn(self, execution: Execution, start: Start) -> "asyncio.Future[str]":
+        return self._add(partial(Spawn, execution, start))
+
+    def cancel(self, id: str | int) -> "asyncio.Future[Any]":
+        return self._add(partial(Cancel, id))
+
+    async def run(self) -> NoReturn:
+        await repeat("children", self._turn)
+
+    def _add(self, job: Callable[["asyncio.Future[Any]"], Spawn | Cancel]) -> "asyncio.Future[Any]":
+        self._jobs.append(job(asyncio.get_running_loop().create_future()))
+        self._has_work.set()
+        return self._jobs[-1].done
+
+    async def _turn(self) -> None:
+        await self._has_work.wait()
+        batch: list[Any] = list(takewhile(lambda job: type(job) is type(self._jobs[0]), islice(self._jobs, _BATCH)))
+        if isinstance(batch[0], Spawn):
+            outcomes = await self._database.transact(partial(self._spawn, batch))
+            announce(self._database.hints, [job.start for job in batch])
+        else:
+            outcomes = await self._database.transact(partial(self._cancel, batch))
+            announce_cancellation(self._database.hints)
+        for place, job in enumerate(batch):
+            self._jobs.popleft()
+            if place not in outcomes:
+                self._fence_out(job.execution.claim.token)
+            elif not job.done.done():
+                outcome = outcomes[place]
+                (job.done.set_exception if isinstance(outcome, ForkflowError) else job.done.set_result)(outcome)
+        if not self._jobs:
+            self._has_work.clear()
+
+    async def _cancel(self, batch: list[Cancel], link: Link) -> dict[int, Any]:
+        rows = await link.fetch("latest_keys", ids=[job.target for job in batch if isinstance(job.target, str)])
+        await cancel_trees(link, [row["latest"] for row in rows])
+        await cancel_descendants(link, [job.target for job in batch if isinstance(job.target, int)])
+        return dict.fromkeys(range(len(batch)))
+
+    async def _spawn(self, batch: list[Spawn], link: Link) -> dict[int, Any]:
+        """The id or the error for each place in the batch, except where the parent is no longer ours."""
+        # A cancellation waits for these locks, and then finds the children.
+        rows = await link.fetch("lock_runs", keys=sorted({job.execution.claim.key for job in batch}))
+        held = {row["token"] for row in rows}
+        jobs = {
+            place: job
+            for place, job in enumerate(batch)
+            if job.execution.claim.token in held and not job.execution.is_closed
+        }
+        outcomes = await spawn_again(
+            link, {place: job[:2] for place, job in jobs.items() if job.execution.claim.generation}
+        )
+        new = {place: job.start for place, job in jobs.items() if place not in outcomes}
+        return outcomes | dict(zip(new, await insert(link, list(new.values())), strict=True))

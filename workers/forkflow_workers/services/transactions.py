@@ -1,0 +1,95 @@
+"""Runs `@app.transaction` steps: the user's writes and the checkpoint commit together, or neither does."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from typing import Any
+
+import asyncpg
+
+from forkflow.errors import DatabaseError, ForkflowError
+from forkflow.replay.checkpoint import Checkpoint
+from forkflow.replay.execution import Execution
+from forkflow.store.database import Database, back_off
+from forkflow.store.link import Borrowed, Link
+from forkflow_workers.services.outage import persist
+from forkflow_workers.services.writer import send_batch
+
+_CONNECTIONS = 10
+_BUSY_SECONDS = 0.005
+_TRY_AGAIN = (asyncpg.TransactionRollbackError, asyncpg.ReadOnlySQLTransactionError)
+
+
+class Transactions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._idle: list[asyncpg.Connection[Any]] = []
+        self._vacancy = asyncio.Semaphore(_CONNECTIONS)
+
+    async def run(
+        self, execution: Execution, isolation: str, work: Callable[[Any], Awaitable[Checkpoint]]
+    ) -> Checkpoint:
+        """A lost connection, a deadlock or a serialization failure is no failure of the step, and is tried again."""
+        pauses = back_off()
+        while True:
+            with ExitStack() as in_order:
+                if checkpoint := await self._try(execution, isolation, work, in_order):
+                    execution.history.append(checkpoint)
+                    if (earlier := execution.last_write) and not earlier.done():
+                        await asyncio.wait([earlier])
+                    return checkpoint
+            await asyncio.sleep(next(pauses))
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().terminate()
+
+    async def _try(
+        self, execution: Execution, isolation: str, work: Callable[[Any], Awaitable[Checkpoint]], in_order: ExitStack
+    ) -> Checkpoint | None:
+        async with self._vacancy:
+            try:
+                connection = self._idle.pop() if self._idle else await self._database.server.connect(for_user=True)
+            except DatabaseError:
+                return None
+            checkpoint, is_reusable = None, False
+            try:
+                async with connection.transaction(isolation=isolation):  # type: ignore[arg-type]
+                    checkpoint = await work(connection)
+                    in_order.enter_context(execution.turns.holding(checkpoint.position))
+                    await self._write(connection, execution, checkpoint)
+                is_reusable = True
+                return checkpoint
+            except Exception as error:
+                is_lost = connection.is_closed()
+                if not is_lost and not isinstance(error, _TRY_AGAIN):
+                    is_reusable = not connection.is_in_transaction()
+                    raise
+            finally:
+                if is_reusable:
+                    self._idle.append(connection)
+                else:
+                    connection.terminate()
+        return checkpoint if checkpoint and is_lost and await self._was_committed(execution, checkpoint) else None
+
+    async def _write(self, connection: Any, execution: Execution, checkpoint: Checkpoint) -> None:
+        if not connection.is_in_transaction():
+            raise ForkflowError(f"Transaction {checkpoint.name!r} ended its own transaction. Leave that to Forkflow.")
+        server, claim = self._database.server, execution.claim
+        borrowed = Borrowed(connection, server.schema)
+        await borrowed.fetch(
+            "apply_settings", names=list(server.settings), values=list(server.settings.values()), locally=True
+        )
+        while unwritten := await send_batch(borrowed, [(claim.key, claim.token, checkpoint, None)], is_repeat=False):
+            if not unwritten[claim.token]:
+                execution.interrupt()
+                raise asyncio.CancelledError
+            await asyncio.sleep(_BUSY_SECONDS)
+
+    async def _was_committed(self, execution: Execution, checkpoint: Checkpoint) -> bool:
+        async def look(link: Link) -> bool:
+            # The lost transaction holds this lock until it has ended one way or the other.
+            await link.fetch("lock_runs", keys=[execution.claim.key])
+            return bool(await link.fetch("has_checkpoint", run=execution.claim.key, position=checkpoint.position))
+
+        return await persist("transactions", lambda: self._database.transact(look))
