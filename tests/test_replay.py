@@ -509,7 +509,7 @@ async def test_coroutines_that_replay_could_not_tell_apart_are_refused(app, clie
 
     @app.workflow
     async def flow():
-        for each in asyncio.as_completed(handle(Customer(n)) for n in range(2)):
+        for each in asyncio.as_completed({handle(Customer(n)) for n in range(2)}):
             await each
 
     async with Worker(app, url):

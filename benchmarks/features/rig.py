@@ -12,7 +12,7 @@ import psutil
 
 import forkflow
 from benchmarks import database
-from benchmarks.checks import CheckFailed
+from benchmarks.checks import require
 from benchmarks.features.app import bill
 from benchmarks.server import Server
 
@@ -53,7 +53,7 @@ class Rig:
             SELECT count(*), date_part('epoch', max(finished_at) - min(started_at)) FROM forkflow.workflows
             WHERE workflow = 'bill' AND status = 'SUCCESS'
         """)
-        expect(done, count, "bills that succeeded")
+        require("bills that succeeded", done, count)
         return count / seconds
 
 
@@ -73,8 +73,3 @@ async def timed(work: Awaitable[Any]) -> tuple[float, Any]:
     began = time.perf_counter()
     result = await work
     return time.perf_counter() - began, result
-
-
-def expect(found: object, expected: object, what: str) -> None:
-    if found != expected:
-        raise CheckFailed(f"{what}: expected {expected}, found {found}")

@@ -6,8 +6,9 @@ from collections.abc import AsyncIterator
 
 import psutil
 
+from benchmarks.checks import require
 from benchmarks.features import app
-from benchmarks.features.rig import expect, rig, timed
+from benchmarks.features.rig import rig, timed
 from benchmarks.server import Server
 from forkflow import Filter
 
@@ -23,7 +24,7 @@ async def sleepers(server: Server) -> AsyncIterator[str]:
             for total, count in ((10_000, 10_000), (100_000, 90_000)):
                 await r.client.start_many(app.sleeper() for _ in range(count))
                 await r.drained()
-                expect(await r.client.count(Filter(status="WAITING")), total, "sleepers")
+                require("sleepers", await r.client.count(Filter(status="WAITING")), total)
                 yield f"the same worker, having put {total:,} to sleep: {await _usage(worker)}"
         # Copies of those rows, since putting 900,000 more to sleep would only take time.
         await r.sql.execute("""
@@ -34,7 +35,8 @@ async def sleepers(server: Server) -> AsyncIterator[str]:
         await r.sql.execute("CHECKPOINT")
         beside_sleepers = await r.billing_rate([{}] * BILLS)
     async with rig(server) as r:
-        yield f"bills a second: {await r.billing_rate([{}] * BILLS):,.0f} alone, {beside_sleepers:,.0f} beside a million"
+        alone = await r.billing_rate([{}] * BILLS)
+    yield f"bills a second: {alone:,.0f} alone, {beside_sleepers:,.0f} beside a million"
 
 
 async def children(server: Server) -> AsyncIterator[str]:
@@ -42,7 +44,7 @@ async def children(server: Server) -> AsyncIterator[str]:
         for count in (1000, 10_000):
             async with rig(server) as r, r.worker():
                 seconds, total = await timed((await r.client.start(parent(count))).result())
-                expect(total, sum(range(count)), "the children's sum")
+                require("the children's sum", total, sum(range(count)))
                 yield f"{parent.name}, {count:,} children: {seconds:.2f} s, {1000 * seconds / count:.2f} ms each"
 
 
@@ -57,7 +59,7 @@ async def messages(server: Server) -> AsyncIterator[str]:
                 return await handle.result()
 
             seconds, total = await timed(converse())
-            expect(total, sum(range(count)), "the messages' sum")
+            require("the messages' sum", total, sum(range(count)))
             yield f"{count:,} messages, sent one by one: {seconds:.2f} s, {1000 * seconds / count:.2f} ms each"
 
 

@@ -28,7 +28,10 @@ class Parameters:
 
     def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         if self._is_simple:  # Signature.bind costs more than the rest of a step
-            named = dict(zip(self.names, args, strict=False), **kwargs)
+            named = dict(zip(self.names, args))  # noqa: B905
+            if not kwargs and len(args) == len(self.names):
+                return named
+            named |= kwargs
             if len(named) == len(args) + len(kwargs) and self._required <= named.keys() <= self._name_set:
                 return named
         try:

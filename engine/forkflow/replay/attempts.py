@@ -86,10 +86,12 @@ async def _attempt(step: "Step[..., Any]", call: "StepCall", began: float) -> Ch
             cause, failure = failure, unknown(call, f"{type(failure).__name__}: {failure}".rstrip(". :"))
             failure.__cause__ = cause
         stored = dump_exception(failure)
+        if status != UNKNOWN:
+            failure = None  # its traceback holds this frame
     call.is_attempting = False
     checkpoint = call.checkpoint = call.next_checkpoint(status, stored, monotonic() - began)
     await execution.record(checkpoint)
-    if failure is not None and status == UNKNOWN:
+    if failure is not None:
         execution.halt(failure, checkpoint)
     return checkpoint
 

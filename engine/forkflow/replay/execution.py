@@ -52,34 +52,40 @@ _RELEASE = Ending(RELEASED.status)
 class Execution:
     """Goes through three states: open; ending, when steps in flight finish but none starts; closed."""
 
+    ending: Ending | None = None
+    is_closed = False
+    has_timed_out = False
+    error_type: type[BaseException] | None = None  # once it has run
+
+    rivals = 0  # tasks and timers besides the workflow's first task
+    timers = 0
+    performing = 0  # calls that have no final checkpoint yet
+    waiting = 0  # those of them that are in a durable wait
+    in_flight = 0  # attempts that are running or being committed
+    time_skipped = 0.0  # by timers that replay didn't wait for
+    last_call: StepCall | None = None
+    last_write: "asyncio.Future[None] | None" = None
+
+    _waits: Waits | None = None
+    _newness: Newness | None = None
+    _release = RELEASED
+    _has_had_tasks = False
+    _calls = 0
+    _refusals = 0
+    _outer_exception: BaseException | None = None
+
     def __init__(self, workflow: "Workflow[..., Any]", claim: Claim, host: Host) -> None:
         self.workflow, self.claim, self.host = workflow, claim, host
         self.history = History(claim)
         self.turns = Turns()
         self.blame = Blame()
-        self.ending: Ending | None = None
-        self.is_closed = False
-        self.rivals = 0  # tasks and timers besides the workflow's first task
-        self.timers = 0
-        self.performing = 0  # calls that have no final checkpoint yet
-        self.waiting = 0  # those of them that are in a durable wait
         self.unawaited: dict[StepCall, None] = {}  # calls of plain-def steps
         self.failed_once: dict[tuple[str, int], int] = {}  # positions, by name and digest
         self.patches: dict[str, bool] = {}
-        self.last_write: asyncio.Future[None] | None = None
-        self._waits: Waits | None = None
-        self._release = RELEASED
-        self.in_flight = 0  # attempts that are running or being committed
-        self.time_skipped = 0.0  # by timers that replay didn't wait for
         self._loop = asyncio.get_running_loop()
         self._settled: asyncio.Future[None] = self._loop.create_future()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._step_tasks: dict[StepCall, asyncio.Task[None]] = {}
-        self._newness: Newness | None = None
-        self._has_had_tasks = False
-        self._calls = self._refusals = 0
-        self._outer_exception: BaseException | None = None
-        self.last_call: StepCall | None = None
 
     @property
     def first_id(self) -> str:
@@ -112,9 +118,12 @@ class Execution:
             if unfinished := [task for task in (body, *self._tasks, *self._step_tasks.values()) if task.cancel()]:
                 await asyncio.wait(unfinished, timeout=_UNWIND_SECONDS)
         outcome = self._outcome()
-        self.last_call = self._waits = self._newness = (
-            None  # they refer back here, and a cycle would wait for the garbage collector
-        )
+        # These refer back here, and a cycle would stay until the garbage collector came by.
+        self.last_call = self._waits = self._newness = None
+        self.blame.forget()
+        self.turns.forget()
+        if self.ending and self.ending.error is not None:
+            self.error_type, self.ending = type(self.ending.error), self.ending._replace(error=None)
         return outcome
 
     async def _run_body(self) -> None:
@@ -248,6 +257,7 @@ class Execution:
     def _time_out(self) -> None:
         running = [call for call in (*self._step_tasks, self.last_call) if call and not call.has_ended]
         timeout = WorkflowTimeout(f"Workflow {self.claim.id!r} ran past its timeout. A fork gets a new deadline.")
+        self.has_timed_out = not self.is_closed
         self.interrupt(timeout, running[0].operation.name if running else None)
 
     def _end(self, ending: Ending) -> None:

@@ -98,8 +98,9 @@ class StepCall:
                 # Nothing can race with this call or cancel it, so it needs no task and no turn.
                 checkpoint = await self._perform()
         except asyncio.CancelledError as cancellation:
-            self.cancel()
-            execution.blame.raised(cancellation, self)
+            if not execution.is_closed:
+                self.cancel()
+                execution.blame.raised(cancellation, self)
             raise
         execution.turns.saw(checkpoint.position)
         if checkpoint.status == SUCCESS and self.result is not _NOT_LOADED:
@@ -175,7 +176,10 @@ class StepCall:
                 execution.failed_once.setdefault((checkpoint.name, self.digest), checkpoint.position)
             execution.blame.unseen.pop(checkpoint.position, None)
             execution.blame.raised(fault, self)
-            raise fault
+            try:
+                raise fault
+            finally:
+                del fault  # its traceback holds this frame
         return await execution.stay()
 
     def cancel(self) -> None:

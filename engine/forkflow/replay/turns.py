@@ -47,6 +47,9 @@ class Turns:
             if not self._is_due:
                 self._look_again()
 
+    def forget(self) -> None:
+        self._offers.clear()
+
     def saw(self, position: int) -> None:
         self.last = position
         if position > self.latest:

@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from forkflow.errors import DefinitionError, UnloadableValue, UnstorableValue
-from forkflow.values.flatten import Flattener, to_json
+from forkflow.values.flatten import Flattener, flat_json, is_flat, to_json
 from forkflow.values.loaders import Loader, Loaders, load_at
 from forkflow.values.records import Model, record_of
 from forkflow.values.tags import Misfit, untag
@@ -34,6 +34,8 @@ class Codec:
 
     def round_trip(self, value: Any) -> tuple[str, Any]:
         """The text to store, and the value as every replay will see it."""
+        if self._load is None and is_flat(value) and (text := flat_json(value)):
+            return text, value.copy() if type(value) is dict else value
         for named in self._namings:
             flattener = Flattener(named=named)
             text = self.dump(value, flattener)
@@ -48,6 +50,8 @@ class Codec:
 
     def dump(self, value: Any, flattener: Flattener | None = None) -> str:
         """The text to store, with no check that it comes back."""
+        if not flattener and is_flat(value) and (text := flat_json(value)):
+            return text
         try:
             return to_json((flattener or Flattener()).flatten(value))
         except Misfit as misfit:

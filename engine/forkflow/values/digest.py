@@ -9,9 +9,11 @@ from typing import Any
 import orjson
 
 from forkflow.errors import UnstorableValue
-from forkflow.values.flatten import Flattener, sorted_json
+from forkflow.values.flatten import Flattener, flat_json, is_flat, sorted_json
 from forkflow.values.records import Record
 from forkflow.values.tags import DICT, SCALARS, Misfit, Tree
+
+_SORTED = orjson.OPT_SORT_KEYS
 
 # Standard types that aren't storable, but are data, and whose text says all of it.
 _DATA_MODULES = ("fractions", "ipaddress", "pydantic.networks", "pydantic_core._pydantic_core")
@@ -60,6 +62,8 @@ def digest_arguments(arguments: dict[str, Any], defaults: dict[str, Any]) -> int
 
 
 def digest_of_call(name: str, arguments: dict[str, Any], defaults: dict[str, Any]) -> int:
+    if not defaults and all(map(is_flat, arguments.values())) and (text := flat_json(arguments, _SORTED)):
+        return _hash(text.encode())
     try:
         return digest_arguments(arguments, defaults)
     except Misfit as misfit:
@@ -67,6 +71,9 @@ def digest_of_call(name: str, arguments: dict[str, Any], defaults: dict[str, Any
 
 
 def digest(tree: Tree) -> int:
+    return _hash(orjson.dumps(tree, option=_SORTED))
+
+
+def _hash(data: bytes) -> int:
     """64 bits, signed as PostgreSQL's bigint is."""
-    data = orjson.dumps(tree, option=orjson.OPT_SORT_KEYS)
     return int.from_bytes(blake2b(data, digest_size=8).digest(), signed=True)

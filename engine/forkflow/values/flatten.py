@@ -10,6 +10,9 @@ from forkflow.limits import MAX_NESTING, MAX_VALUE_BYTES, UNSTORABLE_CHARACTER
 from forkflow.values.records import Model, Record, record_of
 from forkflow.values.tags import CLASS, COLLECTIONS, DICT, ENUM, SCALARS, UNSET, Misfit, Tree
 
+_FLAT = frozenset({str, int, bool, type(None)})
+_is_flat = _FLAT.issuperset
+
 
 class TooLarge(Misfit):
     def __init__(self) -> None:
@@ -44,7 +47,7 @@ class Flattener:
             if ("\0" not in value and value.isascii()) or not UNSTORABLE_CHARACTER.search(value):
                 return value
         elif kind is int:
-            if -(2**63) <= value < 2**63:
+            if -(2**63) <= value < 2**64:
                 return value
         elif value is None or kind is bool or (kind is float and isfinite(value)):
             return value
@@ -97,22 +100,17 @@ class Flattener:
         return trees
 
     def mapping(self, mapping: dict[Any, Any], depth: int) -> Tree:
-        trees = mapping.copy()
-        has_plain_keys = True
+        trees = {}
         self.spend(4 * len(mapping) + 1, depth)
         try:
             for key, item in mapping.items():
-                if type(key) is not str or not (key.isidentifier() or _is_plain_key(key)):
-                    has_plain_keys = False
-                # Most items are small and plain, and aren't worth a call.
-                kind = type(item)
-                if kind is str and len(item) < 100 and item.isprintable():
-                    continue
-                if kind is not bool and not (kind is int and -(2**29) < item < 2**29):
-                    trees[key] = self.flatten(item, depth + 1)
+                trees[key] = self.flatten(item, depth + 1)
         except Misfit as misfit:
             raise misfit.under(key) from None
-        return trees if has_plain_keys else self.keyed(trees, depth)
+        for key in mapping:
+            if type(key) is not str or not (key.isidentifier() or _is_plain_key(key)):
+                return self.keyed(trees, depth)
+        return trees
 
     def keyed(self, trees: dict[Any, Tree], depth: int) -> Tree:
         spelled = {sorted_json(self.flatten(key, depth + 1)): tree for key, tree in trees.items()}
@@ -145,6 +143,20 @@ class Flattener:
 
 def _is_plain_key(key: str) -> bool:
     return not key.startswith("$") and not UNSTORABLE_CHARACTER.search(key)
+
+
+def is_flat(value: Any) -> bool:
+    """Whether this is a string, integer, boolean or None, or a dict of those. Most values are, and need no walk."""
+    return _is_flat(map(type, value.values())) if type(value) is dict else type(value) in _FLAT
+
+
+def flat_json(value: Any, option: int = 0) -> str | None:
+    """The JSON of flat values, unless something in them needs a tag."""
+    try:
+        text = orjson.dumps(value, option=option).decode()  # refuses keys that aren't exactly str
+    except orjson.JSONEncodeError:
+        return None
+    return None if '"$' in text or "\\u0000" in text or len(text) > MAX_VALUE_BYTES // 4 else text
 
 
 def sorted_json(tree: Tree) -> str:

@@ -10,7 +10,7 @@ from anyio.abc import TaskGroup
 
 from forkflow.client.messaging import send_message
 from forkflow.definitions.app import App
-from forkflow.errors import DatabaseError, WorkflowTimeout
+from forkflow.errors import DatabaseError
 from forkflow.log import logger
 from forkflow.replay.checkpoint import ERROR, Checkpoint, Claim, Outcome
 from forkflow.replay.execution import Execution
@@ -100,7 +100,7 @@ class Pool:
         except Exception as error:
             logger().exception("Forkflow itself failed while running a workflow", workflow_id=claim.id)
             outcome = Outcome(ERROR, error=dump_exception(error))
-        if execution.ending and isinstance(execution.ending.error, WorkflowTimeout) and execution.ending.verdict:
+        if execution.has_timed_out:
             await self.children.cancel(claim.mailbox)  # first, so that a crash between the two repeats both
         await self._writer.write(claim.key, claim.token, outcome)
         del self.held[claim.token]
@@ -108,7 +108,7 @@ class Pool:
             self._database.hints.announce(Topic.DOORBELL)
         if outcome.wake_at and outcome.wake_at < self.clock.latest() + POLL_SECONDS:
             self._database.hints.announce(Topic.DELAYED)
-        if outcome.status == ERROR and execution.ending:
+        if outcome.status == ERROR and execution.error_type:
             # Only the type: a message may quote the user's data.
             logger().warning(
                 "Workflow failed",
@@ -116,5 +116,5 @@ class Pool:
                 workflow=claim.workflow,
                 version=self.version,
                 step=outcome.failed_step,
-                error=type(execution.ending.error).__name__,
+                error=execution.error_type.__name__,
             )
