@@ -157,14 +157,14 @@ async def test_a_childs_unknown_outcome_refuses_the_fork_of_the_whole_tree(clien
 
 @pytest.mark.parametrize("chunk_size", [3, 1000])
 async def test_a_filter_that_matches_parents_and_children_repairs_each_once(client, family, monkeypatch, chunk_size):
-    monkeypatch.setattr("forkflow.fork.recovery.CHUNK_SIZE", chunk_size)
+    monkeypatch.setattr("forkflow.recovery.creating.CHUNK_SIZE", chunk_size)
     family.faults = {"b": ValueError("declined")}
     await client.start_many(family.grandparent() for _ in range(10))
     await settle(client)
     family.faults.clear()
     progress = await (await client.fork_many(Filter(status="ERROR"))).finished()
     await settle(client)
-    assert progress.forked + progress.skipped.get("already_forked", 0) == progress.selected == 30
+    assert progress.succeeded == progress.selected == 30
     assert (family.charges(), await client.count(Filter(status="SUCCESS"))) == ([10, 10, 10], 50)
 
 
@@ -313,3 +313,44 @@ async def test_a_child_id_that_exists_is_joined_or_refused(app, client, url, mon
         await until_status(client, joining.id, "WAITING")
         await client.send("shared", "go", 5)
         assert await joining.result() == 5
+
+
+async def test_a_parent_cancels_only_its_own_children_and_its_fork_revives_no_other(app, client, url):
+    broken = True
+
+    @app.workflow
+    async def child():
+        await forkflow.receive("never")
+
+    @app.workflow
+    async def parent():
+        await forkflow.spawn(child().options(id="stopped by hand"))
+        await forkflow.spawn(child().options(id="running"))
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(child().options(id="stranger"), 0.1)
+        if broken:
+            raise ValueError("unrelated")
+
+    async with Worker(app, url):
+        await client.start(child(), id="stranger")
+        source = await ended(await client.start(parent()))
+        await client.cancel("stopped by hand")
+        await (await client.fork(source.id, version="typo")).cancel()
+        broken = False
+        await (await client.fork(source.id)).result()
+    assert [info.id async for info in client.list(Filter(workflow="child", status=LIVE.status))] == [
+        "stranger",
+        "running",
+    ]
+
+
+async def test_a_child_that_was_spawned_anew_and_cancelled_before_it_started_is_repaired(client, family):
+    source = await client.start(family.parent("gather"))
+    await source.result()
+    await client.queue("default").update(rate=forkflow.Rate(1, per=3600))
+    fork = await client.fork(source.id, 0)
+    await until_status(client, fork.id, "WAITING")
+    await fork.cancel()
+    await client.queue("default").update(rate=None)
+    await (await client.fork(fork.id)).result()
+    assert family.charges() == [1, 1, 1]

@@ -125,7 +125,7 @@ async def test_bad_calls_name_their_cause_and_start_nothing(client):
         (lambda: client.start(Call("bill", customer=object())), r"input\.customer is a object"),
         (lambda: client.start(bill("c"), id="x" * 256), "1 to 255 characters"),
         (lambda: client.start(bill("c"), id=7), "must be a string"),
-        (lambda: client.start(bill("c"), id="a~fork1"), "mark forks and children"),
+        (lambda: client.start(bill("c"), id="a~fork1"), "marks the ids of forks"),
         (lambda: client.start(bill("c"), priority=2**31), "whole number"),
         (lambda: client.start(bill("c"), delay=float("inf")), "at most 100 years"),
         (lambda: client.start(bill("c"), attributes=["a"]), "mapping"),

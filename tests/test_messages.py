@@ -219,3 +219,60 @@ async def test_a_message_of_the_wrong_type_is_an_error_that_the_workflow_can_han
         await handle.send("approval", {"by": "me"})
         complaint, by = await handle.result()
     assert ("message.by is missing" in complaint, by) == (True, "me")
+
+
+async def test_more_receivers_than_a_page_of_messages_are_all_served(app, client, url, sql):
+    @app.workflow
+    async def flow():
+        return await asyncio.gather(*(forkflow.receive("in") for _ in range(300)))
+
+    async with Worker(app, url):
+        handle = await client.start(flow())
+        await until_status(client, handle.id, "WAITING")
+        async with sql.transaction():
+            for number in range(300):
+                await client.send(handle.id, "in", number, connection=sql)
+        assert sorted(await handle.result(timeout=20)) == list(range(300))
+
+
+async def test_a_message_sent_after_the_deadline_goes_to_the_next_receive(app, client, url, clock):
+    @app.workflow
+    async def flow():
+        with pytest.raises(TimeoutError):
+            await forkflow.receive("in", timeout=3600)
+        return await forkflow.receive("in")
+
+    async with Worker(app, url):
+        handle = await client.start(flow())
+        await until_status(client, handle.id, "WAITING")
+    await clock.skip(days=2)
+    await handle.send("in", "late")
+    async with Worker(app, url):
+        assert await handle.result() == "late"
+
+
+async def test_a_fork_repeats_no_message_to_a_child_and_may_pass_its_own_id(app, client, url):
+    @app.workflow
+    async def consumer(reply_to):
+        jobs = []
+        while (job := await forkflow.receive("jobs")) != "end":
+            jobs.append(job)
+        return jobs
+
+    @app.workflow
+    async def producer(jobs):
+        child = await forkflow.spawn(consumer(forkflow.current().workflow_id))
+        for job in jobs:
+            await forkflow.send(child.id, "jobs", job)
+        await forkflow.publish("child", child.id)
+        return await child.result()
+
+    async with Worker(app, url):
+        source = await client.start(producer(["a", "b"]))
+        child = await source.value("child")
+        moved = await client.fork(source.id, cancel=True)
+        await until_status(client, moved.id, "WAITING")
+        fork = await client.fork(moved.id, 0, input={"jobs": ["b", "a", "new"]}, cancel=True)
+        await fork.value("child")
+        await client.send(child, "jobs", "end")
+        assert await fork.result() == ["a", "b", "new"]

@@ -7,7 +7,7 @@ from forkflow.store.server import ENGINE_SETTINGS
 from forkflow.store.statements import statement
 
 BACKLOG = 60_000
-WORKER = {"worker": "1", "workflows": "'{bill}'", "version": "'v1'", "queues": "NULL", "limit": "1"}
+WORKER = {"worker": "1", "workflows": "'{bill}'", "version": "'v1'", "queues": "NULL", "limit": "1", "bulk_limit": "1"}
 CASES = {
     "claim": WORKER,
     "claim_suspect": WORKER | {"queue": "'q'"},
@@ -17,7 +17,7 @@ CASES = {
     "ring": {"limit": "10"},
     "signals": {"keys": "'{5}'"},
     "children_ended": {"id": "'{done5}'", "parent": "'{1}'"},
-    "children_of": {"mailboxes": "'{5}'"},
+    "children_of": {"mailbox": "'{5}'", "withdrawn_from": "'{}'"},
     "latest_children": {"members": "'{5}'"},
     "unread": {"mailbox": "'{1}'", "topic": "'{t}'", "after": "'{0}'", "received": """'{"{}"}'""", "limit": "5"},
     "purge": {"roots": "'{9}'", "age": "0", "keep_failures": "false"},
@@ -29,9 +29,9 @@ CASES = {
         "is_repeat": "true",
     },
     "held_by": {"worker": "1"},
-    "reap": {"error": "''"},
+    "reap": {"error": "''", "cause": "1"},
     "wake": {"limit": "10"},
-    "cancel": {"keys": "'{5}'", "withdraw": "true"},
+    "cancel": {"keys": "'{5}'", "withdraw": "true", "by_parent": "false"},
     "endings": {"ids": "'{done5}'"},
     "get": {"id": "'done5'"},
     "steps": {"id": "'done5'"},
@@ -39,7 +39,7 @@ CASES = {
     "survey": {"members": "'{5}'", "overridden": "'{}'"},
     "outlines": {"keys": "'{5}'"},
     "insert_forks": {
-        **dict.fromkeys(["in_bulk", "branch", "trust"], "false"),
+        **dict.fromkeys(["in_bulk", "is_held", "branch", "trust"], "false"),
         **dict.fromkeys(["heritage", "input", "inherited"], "'{NULL}'"),
         "request": "1",
         "source": "'{7}'",

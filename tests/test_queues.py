@@ -92,7 +92,7 @@ async def test_a_second_claim_gets_nothing_while_the_first_is_uncommitted_or_cou
     other = await asyncpg.connect(url)
 
     async def claim(connection):
-        arguments = {"workflows": ["flow"], "version": "v1", "queues": None, "worker": 1, "cursor": ""}
+        arguments = {"workflows": ["flow"], "version": "v1", "queues": None, "worker": 1, "cursor": "", "bulk_limit": 1}
         (row,) = await Borrowed(connection, "forkflow").fetch("claim_gated", queue="q", limit=5, **arguments)
         return len(row["claims"])
 

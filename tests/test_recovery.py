@@ -16,7 +16,7 @@ FAILED = Filter(workflow="bill", status="ERROR")
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr("forkflow.fork.recovery.CHUNK_SIZE", 70)
+    monkeypatch.setattr("forkflow.recovery.creating.CHUNK_SIZE", 70)
 
 
 async def run_customers(client, url, billing, count):
@@ -51,8 +51,8 @@ async def test_a_worker_carries_on_a_recovery_whose_caller_was_killed(client, ur
     billing = Billing(broken=["charge"])
     await run_customers(client, url, billing, 300)
     script = f"""if True:
-        import asyncio, forkflow, forkflow.fork.recovery
-        forkflow.fork.recovery.CHUNK_SIZE = 50
+        import asyncio, forkflow, forkflow.recovery.creating
+        forkflow.recovery.creating.CHUNK_SIZE = 50
         async def main():
             async with forkflow.connect({url!r}) as client:
                 await (await client.fork_many(forkflow.Filter(status="ERROR"))).enqueued()

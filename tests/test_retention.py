@@ -71,7 +71,7 @@ async def test_a_live_parents_finished_child_stays_and_a_purged_id_starts_afresh
 
 
 async def test_a_purge_beside_a_recovery_leaves_no_fork_without_its_history(client, url, monkeypatch):
-    monkeypatch.setattr("forkflow.fork.recovery.CHUNK_SIZE", 10)
+    monkeypatch.setattr("forkflow.recovery.creating.CHUNK_SIZE", 10)
     monkeypatch.setattr("forkflow.client.purging._TREES_AT_ONCE", 30)
     billing = Billing(broken=["charge"])
     async with Worker(billing.app, url):

@@ -197,3 +197,30 @@ async def test_patched_is_false_only_for_workflows_that_had_passed_it(app, clien
         assert await (await client.fork(past.id, 0)).result() == ("new", True)
     assert (await replay(client, sql, app, url, past.id)).result == ("old", False)
     assert (await replay(client, sql, app, url, before.id)).result == ("new", True)
+
+
+async def test_patched_is_true_in_a_fork_for_the_branch_that_runs_again(app, client, url):
+    is_deployed = False
+
+    @app.step
+    async def old(name):
+        if name == "broken":
+            raise ValueError("bug")
+        await until(lambda: client.handle(forkflow.current().workflow_id).steps())
+        return "old"
+
+    @app.step
+    async def new(name):
+        return "new"
+
+    async def branch(name):
+        return await (new(name) if is_deployed and await forkflow.patched("fix") else old(name))
+
+    @app.workflow
+    async def flow():
+        return await asyncio.gather(branch("broken"), branch("fine"))
+
+    async with Worker(app, url):
+        source = await ended(await client.start(flow()))
+        is_deployed = True
+        assert await (await client.fork(source.id)).result() == ["new", "old"]

@@ -4,6 +4,7 @@ from forkflow.client.client import Client, connect, migrate
 from forkflow.client.filter import Filter
 from forkflow.client.handle import Handle
 from forkflow.client.info import ErrorInfo, StepInfo, Stranded, WorkflowInfo
+from forkflow.client.lineage import Change, StepComparison
 from forkflow.client.queues import QueueHandle, QueueInfo
 from forkflow.client.schedules import ScheduleHandle, ScheduleInfo
 from forkflow.definitions.app import App
@@ -38,23 +39,30 @@ from forkflow.errors import (
     WorkflowTimeout,
 )
 from forkflow.fork.cut import SkipReason
-from forkflow.fork.recovery import Progress, Recovery, RecoveryState
 from forkflow.operations.children import ChildHandle, spawn
 from forkflow.operations.messages import emit, publish, receive, send
 from forkflow.operations.time import now, patched, sleep, sleep_until, uuid
+from forkflow.recovery.handle import Recovery, RecoveryInfo
+from forkflow.recovery.preview import ForkPlan, StepPlan
+from forkflow.recovery.progress import Progress, RecoveryState
+from forkflow.recovery.rehearsals import Problem
+from forkflow.recovery.triage import FailureGroup
 from forkflow.replay.scope import current
 from forkflow.status import Status, StepStatus
 
 __all__ = [
     "App",
     "Call",
+    "Change",
     "ChildHandle",
     "Client",
     "DatabaseError",
     "DatabaseUnavailable",
     "DefinitionError",
     "ErrorInfo",
+    "FailureGroup",
     "Filter",
+    "ForkPlan",
     "ForkRefused",
     "ForkflowError",
     "Handle",
@@ -67,6 +75,7 @@ __all__ = [
     "NonRetryableError",
     "NotFound",
     "OutcomeUnknown",
+    "Problem",
     "Progress",
     "Queue",
     "QueueHandle",
@@ -74,6 +83,7 @@ __all__ = [
     "Rate",
     "ReceiveTimeout",
     "Recovery",
+    "RecoveryInfo",
     "RecoveryState",
     "ReplayMismatch",
     "ResultTimeout",
@@ -83,7 +93,9 @@ __all__ = [
     "SkipReason",
     "Status",
     "Step",
+    "StepComparison",
     "StepInfo",
+    "StepPlan",
     "StepStatus",
     "StepTimeout",
     "StoredError",

@@ -16,6 +16,8 @@ MAX_STEPS = 100_000
 MAX_DURATION = timedelta(days=36_500)
 MAX_INTEGER = 2**31 - 1
 
+FORK_MARK = "~fork"  # forks are named <first id>~fork<number>
+
 Duration: TypeAlias = float | timedelta
 
 # PostgreSQL's text holds no NUL, and UTF-8 holds no lone surrogate.

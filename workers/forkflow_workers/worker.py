@@ -16,7 +16,7 @@ from forkflow.replay.loop_hooks import loop_hooks
 from forkflow.store.database import Database
 from forkflow.store.link import Link
 from forkflow.store.statements import DEFAULT_SCHEMA
-from forkflow_workers.services import schedules, upkeep
+from forkflow_workers.services import recoveries, schedules, upkeep
 from forkflow_workers.services.inbox import Inbox
 from forkflow_workers.services.lease import Abilities, Lease
 from forkflow_workers.services.pool import Pool
@@ -143,8 +143,9 @@ class Worker:
         for service in (writer, inbox, pool.children, scheduler):
             tasks.start_soon(service.run)
         tasks.start_soon(upkeep.reap, database, lease)
-        for chore in (upkeep.wake, upkeep.answer_doorbells, upkeep.drive_recoveries, upkeep.report):
+        for chore in (upkeep.wake, upkeep.answer_doorbells, recoveries.drive, upkeep.report):
             tasks.start_soon(chore, database)
+        tasks.start_soon(recoveries.rehearse_for_plans, database, app)
         if app.schedules:
             tasks.start_soon(schedules.tick, database, list(app.schedules))
         if app.retention_policy:

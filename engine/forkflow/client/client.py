@@ -3,13 +3,14 @@
 import builtins
 from collections.abc import AsyncIterable, AsyncIterator, Generator, Iterable, Mapping
 from contextlib import aclosing
-from typing import Any, TypeVar, Unpack, overload
+from typing import Any, Literal, TypeVar, Unpack, overload
 from uuid import uuid4
 
 from forkflow.client.cancelling import announce_cancellation, cancel_trees
 from forkflow.client.filter import Filter, check_filter
 from forkflow.client.handle import Handle
 from forkflow.client.info import StepInfo, Stranded, WorkflowInfo, step_info, workflow_info
+from forkflow.client.lineage import StepComparison, compare_steps
 from forkflow.client.messaging import send_message
 from forkflow.client.purging import purge
 from forkflow.client.queues import QueueHandle, QueueInfo, find_queues
@@ -20,12 +21,16 @@ from forkflow.definitions.call import Call, Options
 from forkflow.definitions.queue import Queue
 from forkflow.definitions.workflow import Workflow
 from forkflow.errors import InvalidArgument, no_workflow
-from forkflow.fork.recovery import Recovery, create_recovery
 from forkflow.fork.request import ForkOptions, StepName, make_request
 from forkflow.fork.single import fork_one
 from forkflow.fork.versions import warn
 from forkflow.limits import Duration, check_name, seconds
 from forkflow.operations.messages import dump_message
+from forkflow.recovery.controls import RecoveryOptions, split_options
+from forkflow.recovery.creating import create_recovery
+from forkflow.recovery.handle import Recovery, RecoveryInfo, recovery_info
+from forkflow.recovery.preview import ForkPlan, preview
+from forkflow.recovery.triage import FailureGroup, triage
 from forkflow.store.database import Database
 from forkflow.store.link import Borrowed, Fetcher, Row
 from forkflow.store.statements import DEFAULT_SCHEMA
@@ -170,13 +175,56 @@ class Client:
         *,
         results: Mapping[str, Mapping[Any, Any]] | None = None,
         input: Mapping[str, Mapping[str, Any]] | None = None,
-        **options: Unpack[ForkOptions],
+        **options: Unpack[RecoveryOptions],
     ) -> Recovery:
         """Create a recovery that forks every match. `results` and `input` go by workflow id."""
-        request = make_request(from_step, version, results or {}, input or {}, options)
-        warnings = await create_recovery(self._database, await self._checked(filter), request)
+        controls, fork_options = split_options(options)
+        request = make_request(from_step, version, results or {}, input or {}, fork_options)
+        warnings = await create_recovery(self._database, await self._checked(filter), request, controls)
         warn(warnings)
         return Recovery(self._database, request.id, warnings)
+
+    async def plan_fork(
+        self,
+        filter: Filter,
+        from_step: StepName | int | None = None,
+        version: str | None = None,
+        *,
+        results: Mapping[str, Mapping[Any, Any]] | None = None,
+        input: Mapping[str, Mapping[str, Any]] | None = None,
+        replay: int | Literal["all"] = 100,
+        **options: Unpack[RecoveryOptions],
+    ) -> ForkPlan:
+        """What `fork_many` would do with the same arguments. A live worker replays about `replay` of the forks."""
+        controls, fork_options = split_options(options)
+        request = make_request(from_step, version, results or {}, input or {}, fork_options)
+        plan = await preview(self._database, await self._checked(filter), request, replay)
+        if controls.hold_before and plan.steps and controls.hold_before not in plan.steps:
+            plan.warnings.append(f"No selected workflow has reached a step named {controls.hold_before!r}.")
+        return plan
+
+    async def failures(self, filter: Filter = _EVERYTHING) -> builtins.list[FailureGroup]:
+        """The unrecovered failures among the matches, grouped by cause, largest first."""
+        return await triage(self._database, await self._checked(filter))
+
+    async def recoveries(self) -> AsyncIterator[RecoveryInfo]:
+        """Every recovery, newest first."""
+        before = 2**63 - 1
+        while rows := await self._database.fetch("recoveries", before=before, page=50):
+            for row in rows:
+                yield await recovery_info(self._database, row)
+            before = rows[-1]["key"]
+
+    async def lineage(self, id: str) -> builtins.list[WorkflowInfo]:
+        """The first workflow of this one's lineage and all its forks, oldest first."""
+        await self._one("find", id)
+        return [workflow_info(row) for row in await self._database.fetch("lineage", id=id)]
+
+    async def compare(self, id: str, source: str | None = None) -> builtins.list[StepComparison]:
+        """Compare a fork, step by step, with its source or with any other workflow."""
+        if (source := source or (await self.get(id)).forked_from) is None:
+            raise InvalidArgument(f"Workflow {id!r} isn't a fork. Pass source= to compare it with another.")
+        return compare_steps(await self.steps(source), await self.steps(id))
 
     def recovery(self, id: str) -> Recovery:
         return Recovery(self._database, check_name("A recovery's id", id))

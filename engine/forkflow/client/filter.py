@@ -1,5 +1,6 @@
 """The one way to select workflows."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime
@@ -42,6 +43,8 @@ class Filter:
     input: Mapping[str, Any] | None = None
     step_result: Mapping[str, Any] | Mapping[Step[..., Any], Any] | None = None
     superseded: bool | None = None
+    unrecovered: bool | None = None  # True for what triage shows: failures and cancelled forks with no successor
+    cause: str | None = None  # from a group that triage found
     recovery: str | None = None  # its members
     skip_reason: Names = None  # those of them that it skipped for this reason
     forked_in: str | None = None  # the forks that a recovery made
@@ -122,6 +125,18 @@ def _flag(what: str, value: object) -> bool:
     return value
 
 
+def _only_true(what: str, value: object) -> bool:
+    if value is not True:
+        raise InvalidArgument(f"{what} can only be True. Leave it out otherwise.")
+    return value
+
+
+def _cause(what: str, value: object) -> str:
+    if not re.fullmatch("[0-9a-f]{16}", cause := check_text(what, value)):
+        raise InvalidArgument(f"{what} must come from the filter of a group that `client.failures` found.")
+    return cause
+
+
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("workflow", "version", "queue", "key", "ids", "failed_step"), _each(_name)),
     **dict.fromkeys(("created_after", "created_before", "finished_after", "finished_before"), check_moment),
@@ -131,4 +146,6 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "skip_reason": _each(_one_of(SkipReason)),
     "error": _error,
     "superseded": _flag,
+    "unrecovered": _only_true,
+    "cause": _cause,
 }

@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable
 from typing import Any, NamedTuple, cast
 
-from forkflow.definitions.call import Call
+from forkflow.definitions.call import Call, check_debounce
 from forkflow.definitions.workflow import Workflow
 from forkflow.errors import IdConflict, InvalidArgument
 from forkflow.store.database import Database
@@ -39,6 +39,8 @@ class NewRun(NamedTuple):
     spawned_in: int | None = None
     call_digest: int | None = None
     is_branch: bool | None = None
+    in_bulk: bool | None = None
+    held_by: int | None = None
 
 
 class Start(NamedTuple):
@@ -56,8 +58,8 @@ def new_start(call: Call[Any], stored_input: str | None = None) -> Start:
         raise InvalidArgument(f"Expected a call of a workflow, such as bill('c42'), not {type(call).__name__}. {hint}")
     option: Any = call.settings.get
     attributes, debounce = option("attributes"), option("debounce")
-    if debounce and (option("delay") or not option("dedupe")):
-        raise InvalidArgument("debounce= needs dedupe=, which says which starts are the same, and can't have a delay.")
+    if debounce:
+        check_debounce(call.settings)
     run = NewRun(
         # Generated ids sort by time, so that their index grows at one end.
         option("id") or f"{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}",

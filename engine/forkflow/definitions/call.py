@@ -6,16 +6,13 @@ from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, Unpack, cast
 
 from forkflow.definitions.queue import Queue
 from forkflow.errors import InvalidArgument, suggest
-from forkflow.limits import MAX_INTEGER, Duration, check_integer, check_name, seconds
+from forkflow.limits import FORK_MARK, MAX_INTEGER, Duration, check_integer, check_name, seconds
 from forkflow.values.codec import dump_plain
 
 if TYPE_CHECKING:
     from forkflow.definitions.workflow import Workflow
 
 R = TypeVar("R")
-
-FORK_MARK = "~fork"  # forks are named <first id>~fork<number>
-CHILD_MARK = "~child"
 
 
 class Options(TypedDict, total=False):
@@ -78,10 +75,18 @@ class Call(Generic[R]):
         return f"<call of {self.workflow}({', '.join(self.arguments)})>"
 
 
+def check_debounce(settings: Options) -> None:
+    if "debounce" in settings and (settings.get("delay") or "dedupe" not in settings):
+        raise InvalidArgument("debounce= needs dedupe=, which says which starts are the same, and can't have a delay.")
+
+
 def _check_id(what: str, id: object) -> str:
     checked = check_name(what, id)
-    if FORK_MARK in checked or CHILD_MARK in checked:
-        raise InvalidArgument(f"{what} can't contain {FORK_MARK} or {CHILD_MARK}, which mark forks and children.")
+    if FORK_MARK in checked:
+        raise InvalidArgument(
+            f"{what} can't contain {FORK_MARK}, which marks the ids of forks. "
+            "To build on a workflow's own id, use forkflow.current().first_id."
+        )
     return checked
 
 

@@ -10,10 +10,10 @@ from zoneinfo import ZoneInfo, available_timezones
 import orjson
 from cronsim import CronSim, CronSimError
 
-from forkflow.definitions.call import Call
+from forkflow.definitions.call import Call, check_debounce
 from forkflow.definitions.workflow import Workflow
 from forkflow.errors import DefinitionError, suggest
-from forkflow.limits import MAX_NAME_LENGTH, check_text
+from forkflow.limits import MAX_NAME_LENGTH, check_name, check_text
 from forkflow.values.codec import dump_plain, load_plain
 from forkflow.values.flatten import Flattener
 
@@ -84,9 +84,11 @@ class Schedule:
             target = target(*[datetime.now(UTC)] * bool(time_parameter))
         if not isinstance(target, Call) or "id" in target.settings:
             raise DefinitionError("app.schedule takes a workflow, or a call of one that has no id.")
-        name = check_text("A schedule's name", target.workflow if name is None else name)
+        check_debounce(target.settings)
+        name = check_name("A schedule's name", target.workflow if name is None else name)
         if len(name) > _LONGEST_NAME:
             raise DefinitionError(f"A schedule's name can have at most {_LONGEST_NAME} characters.")
+        Call[Any](target.workflow).options(id=name)  # ticks' ids start with it
         stored_input = "{}" if time_parameter else target.stored_input()
         options = dump_plain(target.settings, "options")
         return cls(name, _timing(cron, timezone), policy, target.workflow, stored_input, options, time_parameter)

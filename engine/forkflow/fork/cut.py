@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from forkflow.errors import ForkRefused, suggest
-from forkflow.fork.request import Rules
+from forkflow.fork.request import BY_POSITION, Rules
 from forkflow.replay.blame import Verdict
 from forkflow.replay.checkpoint import (
     ASIDES,
@@ -42,6 +42,7 @@ class SkipReason(StrEnum):
     COMPENSATED = "compensated"
     AMBIGUOUS_RESULT = "ambiguous_result"
     PURGED = "purged"
+    CANCELLED = "cancelled"
 
 
 class Source(NamedTuple):
@@ -57,7 +58,7 @@ class Source(NamedTuple):
 
 class Cut(NamedTuple):
     kept: list[int]  # positions
-    supplied: list[Checkpoint]  # the calls whose results the operator supplies
+    supplied: dict[Checkpoint, str]  # the calls whose results the operator supplies, with their keys in results=
     heritage: Heritage
     repair: set[int]  # places of children; see _children
     restart: set[int]
@@ -71,7 +72,7 @@ def cut(source: Source, rules: Rules, supplied_steps: Collection[str] = ()) -> C
     unknown = {row for row in calls if row.status in (STARTED, UNKNOWN)}
     failures = fatal | unknown
 
-    supplied = sorted(_call_to_supply(name, calls, failures | mismatched) for name in supplied_steps)
+    supplied = dict(sorted((_call_to_supply(key, calls, unknown | mismatched, fatal), key) for key in supplied_steps))
     targets = _targets(source, rules, calls, failures, mismatched)
     targets |= {row for row in mismatched if row.name in rules.rerun} | unknown | set(supplied)
     dropped, later = _with_consequences(targets, calls)
@@ -119,7 +120,8 @@ def cut(source: Source, rules: Rules, supplied_steps: Collection[str] = ()) -> C
 def _may_undo_once_work(calls: list[Checkpoint], dropped: set[Checkpoint]) -> set[Checkpoint]:
     """What followed an error that the workflow handled, when some other `once` step had succeeded by then."""
     handled = {row for row in dropped if row.status == ERROR}
-    first_success = {row.name: row.position for row in reversed(calls) if row.once and row.status == SUCCESS}
+    successes = [row for row in calls if row.once and row.status == SUCCESS and row.kind != "send"]
+    first_success = {row.name: row.position for row in reversed(successes)}
     return {
         row
         for row in (_with_consequences(handled, calls)[1] if first_success else ())
@@ -133,7 +135,7 @@ def _heritage(
     dropped: set[Checkpoint],
     repeated: set[Checkpoint],
     survivors: set[Checkpoint],
-    supplied: list[Checkpoint],
+    supplied: Collection[Checkpoint],
 ) -> Heritage:
     has_once = any(row.once for row in source.rows)
     reopened = {row.call: 0 for row in dropped if row.once or (row.branch and has_once)} | source.heritage.reopened
@@ -155,10 +157,10 @@ def _stands_for(row: Checkpoint, call_at: dict[int, Checkpoint]) -> list[CallId]
 
 
 def _children(
-    source: Source, kept: list[Checkpoint], supplied: list[Checkpoint], dropped: set[Checkpoint]
+    source: Source, kept: list[Checkpoint], supplied: Collection[Checkpoint], dropped: set[Checkpoint]
 ) -> tuple[set[int], set[int]]:
     """The places of the children to fork if they have failed, and of those that the fork will spawn anew."""
-    inherited = {row.place for row in kept + supplied if row.place}
+    inherited = {row.place for row in (*kept, *supplied) if row.place}
     settled = {row.place for row in kept if row.kind != "spawn" and row.status in FINAL} | {
         row.place for row in supplied
     }
@@ -178,12 +180,7 @@ def _targets(
     if step is None:
         return set(failures)
     if isinstance(step, int):
-        if step == 0:
-            return set(calls)
-        if step >= len(calls):
-            problem = f"it has no step at position {step}, only {len(calls)} steps numbered from 0"
-            raise ForkRefused(f"{problem}.", SkipReason.STEP_NOT_REACHED)
-        return {calls[step]}
+        return {_call_at(step, calls)} if step else set(calls)
     named = {row for row in calls if row.name == step}
     if not named and step != source.failed_step:
         raise _never_reached(step, calls)
@@ -192,18 +189,29 @@ def _targets(
     return failed if not rules.every_call and (failed or step == source.failed_step) else named
 
 
-def _call_to_supply(name: str, calls: list[Checkpoint], broken: set[Checkpoint]) -> Checkpoint:
-    named = [row for row in calls if row.name == name and row.kind != "spawn"]
-    candidates = [row for row in named if row in broken] or named
+def _call_to_supply(
+    key: str, calls: list[Checkpoint], in_doubt: set[Checkpoint], failed: set[Checkpoint]
+) -> Checkpoint:
+    if key.startswith(BY_POSITION):
+        return _call_at(int(key), calls)
+    named = [row for row in calls if row.name == key and row.kind != "spawn"]
+    candidates = [row for row in named if row in in_doubt] or [row for row in named if row in failed] or named
     if not candidates:
-        raise _never_reached(name, calls)
+        raise _never_reached(key, calls)
     if len(candidates) > 1:
         raise ForkRefused(
-            f"results= gives one result for {name!r}, and {len(candidates)} of its calls could take it. "
-            "Use rerun= instead: a call that didn't succeed keeps its idempotency key.",
+            f"results= gives one result for {key!r}, and {len(candidates)} of its calls could take it. Name each by "
+            f"its position in `client.steps`, as in results={{{calls.index(candidates[0])}: ...}}.",
             SkipReason.AMBIGUOUS_RESULT,
         )
     return candidates[0]
+
+
+def _call_at(position: int, calls: list[Checkpoint]) -> Checkpoint:
+    if position >= len(calls):
+        problem = f"it has no step at position {position}, only {len(calls)} steps numbered from 0."
+        raise ForkRefused(problem, SkipReason.STEP_NOT_REACHED)
+    return calls[position]
 
 
 def _with_consequences(targets: set[Checkpoint], calls: list[Checkpoint]) -> tuple[set[Checkpoint], set[Checkpoint]]:

@@ -49,12 +49,12 @@ async def plan_all(link: Link, request: Request, members: list[int]) -> Plans:
         descendants, _ = await _plan_children(
             link, request, parents, [row for row in children if row["member"] not in blocked]
         )
-    plans = _without(plans, set(blocked))
+    plans = without(plans, set(blocked))
     # A workflow that is both a member and a member's descendant is forked once.
     planned = {key for plan in plans for key in plan.members}
     distinct = []
     for plan in descendants:
-        distinct += _without([plan], planned)
+        distinct += without([plan], planned)
         planned.update(plan.members)
     return Plans(plans, distinct, refused | blocked)
 
@@ -69,7 +69,7 @@ async def _plan_children(
         parent = parents[child["member"]]
         if child["place"] in parent.cut.restart:
             to_restart.append(child["key"])
-        elif child["place"] in parent.cut.repair and child["status"] in _FAILED:
+        elif child["place"] in parent.cut.repair and child["needs_repair"] and child["request"] != request.key:
             to_repair.append(child["key"])
             if child["version"] == parent.group["version"]:  # it moves to the new version with its parent
                 repairs.versions.setdefault(child["workflow"], {})[child["version"]] = parent.version
@@ -88,7 +88,7 @@ async def _plan_each(link: Link, request: Request, members: list[int]) -> tuple[
     groups = await link.fetch("survey", members=members, overridden=list(request.overrides)) if members else []
     unfinished = set()
     for recovery in {group["recovery"] for group in groups if group["recovery"] and request.statuses}:
-        if (await link.fetch("recovery_state", request=recovery))[0]["state"] != "FINISHED":
+        if {row["state"] for row in await link.fetch("recovery_state", request=recovery)} - {"FINISHED", "CANCELLED"}:
             unfinished.add(recovery)
 
     refused: dict[int, ForkRefused] = {}
@@ -126,7 +126,9 @@ async def _plan_each(link: Link, request: Request, members: list[int]) -> tuple[
 
 def _refusal(group: Row, request: Request, unfinished_recoveries: set[int]) -> ForkRefused | None:
     status, branching = group["status"], request.rules.branch
-    if group["is_superseded"] and not branching:
+    # One that this recovery has already forked, as a member's child, is still judged as a member.
+    is_own = request.statuses is not None and group["superseded_by"] == request.key
+    if group["superseded_by"] and not branching and not is_own:
         return ForkRefused("it has already been forked.", SkipReason.ALREADY_FORKED)
     if request.statuses is not None:
         if group["is_branch"]:
@@ -142,6 +144,6 @@ def _refusal(group: Row, request: Request, unfinished_recoveries: set[int]) -> F
     return None
 
 
-def _without(plans: list[Plan], keys: set[int]) -> list[Plan]:
+def without(plans: list[Plan], keys: set[int]) -> list[Plan]:
     left = (plan._replace(members=[key for key in plan.members if key not in keys]) for plan in plans)
     return [plan for plan in left if plan.members]

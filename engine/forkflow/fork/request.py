@@ -20,6 +20,8 @@ from forkflow.values.codec import dump_plain
 
 StepName: TypeAlias = str | Step[..., Any] | Workflow[..., Any]
 
+BY_POSITION = "\t"  # starts a key of results= that is a position and not a name
+
 
 class ForkOptions(TypedDict, total=False):
     """The options that `fork` and `fork_many` share."""
@@ -66,6 +68,7 @@ class Request:
     reason: str | None = None
     id: str = field(default_factory=lambda: uuid4().hex)
     key: int = 0
+    is_held: bool = False  # its forks stop at the recovery's hold_before
 
     def for_children(self, *, restart: bool) -> "Request":
         """The same say-so, for children that are repaired from their failure or restarted from their first step."""
@@ -80,7 +83,7 @@ class Request:
             "statuses": self.statuses,
         }
         options["input"] = any(each.input is not None for each in self.overrides.values())
-        options["results"] = sorted({name for each in self.overrides.values() for name in each.results})
+        options["results"] = sorted({name.strip() for each in self.overrides.values() for name in each.results})
         saved = await link.fetch(
             "create_request",
             id=self.id,
@@ -120,7 +123,7 @@ def make_request(
 ) -> Request:
     """Check a user's arguments. `results` and `inputs` go by workflow id."""
     for name in options.keys() - ForkOptions.__annotations__.keys():
-        known = [*ForkOptions.__annotations__, "from_step", "version", "results", "input"]
+        known = [*ForkOptions.__annotations__, "from_step", "version", "results", "input", "canary", "hold_before"]
         raise InvalidArgument(f"A fork has no option {name!r}. {suggest(name, known)}")
     cut_at: str | int | None = None
     if from_step is not None:
@@ -141,8 +144,13 @@ def make_request(
     overrides: dict[str, Override] = {}
     for id, supplied in _mapping("results", results).items():
         for step, value in _mapping(f"results for workflow {id!r}", supplied).items():
-            text = dump_plain(value, f"The result supplied for {step_name(step)!r} can't be stored: result", named=True)
-            overrides.setdefault(check_name("A workflow id", id), Override()).results[step_name(step)] = text
+            key = (
+                f"{BY_POSITION}{check_integer('A position', step, least=0)}"
+                if isinstance(step, int)
+                else step_name(step)
+            )
+            text = dump_plain(value, f"The result supplied for {key.strip()!r} can't be stored: result", named=True)
+            overrides.setdefault(check_name("A workflow id", id), Override()).results[key] = text
     for id, arguments in _mapping("input", inputs).items():
         named = {
             check_name("A parameter", name): item

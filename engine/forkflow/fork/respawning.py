@@ -1,16 +1,19 @@
 """A child that a fork spawns anew succeeds the one that it replaces, and so keeps its keys and `once` history."""
 
+import re
 from collections import defaultdict
 from weakref import WeakKeyDictionary
 
 from forkflow.client.starting import NewRun, Start, run_columns
-from forkflow.definitions.call import CHILD_MARK, FORK_MARK
 from forkflow.errors import ForkflowError, ForkRefused, ReplayMismatch
 from forkflow.fork.forking import fork_all
 from forkflow.fork.request import Request
+from forkflow.limits import FORK_MARK
 from forkflow.replay.checkpoint import Checkpoint
 from forkflow.replay.execution import Execution
 from forkflow.store.link import Link, Row
+
+_GENERATED = re.compile(rf"~child\d+\.[0-9a-f]{{16}}({FORK_MARK}\d+)?$")  # see operations/children.py
 
 
 class Predecessors:
@@ -28,7 +31,7 @@ class Predecessors:
         for child in children:
             if child["spawned_in"] == generation or (child["place"] in kept and in_place[child["place"]] is child):
                 continue
-            if CHILD_MARK in child["id"]:
+            if _GENERATED.search(child["id"]):
                 self._by_place[child["place"]] = child
                 self._by_arguments[child["workflow"], child["call_digest"]].append(child)
             else:
@@ -36,7 +39,7 @@ class Predecessors:
 
     def take(self, run: NewRun) -> int | None:
         """Goes by the user's id; else by arguments, since calls may come in another order; else by place."""
-        if CHILD_MARK not in run.id:
+        if not _GENERATED.search(run.id):
             candidates = [self._by_id.get(run.id)]
             alike = []
         else:
@@ -91,7 +94,7 @@ async def spawn_again(link: Link, spawns: dict[int, tuple[Execution, Start]]) ->
         for key, (number, row) in list(runs.items()):
             if row["spawned_in"] == spawns[number][0].claim.generation:
                 outcomes[number] = runs.pop(key)[1]["id"]
-        forks, refused = await fork_all(link, request, sorted(runs))
+        forks, _, refused = await fork_all(link, request, sorted(runs))
         ids = {row["key"]: row["id"] for row in await link.fetch("latest_of", keys=list(forks.values()))}
         outcomes |= {runs[key][0]: ids[fork] for key, fork in forks.items()}
         respawned = (spawns[runs[key][0]][1].run._replace(id=ids[fork]) for key, fork in forks.items())

@@ -33,7 +33,7 @@ async def fork_one(database: Database, id: str, request: Request) -> Fork:
                 else:
                     (fork,) = await link.fetch("fork_made_by", source=key, request=request.id)
         except ForkRefused as refusal:
-            successor = [] if request.rules.branch else await link.fetch("successor", source=key)
+            successor = [] if request.rules.branch else await link.fetch("successors", sources=[key])
             if not successor:
                 raise ForkRefused(f"Can't fork workflow {id!r}: {refusal}", refusal.reason) from None
             fork = await _same_request_or_refuse(link, id, request, successor[0])
@@ -49,7 +49,7 @@ async def fork_one(database: Database, id: str, request: Request) -> Fork:
 async def _fork(link: Link, request: Request, source: Row, versions: Versions) -> Row:
     key, workflow, source_version = source
     request.versions = {workflow: {source_version: versions.choose(workflow, source_version, request.version)}}
-    forks, refused = await fork_all(link, request, [key])
+    forks, _, refused = await fork_all(link, request, [key])
     if refused:
         raise ForkRefused(str(refused[key]), refused[key].reason)
     return (await link.fetch("fork_by_key", key=forks[key]))[0]

@@ -7,7 +7,7 @@ from collections.abc import Coroutine
 from typing import Any, Generic, TypeVar
 
 from forkflow.client.starting import Start, new_start
-from forkflow.definitions.call import CHILD_MARK, Call
+from forkflow.definitions.call import Call
 from forkflow.errors import ForkRefused, IdConflict, ReplayMismatch, WorkflowCancelled, no_workflow
 from forkflow.operations.calling import this_branch
 from forkflow.replay.checkpoint import ERROR, SUCCESS, WAITING, Checkpoint
@@ -81,7 +81,9 @@ class _Run(_Result):
     def cancelled(self, call: StepCall, *, had_ended: bool) -> None:
         if call.topic and not had_ended:
             call.execution.in_flight += 1
-            call.execution.host.children.cancel(call.topic).add_done_callback(lambda _: call.execution.landed())
+            call.execution.host.children.cancel(call.execution.claim.mailbox, call.topic).add_done_callback(
+                lambda _: call.execution.landed()
+            )
 
 
 class _Spawn(Operation):
@@ -100,8 +102,7 @@ class _Cancel(Operation):
     async def perform(self, call: StepCall) -> Checkpoint:
         await call.permission()
         with call.execution.flying():
-            if not call.execution.claim.is_branch:
-                await call.execution.host.children.cancel(call.topic or "")
+            await call.execution.host.children.cancel(call.execution.claim.mailbox, call.topic)
             return await call.commit(SUCCESS, "null")
 
 
@@ -133,8 +134,8 @@ async def _spawn(call: StepCall, child: Call[Any], status: str) -> Checkpoint:
     execution, claim = call.execution, call.execution.claim
     run = call.args[0].run
     if claim.is_branch or "id" not in child.settings:
-        stem = execution.first_id.partition(CHILD_MARK)[0][:180]
-        run = run._replace(id=f"{stem}{CHILD_MARK}{claim.key}.{(call.place or 0) % 2**64:016x}")
+        stem = execution.first_id.partition("~child")[0][:180]
+        run = run._replace(id=f"{stem}~child{claim.key}.{(call.place or 0) % 2**64:016x}")
     run = run._replace(
         # Otherwise a fork on a fixed version could hand its children to the old one.
         version=run.version or (execution.host.version if child.workflow in execution.host.workflows else ""),
@@ -144,6 +145,8 @@ async def _spawn(call: StepCall, child: Call[Any], status: str) -> Checkpoint:
         spawned_in=claim.generation,
         call_digest=call.digest,
         is_branch=claim.is_branch or None,
+        in_bulk=claim.in_bulk or None,
+        held_by=claim.held_by,
     )
     await call.permission()
     with execution.flying():

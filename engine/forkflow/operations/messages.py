@@ -17,6 +17,8 @@ from forkflow.values.exceptions import dump_exception
 
 T = TypeVar("T")
 
+_BAD_MESSAGE = "Catch this error to go on to the next message, or fork with results={'receive': ...} in its place."
+
 
 class Receive(Operation):
     name = kind = "receive"
@@ -32,14 +34,14 @@ class Receive(Operation):
             deadline = float(call.checkpoint.value or inf)
         if not topic.unread:
             await waits.wait(0, subject)
-        while not topic.unread:
-            if deadline <= clock.earliest() or self._timeout == 0:
+        while not topic.unread or topic.unread[0].sent_at > deadline:
+            if topic.unread or deadline <= clock.earliest() or self._timeout == 0:
                 timeout = ReceiveTimeout(f"No message came on topic {self._topic!r} in time.")
                 return await call.commit(ERROR, dump_exception(timeout))
             if not call.checkpoint:
                 await call.commit(WAITING, None if deadline == inf else repr(deadline))
             await waits.wait(deadline, subject)
-        call.message, value = topic.unread.popleft()
+        call.message, value, _ = topic.unread.popleft()
         return await call.commit(SUCCESS, value)
 
     def load(self, stored: str, *, supplied: bool) -> Any:
@@ -55,6 +57,7 @@ class Receive(Operation):
 
 class Send(Operation):
     name = kind = "send"
+    once = True  # so its success survives any cut; it needs no marker, as a repeat has the same key
 
     def __init__(self, id: str, topic: str, stored: str, key: str | None) -> None:
         self._id, self._topic, self._stored, self._key = id, topic, stored, key
@@ -65,7 +68,7 @@ class Send(Operation):
         with execution.flying():
             try:
                 if not execution.claim.is_branch:
-                    # The key makes a repeat after a crash, or in a fork, the same message.
+                    # The key makes a repeat after a crash the same message.
                     await execution.host.send(self._id, self._topic, self._stored, self._key or call.idempotency_key())
             except NotFound as error:
                 return await call.commit(ERROR, dump_exception(error))
@@ -145,4 +148,4 @@ async def _note(step: StepCall, kind: str, topic: str, stored: str) -> None:
 
 @lru_cache(maxsize=1024)
 def _message_codec(topic: str, annotation: Any) -> Codec:
-    return Codec(annotation, f"The message on topic {topic!r}", "message", checked=True)
+    return Codec(annotation, f"The message on topic {topic!r}", "message", checked=True, advice=_BAD_MESSAGE)

@@ -7,7 +7,7 @@ from uuid import UUID, uuid4
 
 from forkflow.limits import Duration, check_moment, check_name, seconds
 from forkflow.operations.calling import new_call, this_branch
-from forkflow.replay.checkpoint import PATCH, SUCCESS, WAITING, Checkpoint
+from forkflow.replay.checkpoint import PATCH, SUCCESS, WAITING, Checkpoint, paths_to
 from forkflow.replay.operation import Operation
 from forkflow.replay.step_call import StepCall
 from forkflow.values.codec import dump_plain
@@ -46,6 +46,7 @@ def sleep(duration: Duration) -> Coroutine[Any, Any, None]:
 
 def sleep_until(moment: datetime) -> Coroutine[Any, Any, None]:
     wake_at = check_moment("sleep_until's time", moment).timestamp()
+    seconds("The time until sleep_until's", max(wake_at - datetime.now(UTC).timestamp(), 0), zero=True)
     branch = this_branch("forkflow.sleep_until", "Use asyncio.sleep there.")
     return new_call(Sleep(lambda _: max(wake_at, 0.0)), branch).begin()
 
@@ -63,15 +64,20 @@ def uuid() -> Coroutine[Any, Any, UUID]:
 
 
 async def patched(name: str) -> bool:
-    """False for a workflow that passed this point before the patch existed, else True. One answer for each name."""
-    execution = this_branch("forkflow.patched", "A step's code may simply change.").execution
-    if check_name("A patch's name", name) not in execution.patches:
-        history, call = execution.history, ("", f"\tpatch {name}", 0)
-        was_recorded = history.unused.pop(call, None) is not None
-        # If something is still to be replayed, the first run got past here without asking.
-        is_new = not was_recorded and history.last_loaded <= execution.turns.latest
-        if is_new and not execution.is_closed:
-            # Commits keep their order, so no checkpoint that depends on the answer can outrun it.
-            execution.record(Checkpoint(history.take_position(), *call, PATCH, False, 0, None, None))
-        execution.patches[name] = was_recorded or is_new
-    return execution.patches[name]
+    """False where the workflow's history was made by the code before the patch, else True.
+
+    The answer holds for the rest of this task, and for the tasks that it then spawns.
+    """
+    branch = this_branch("forkflow.patched", "A step's code may simply change.")
+    execution, history = branch.execution, branch.execution.history
+    check_name("A patch's name", name)
+    for path in paths_to(branch.path):
+        if (path, name) in execution.patches:
+            return execution.patches[path, name]
+    call = (branch.path, f"\tpatch {name}", 0)
+    was_recorded = history.unused.pop(call, None) is not None
+    is_new = not was_recorded and not history.goes_past(execution.turns.latest, branch.path)
+    if is_new and not execution.is_closed and execution.count_call():
+        # Commits keep their order, so no checkpoint that depends on the answer can outrun it.
+        execution.record(Checkpoint(history.take_position(), *call, PATCH, False, 0, None, None))
+    return execution.patches.setdefault((branch.path, name), was_recorded or is_new)

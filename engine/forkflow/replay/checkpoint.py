@@ -2,6 +2,9 @@
 
 from typing import Any, Final, NamedTuple, TypeAlias
 
+from forkflow.values.causes import cause_of
+from forkflow.values.exceptions import dump_exception
+
 # A call is its branch's path, the step's name, and how many calls of that name the branch made before.
 CallId: TypeAlias = tuple[str, str, int]
 
@@ -56,6 +59,12 @@ class Checkpoint(NamedTuple):
 OUTLINE: Final = 12  # this many leading fields decide where a fork cuts
 
 
+def paths_to(branch: str) -> list[str]:
+    """A branch's path and those of its ancestors, from the workflow's first task down."""
+    labels = branch.split(".") if branch else []
+    return [".".join(labels[:depth]) for depth in range(len(labels) + 1)]
+
+
 def describe(call: CallId) -> str:
     branch, name, occurrence = call
     details = [f"call {occurrence + 1}"] * bool(occurrence) + [f"branch {branch}"] * bool(branch)
@@ -76,6 +85,9 @@ class Claim(NamedTuple):
     request: int | None  # that forked it
     is_branch: bool
     is_child: bool
+    in_bulk: bool
+    held_by: int | None
+    hold_before: str | None  # the step at which that recovery parks it
     trusted_below: int  # checkpoints before this position are reused even if their arguments changed
     heritage: str | None  # see once.py
     crashes: int
@@ -93,9 +105,16 @@ class Outcome(NamedTuple):
     failed_step: str | None = None
     blame: str | None = None  # a Verdict, as JSON
     shape: int | None = None  # equal for workflows that a fork would cut alike
+    cause: int | None = None
     wake_at: float | None = None  # these three are for WAITING; see the store's wake.sql
     signals_seen: int | None = None
     nap: float | None = None
+
+
+def failure(error: BaseException) -> Outcome:
+    """The outcome for an error that no step is to blame for."""
+    stored = dump_exception(error)
+    return Outcome(ERROR, error=stored, cause=cause_of(stored, None))
 
 
 RELEASED = Outcome("PENDING")

@@ -7,9 +7,8 @@ from contextlib import contextmanager
 from contextvars import Context, copy_context
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
-from forkflow.definitions.call import FORK_MARK
 from forkflow.errors import ForkflowError, LimitExceeded, WorkflowCancelled, WorkflowTimeout
-from forkflow.limits import MAX_STEPS
+from forkflow.limits import FORK_MARK, MAX_STEPS
 from forkflow.replay.blame import Blame, Verdict
 from forkflow.replay.checkpoint import (
     CANCELLED,
@@ -27,7 +26,8 @@ from forkflow.replay.newness import Newness
 from forkflow.replay.scope import Branch, scope
 from forkflow.replay.step_call import StepCall
 from forkflow.replay.turns import Turns
-from forkflow.replay.waits import Waits
+from forkflow.replay.waits import HOLD, Waits
+from forkflow.values.causes import cause_of
 from forkflow.values.digest import digest
 from forkflow.values.exceptions import dump_exception
 
@@ -81,7 +81,7 @@ class Execution:
         self.blame = Blame()
         self.unawaited: dict[StepCall, None] = {}  # calls of plain-def steps
         self.failed_once: dict[tuple[str, int], int] = {}  # positions, by name and digest
-        self.patches: dict[str, bool] = {}
+        self.patches: dict[tuple[str, str], bool] = {}  # by branch and name
         self._loop = asyncio.get_running_loop()
         self._settled: asyncio.Future[None] = self._loop.create_future()
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -159,6 +159,15 @@ class Execution:
             self._close()
 
     # What steps, tasks and timers use
+
+    def perform(self, call: StepCall) -> Coroutine[Any, Any, Checkpoint]:
+        is_held = call.operation.name == self.claim.hold_before and call.checkpoint is None
+        return self._perform_when_released(call) if is_held else call.operation.perform(call)
+
+    async def _perform_when_released(self, call: StepCall) -> Checkpoint:
+        while self.waits.is_held:
+            await self.waits.wait(subject=HOLD)
+        return await call.operation.perform(call)
 
     def being_handled(self, branch: Branch) -> BaseException | None:
         """The exception whose `except` or `finally` block is running."""
@@ -291,4 +300,5 @@ class Execution:
             origin = self.blame.checkpoint_of(error)
             stored_error = origin.value if origin and origin.status == ERROR else dump_exception(error)
         shape = digest([self.history.outline, blame, step])
-        return Outcome(status, result, stored_error, step, blame, shape)
+        cause = cause_of(stored_error, step, self.claim.id) if stored_error and status == ERROR else None
+        return Outcome(status, result, stored_error, step, blame, shape, cause)

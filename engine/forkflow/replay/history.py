@@ -9,6 +9,7 @@ from forkflow.replay.checkpoint import (
     FINAL,
     NOTE,
     OUTLINE,
+    PATCH,
     SUCCESS,
     WITH_EFFECTS,
     CallId,
@@ -16,6 +17,7 @@ from forkflow.replay.checkpoint import (
     Claim,
     describe,
     first_position,
+    paths_to,
 )
 from forkflow.replay.once import Heritage, OnceSuccesses
 
@@ -48,6 +50,7 @@ class History:
         self.next_position = max(first_position(claim.generation), self.last_loaded + 1)
         self._by_arguments: dict[tuple[str, int | None], list[Checkpoint]] | None = None
         self._known_branches: set[str] | None = None
+        self._last_in: dict[tuple[str, str], int] | None = None
         self._suspect: set[str] = set()
 
     def append(self, checkpoint: Checkpoint) -> None:
@@ -63,6 +66,25 @@ class History:
         if found is None and self.unused and any(self._twins(call, digest)):
             self._suspect.add(call[0])
         return call, found
+
+    def goes_past(self, position: int, branch: str) -> bool:
+        """Did the code that made this history go on, in this branch, from where replay now is?
+
+        Any later event of the run's own shows that. In a fork, a sibling's doesn't: this branch may have been cut.
+        """
+        if self._last_in is None:
+            self._last_in = {}
+            for at, path, _, _, status, *_ in self.outline:
+                if at <= self.last_loaded and status != PATCH and at not in self.heritage.survivors:
+                    self._last_in |= {("under", each): at for each in paths_to(path)} | {("in", path): at}
+        last = self._last_in.get(("under", ""), 0)
+        if last < first_position(self._claim.generation):
+            relatives = [("under", branch), *(("in", path) for path in paths_to(branch))]
+            last = max(self._last_in.get(each, 0) for each in relatives)
+        return last > position
+
+    def unasked(self) -> list[Checkpoint]:
+        return sorted({*self.unused.values(), *(self.once.all_unasked() if self.once else ())})
 
     def changed(self, recorded: Checkpoint, digest: int) -> ReplayMismatch | None:
         """The error for a call whose arguments aren't the recorded call's."""

@@ -35,7 +35,8 @@ class Children(Protocol):
     def spawn(self, execution: "Execution", start: "Start") -> "asyncio.Future[str]":
         """Resolves to the child's id once it exists."""
 
-    def cancel(self, id: str) -> "asyncio.Future[Any]": ...
+    def cancel(self, mailbox: int, id: str | None) -> "asyncio.Future[Any]":
+        """Cancel a child, or for None all of them. A workflow that this parent only joined is left alone."""
 
 
 class Transactions(Protocol):

@@ -69,6 +69,9 @@ class OnceSuccesses:
     def any_unasked(self, name: str) -> Checkpoint | None:
         return next(iter(self._unasked[name].values()), None)
 
+    def all_unasked(self) -> list[Checkpoint]:
+        return [row for rows in self._unasked.values() for row in rows.values()]
+
     def standing_for(self, call: CallId) -> Checkpoint | None:
         survivor = self._standing_for.get((call[0], call[1], call[2] % _BESIDE))
         return survivor if survivor and survivor.position in self._unasked[survivor.name] else None

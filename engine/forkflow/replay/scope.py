@@ -63,6 +63,7 @@ class Current:
     def __init__(self, execution: "Execution", call: "StepCall | None") -> None:
         self._call = call
         self.workflow_id = execution.claim.id
+        self.first_id = execution.first_id  # the same in its forks
         self.workflow = execution.claim.workflow
         self.version = execution.host.version
         self.step = call.operation.name if call else None

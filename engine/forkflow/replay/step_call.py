@@ -125,7 +125,7 @@ class StepCall:
                 execution.history.unused or (self.operation.once and execution.history.once)
             ):
                 await execution.newness.check(self)
-            return await self.operation.perform(self)
+            return await execution.perform(self)
         finally:
             execution.performing -= 1
             execution.may_be_idle()

@@ -20,10 +20,13 @@ _SMALL_HISTORY = 100
 _SHORT_SLEEP_SECONDS = 0.5
 _STRANGER_POLL_SECONDS = 5.0  # a workflow that isn't our child rings no doorbell
 
+HOLD = ("hold", "")  # the subject of a wait at a recovery's hold_before
+
 
 class Message(NamedTuple):
     number: int
     value: str
+    sent_at: float = 0.0
 
 
 class ChildEnd(NamedTuple):
@@ -67,6 +70,7 @@ class Waits:
         self.ended: dict[str, ChildEnd] = {}
         self.signals_seen = -1
         self.has_strangers = False
+        self.is_held = True
         self._loop = asyncio.get_running_loop()
         self._deadlines: dict[asyncio.Future[None], float] = {}
         self._subjects: defaultdict[tuple[str, str], dict[asyncio.Future[None], None]] = defaultdict(dict)
@@ -107,12 +111,17 @@ class Waits:
     def wanted(self, kind: str) -> list[str]:
         return [name for each, name in self._subjects if each == kind]
 
+    def receivers(self, topic: str) -> int:
+        return len(self._subjects.get(("message", topic), ()))
+
     def unlooked(self) -> list[asyncio.Future[None]]:
         return list(self._new)
 
-    def looked(self, waiters: list[asyncio.Future[None]], signals: int) -> None:
+    def looked(self, waiters: list[asyncio.Future[None]], signals: int, is_held: bool) -> None:
         """The worker has fetched the news for these waiters, and for all earlier ones, as of `signals`."""
-        self.signals_seen = signals
+        self.signals_seen, self.is_held = signals, is_held
+        if not is_held:
+            self.wake(HOLD)
         for topic in self.wanted("message"):
             self.wake(("message", topic), len(self.topics[topic].unread))
         for waiter in waiters:
@@ -160,7 +169,7 @@ class Waits:
         soonest = min(self._deadlines.values()) - host.clock.earliest()
         if soonest < max(linger, _SHORT_SLEEP_SECONDS):
             linger = soonest + 1
-        elif not self._subjects:
+        elif not self._subjects.keys() - {HOLD}:
             linger = 0
         if linger and (host.has_room_to_linger() or soonest <= 0):
             host.lingering.add(execution)

@@ -22,6 +22,7 @@ class Topic(StrEnum):
     FINISHED = "finished"
     CANCELLED = "cancelled"
     RECOVERY = "recovery"
+    REHEARSAL = "rehearsal"
     REAPED = "reaped"
     DOORBELL = "doorbell"
     SIGNALLED = "signalled"

@@ -11,6 +11,8 @@ from forkflow.values.loaders import Loader, Loaders, load_at
 from forkflow.values.records import Model, record_of
 from forkflow.values.tags import Misfit, untag
 
+_ADVICE = "Fix the annotation or the value, then fork the workflow."
+
 
 class Codec:
     """Stores and loads values of one annotation. Errors speak of `subject`, and paths start at `root`.
@@ -19,8 +21,10 @@ class Codec:
     annotated type, such as "12.50" for a Decimal, and refuses the rest.
     """
 
-    def __init__(self, annotation: Any, subject: str, root: str, *, checked: bool = False) -> None:
-        self._subject, self._root = subject, root
+    def __init__(
+        self, annotation: Any, subject: str, root: str, *, checked: bool = False, advice: str = _ADVICE
+    ) -> None:
+        self._subject, self._root, self._advice = subject, root, advice
         loaders = Loaders("convert" if checked else "keep")
         try:
             load = loaders.compile(annotation, {})
@@ -62,8 +66,7 @@ class Codec:
             return self._parse(text)
         except Misfit as misfit:
             raise UnloadableValue(
-                f"{self._subject} can't be loaded: {misfit.describe(self._root)}. "
-                "Fix the annotation or the value, then fork the workflow."
+                f"{self._subject} can't be loaded: {misfit.describe(self._root)}. {self._advice}"
             ) from misfit.__cause__
 
     def _parse(self, text: str) -> Any:

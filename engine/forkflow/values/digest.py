@@ -1,5 +1,6 @@
 """A digest of a call's arguments that is the same in every process and survives harmless changes of code."""
 
+import re
 from collections import deque
 from collections.abc import Mapping, Set
 from hashlib import blake2b
@@ -9,11 +10,13 @@ from typing import Any
 import orjson
 
 from forkflow.errors import UnstorableValue
+from forkflow.limits import FORK_MARK
 from forkflow.values.flatten import Flattener, flat_json, is_flat, sorted_json
 from forkflow.values.records import Record
 from forkflow.values.tags import DICT, SCALARS, Misfit, Tree
 
 _SORTED = orjson.OPT_SORT_KEYS
+_FORK_SUFFIX = re.compile(rf"{FORK_MARK}\d+")
 
 # Standard types that aren't storable, but are data, and whose text says all of it.
 _DATA_MODULES = ("fractions", "ipaddress", "pydantic.networks", "pydantic_core._pydantic_core")
@@ -63,7 +66,7 @@ def digest_arguments(arguments: dict[str, Any], defaults: dict[str, Any]) -> int
 
 def digest_of_call(name: str, arguments: dict[str, Any], defaults: dict[str, Any]) -> int:
     if not defaults and all(map(is_flat, arguments.values())) and (text := flat_json(arguments, _SORTED)):
-        return _hash(text.encode())
+        return _hash(text)
     try:
         return digest_arguments(arguments, defaults)
     except Misfit as misfit:
@@ -71,9 +74,10 @@ def digest_of_call(name: str, arguments: dict[str, Any], defaults: dict[str, Any
 
 
 def digest(tree: Tree) -> int:
-    return _hash(orjson.dumps(tree, option=_SORTED))
+    return _hash(sorted_json(tree))
 
 
-def _hash(data: bytes) -> int:
-    """64 bits, signed as PostgreSQL's bigint is."""
+def _hash(text: str) -> int:
+    """64 bits, signed as PostgreSQL's bigint is. A workflow's id counts as the same in its forks."""
+    data = (_FORK_SUFFIX.sub("", text) if FORK_MARK in text else text).encode()
     return int.from_bytes(blake2b(data, digest_size=8).digest(), signed=True)

@@ -14,6 +14,7 @@ from forkflow.fork.respawning import spawn_again
 from forkflow.replay.execution import Execution
 from forkflow.store.database import Database
 from forkflow.store.link import Link
+from forkflow.store.statements import columns
 from forkflow_workers.services.outage import repeat
 
 _BATCH = 1000
@@ -26,7 +27,8 @@ class Spawn(NamedTuple):
 
 
 class Cancel(NamedTuple):
-    target: str | int  # a child's id, or a mailbox for all its children
+    mailbox: int
+    id: str | None
     done: "asyncio.Future[Any]"
 
 
@@ -39,8 +41,8 @@ class Children:
     def spawn(self, execution: Execution, start: Start) -> "asyncio.Future[str]":
         return self._add(partial(Spawn, execution, start))
 
-    def cancel(self, id: str | int) -> "asyncio.Future[Any]":
-        return self._add(partial(Cancel, id))
+    def cancel(self, mailbox: int, id: str | None) -> "asyncio.Future[Any]":
+        return self._add(partial(Cancel, mailbox, id))
 
     async def run(self) -> NoReturn:
         await repeat("children", self._turn)
@@ -70,9 +72,9 @@ class Children:
             self._has_work.clear()
 
     async def _cancel(self, batch: list[Cancel], link: Link) -> dict[int, Any]:
-        rows = await link.fetch("latest_keys", ids=[job.target for job in batch if isinstance(job.target, str)])
-        await cancel_trees(link, [row["latest"] for row in rows])
-        await cancel_descendants(link, [job.target for job in batch if isinstance(job.target, int)])
+        rows = await link.fetch("own_children", **columns(("mailbox", "id"), (job[:2] for job in batch)))
+        await cancel_trees(link, [row["latest"] for row in rows], by_parent=True)
+        await cancel_descendants(link, {(job.mailbox, None) for job in batch if job.id is None})
         return dict.fromkeys(range(len(batch)))
 
     async def _spawn(self, batch: list[Spawn], link: Link) -> dict[int, Any]:

@@ -34,19 +34,17 @@ class Inbox:
             began = monotonic()
             # Read first: any signal that this count includes is then seen in the news below.
             rows = await self._link.fetch("signals", keys=[waits.execution.claim.key for waits in watched])
-            counts = {row["key"]: row["signals"] for row in rows}
-            stale = {
-                waits: (unlooked, signals)
-                for waits in watched
-                if (signals := counts.get(waits.execution.claim.key, 0), unlooked := waits.unlooked())
-                != (waits.signals_seen, [])
-                or waits.has_strangers
-            }
+            runs = {row["key"]: row for row in rows}
+            stale = {}
+            for waits in watched:
+                run, unlooked = runs.get(waits.execution.claim.key), waits.unlooked()
+                if run and (unlooked or run["signals"] != waits.signals_seen or waits.has_strangers):
+                    stale[waits] = unlooked, run["signals"], run["is_held"]
             children = [(waits, id) for waits in stale for id in waits.wanted("child")]
             await self._fetch_messages([(waits, topic) for waits in stale for topic in waits.wanted("message")])
             await self._fetch_children(children)
-            for waits, (unlooked, signals) in stale.items():
-                waits.looked(unlooked, signals)
+            for waits, as_of in stale.items():
+                waits.looked(*as_of)
             if len(children) > _CROWD:  # asking about all of them again gets a fixed share of the time
                 await asyncio.sleep(min(2 * (monotonic() - began), POLL_SECONDS))
         await self._alarm.wait_at_most(POLL_SECONDS)
@@ -64,8 +62,9 @@ class Inbox:
             for (waits, name), topic, numbers in zip(wanted, topics, skipped, strict=True)
         ]
         arrays = columns(("mailbox", "topic", "after", "received"), queries)
-        for place, number, value in await self._link.fetch("unread", limit=_MESSAGES_AT_ONCE, **arrays):
-            topics[place - 1].add(Message(number, value))
+        limit = max(_MESSAGES_AT_ONCE, *(waits.receivers(name) for waits, name in wanted))
+        for place, *message in await self._link.fetch("unread", limit=limit, **arrays):
+            topics[place - 1].add(Message(*message))
 
     async def _fetch_children(self, wanted: list[tuple[Waits, str]]) -> None:
         if not wanted:

@@ -12,12 +12,11 @@ from forkflow.client.messaging import send_message
 from forkflow.definitions.app import App
 from forkflow.errors import DatabaseError
 from forkflow.log import logger
-from forkflow.replay.checkpoint import ERROR, Checkpoint, Claim, Outcome
+from forkflow.replay.checkpoint import ERROR, Checkpoint, Claim, failure
 from forkflow.replay.execution import Execution
 from forkflow.replay.host import Clock
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Topic
-from forkflow.values.exceptions import dump_exception
 from forkflow_workers.services.children import Children
 from forkflow_workers.services.inbox import Inbox
 from forkflow_workers.services.lease import Lease
@@ -43,18 +42,20 @@ class Pool:
         self.threads = CapacityLimiter(size)
         self.has_lease = lease.is_valid
         self.held: dict[int, Execution] = {}  # by token, until the outcome is committed
+        self.in_bulk = 0  # how many of those are part of a recovery
         self.is_draining = False
         self.on_vacancy: Callable[[], None] = lambda: None
-        self._app, self._size, self._lease, self._writer, self._tasks = app, size, lease, writer, tasks
+        self._app, self.size, self._lease, self._writer, self._tasks = app, size, lease, writer, tasks
         self._claimed: asyncio.Queue[Execution] = asyncio.Queue()
         self._coroutines = 0
 
     @property
     def free(self) -> int:
-        return self._size - len(self.held)
+        return self.size - len(self.held)
 
     def submit(self, claim: Claim) -> Execution:
         execution = self.held[claim.token] = Execution(self._app.workflows[claim.workflow], claim, self)
+        self.in_bulk += claim.in_bulk
         if self.is_draining:
             execution.drain()
         self._claimed.put_nowait(execution)
@@ -70,7 +71,7 @@ class Pool:
         return self._lease.wait_until_valid()
 
     def has_room_to_linger(self) -> bool:
-        return len(self.lingering) < self._size // 2
+        return len(self.lingering) < self.size // 2
 
     async def send(self, id: str, topic: str, stored: str, key: str) -> None:
         await persist("messages", lambda: send_message(self._database, self._database.hints, id, topic, stored, key))
@@ -99,11 +100,12 @@ class Pool:
             outcome = await execution.run()
         except Exception as error:
             logger().exception("Forkflow itself failed while running a workflow", workflow_id=claim.id)
-            outcome = Outcome(ERROR, error=dump_exception(error))
+            outcome = failure(error)
         if execution.has_timed_out:
-            await self.children.cancel(claim.mailbox)  # first, so that a crash between the two repeats both
+            await self.children.cancel(claim.mailbox, None)  # first, so that a crash between the two repeats both
         await self._writer.write(claim.key, claim.token, outcome)
         del self.held[claim.token]
+        self.in_bulk -= claim.in_bulk
         if claim.is_child:
             self._database.hints.announce(Topic.DOORBELL)
         if outcome.wake_at and outcome.wake_at < self.clock.latest() + POLL_SECONDS:

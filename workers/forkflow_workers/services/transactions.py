@@ -1,13 +1,15 @@
 """Runs `@app.transaction` steps: the user's writes and the checkpoint commit together, or neither does."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack
+from itertools import count
 from typing import Any
 
 import asyncpg
 
 from forkflow.errors import DatabaseError, ForkflowError
+from forkflow.log import logger
 from forkflow.replay.checkpoint import Checkpoint
 from forkflow.replay.execution import Execution
 from forkflow.store.database import Database, back_off
@@ -16,6 +18,7 @@ from forkflow_workers.services.outage import persist
 from forkflow_workers.services.writer import send_batch
 
 _CONNECTIONS = 10
+_MOST_LOSSES = 20
 _BUSY_SECONDS = 0.005
 _TRY_AGAIN = (asyncpg.TransactionRollbackError, asyncpg.ReadOnlySQLTransactionError)
 
@@ -30,10 +33,10 @@ class Transactions:
         self, execution: Execution, isolation: str, work: Callable[[Any], Awaitable[Checkpoint]]
     ) -> Checkpoint:
         """A lost connection, a deadlock or a serialization failure is no failure of the step, and is tried again."""
-        pauses = back_off()
+        pauses, losses = back_off(), count(1)
         while True:
             with ExitStack() as in_order:
-                if checkpoint := await self._try(execution, isolation, work, in_order):
+                if checkpoint := await self._try(execution, isolation, work, in_order, losses):
                     execution.history.append(checkpoint)
                     if (earlier := execution.last_write) and not earlier.done():
                         await asyncio.wait([earlier])
@@ -45,7 +48,12 @@ class Transactions:
             self._idle.pop().terminate()
 
     async def _try(
-        self, execution: Execution, isolation: str, work: Callable[[Any], Awaitable[Checkpoint]], in_order: ExitStack
+        self,
+        execution: Execution,
+        isolation: str,
+        work: Callable[[Any], Awaitable[Checkpoint]],
+        in_order: ExitStack,
+        losses: Iterator[int],
     ) -> Checkpoint | None:
         async with self._vacancy:
             try:
@@ -61,7 +69,11 @@ class Transactions:
                 is_reusable = True
                 return checkpoint
             except Exception as error:
-                is_lost = connection.is_closed()
+                if is_lost := connection.is_closed():
+                    logger().warning("A transaction lost its connection", workflow_id=execution.claim.id)
+                    # The database is plainly up, so the transaction itself must be the cause.
+                    if not checkpoint and next(losses) >= _MOST_LOSSES:
+                        raise
                 if not is_lost and not isinstance(error, _TRY_AGAIN):
                     is_reusable = not connection.is_in_transaction()
                     raise
@@ -77,9 +89,15 @@ class Transactions:
             raise ForkflowError(f"Transaction {checkpoint.name!r} ended its own transaction. Leave that to Forkflow.")
         server, claim = self._database.server, execution.claim
         borrowed = Borrowed(connection, server.schema)
-        await borrowed.fetch(
-            "apply_settings", names=list(server.settings), values=list(server.settings.values()), locally=True
-        )
+        try:
+            await borrowed.fetch(
+                "apply_settings", names=list(server.settings), values=list(server.settings.values()), locally=True
+            )
+        except asyncpg.InFailedSQLTransactionError:
+            raise ForkflowError(
+                f"Transaction {checkpoint.name!r} went on after an SQL error, which had aborted it. "
+                "Put a statement that may fail in its own `async with connection.transaction()`."
+            ) from None
         while unwritten := await send_batch(borrowed, [(claim.key, claim.token, checkpoint, None)], is_repeat=False):
             if not unwritten[claim.token]:
                 execution.interrupt()

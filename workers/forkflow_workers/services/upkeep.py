@@ -8,11 +8,10 @@ from forkflow.client.purging import purge
 from forkflow.client.watcher import report_stranded
 from forkflow.definitions.app import Retention
 from forkflow.errors import WorkflowCrashed
-from forkflow.fork.recovery import fork_chunks
 from forkflow.log import logger
+from forkflow.replay.checkpoint import failure
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Topic
-from forkflow.values.exceptions import dump_exception
 from forkflow_workers.services.lease import Lease
 from forkflow_workers.services.outage import repeat
 
@@ -21,7 +20,7 @@ _LOCKED_SECONDS = 0.005
 _RETENTION_SECONDS = 300.0
 _REPORT_SECONDS = 300.0
 
-_CRASHED = dump_exception(
+_CRASHED = failure(
     WorkflowCrashed(
         "The worker's process died each time that it ran this workflow, also when it was the newest thing "
         "running there. Look for a step that exits or runs out of memory, then fork the workflow."
@@ -36,7 +35,7 @@ async def reap(database: Database, lease: Lease) -> NoReturn:
         # After an outage every lease has run out, so the others get time to renew theirs.
         if lease.is_valid() and not lease.saw_recent_outage():
             await database.fetch("expire_workers")
-        if reaped := await database.fetch("reap", error=_CRASHED):
+        if reaped := await database.fetch("reap", error=_CRASHED.error, cause=_CRASHED.cause):
             logger().warning("Took back the workflows of a worker that is gone", count=len(reaped))
             for id, status in reaped:
                 if status == "ERROR":
@@ -83,18 +82,6 @@ async def apply_retention(database: Database, workflows: list[str], policy: Rete
         await asyncio.sleep(min(max(policy.seconds / 10, 1), _RETENTION_SECONDS))
 
     await repeat("retention", turn)
-
-
-async def drive_recoveries(database: Database) -> NoReturn:
-    alarm = database.hints.alarm(Topic.RECOVERY)
-
-    async def turn() -> None:
-        if unfinished := await database.fetch("open_recovery"):
-            await fork_chunks(database, unfinished[0]["request"])
-        else:
-            await alarm.wait_at_most(POLL_SECONDS)
-
-    await repeat("recoveries", turn)
 
 
 async def report(database: Database) -> NoReturn:

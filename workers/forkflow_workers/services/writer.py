@@ -13,11 +13,10 @@ from typing import Any, NoReturn, TypeAlias
 import asyncpg
 
 from forkflow.errors import DatabaseError
-from forkflow.replay.checkpoint import ERROR, Checkpoint, Outcome
+from forkflow.replay.checkpoint import Checkpoint, Outcome, failure
 from forkflow.store.hints import Hints, Topic
 from forkflow.store.link import Fetcher, Link
 from forkflow.store.statements import columns
-from forkflow.values.exceptions import dump_exception
 from forkflow_workers.services.outage import Outage
 
 # Less than a full pool, so that Python runs some workflows while the server commits for the others.
@@ -45,9 +44,14 @@ class Writer:
         self._waiting: deque[Write] = deque()
         self._put_off: list[Write] = []  # their runs were locked; they go first in the next batch
         self._has_repeats = False
+        self._sending = 0
         self._has_work = asyncio.Event()
         self._create_future = asyncio.get_running_loop().create_future
         self._outage = Outage("writer")
+
+    @property
+    def backlog(self) -> int:
+        return len(self._waiting) + self._sending
 
     def write(self, key: int, token: int, record: Checkpoint | Outcome) -> "asyncio.Future[None]":
         """Resolves on commit, in order. For a refused checkpoint it never does, so the workflow can't go on."""
@@ -64,7 +68,9 @@ class Writer:
                 if not self._waiting:
                     await asyncio.sleep(_BUSY_SECONDS)
                 put_off, self._put_off = self._put_off, []
-                await self._commit(put_off + self._take_batch())
+                self._sending = len(batch := put_off + self._take_batch())
+                await self._commit(batch)
+                self._sending = 0
                 self._has_repeats &= bool(self._put_off)
             self._has_work.clear()
 
@@ -113,10 +119,10 @@ class Writer:
         if isinstance(record, Checkpoint):
             self._stop(token, error)
             return
-        failure = Outcome(ERROR, error=dump_exception(DatabaseError(str(error))))
-        if record == failure:
+        failed = failure(DatabaseError(str(error)))
+        if record == failed:
             await self._outage.pause(error)
-        self._waiting.append((key, token, failure, committed))
+        self._waiting.append((key, token, failed, committed))
 
 
 async def send_batch(store: Fetcher, batch: Sequence[tuple[int, int, Any, Any]], *, is_repeat: bool) -> dict[int, bool]:

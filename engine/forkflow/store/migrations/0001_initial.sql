@@ -14,7 +14,7 @@ CREATE TABLE forkflow.run (
     created_at    timestamptz NOT NULL DEFAULT forkflow.clock(),
     priority      integer NOT NULL DEFAULT 0,
     crashes       smallint NOT NULL DEFAULT 0,      -- workers that died holding it since it last made progress
-    in_bulk       boolean NOT NULL DEFAULT false,   -- forked by a recovery, so it takes turns with live traffic
+    in_bulk       boolean NOT NULL DEFAULT false,   -- part of a recovery, so it gives way to live traffic
     is_branch     boolean NOT NULL DEFAULT false,
     id            text COLLATE "C" NOT NULL UNIQUE,
     workflow      text COLLATE "C" NOT NULL,
@@ -44,6 +44,7 @@ CREATE TABLE forkflow.run (
     input_of      bigint,                           -- the ancestor that holds its input
     supersedes    bigint,                           -- its source, unless it is a branch or was withdrawn
     request       bigint,
+    held_by       bigint,                           -- the recovery whose hold_before applies
     trusted_below bigint,
     heritage      text,
     mailbox       bigint,                           -- shared by a line of successors; NULL means its own key
@@ -52,8 +53,10 @@ CREATE TABLE forkflow.run (
     place         bigint,                           -- which of the parent's calls spawned it
     spawned_in    integer,                          -- the generation of the parent that did
     call_digest   bigint,                           -- of that call's arguments
+    cancelled_by_parent boolean,                    -- only then does the parent's fork revive it
 
     shape         bigint,
+    cause         bigint,                           -- of an ERROR; see values/causes.py
     failed_step   text,
     blame         text,
     attributes    text,
@@ -70,7 +73,9 @@ CREATE INDEX run_ready ON forkflow.run (queue, workflow, version, in_bulk, fair_
 CREATE INDEX run_suspect ON forkflow.run (crashes DESC, key) WHERE status = 'PENDING' AND crashes >= 2;
 CREATE INDEX run_asleep ON forkflow.run (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX run_held ON forkflow.run (worker, queue) WHERE worker IS NOT NULL;
-CREATE INDEX run_failed ON forkflow.run (key) WHERE status = 'ERROR';
+CREATE INDEX run_failed ON forkflow.run (key)
+    WHERE status = 'ERROR' OR (status = 'CANCELLED' AND supersedes IS NOT NULL);
+CREATE INDEX run_on_hold ON forkflow.run (held_by) WHERE held_by IS NOT NULL AND finished_at IS NULL;
 CREATE INDEX run_child ON forkflow.run (parent, key) WHERE parent IS NOT NULL;
 CREATE INDEX run_side_fork ON forkflow.run ((ancestors[1])) WHERE ancestors IS NOT NULL AND supersedes IS NULL;
 CREATE UNIQUE INDEX run_dedupe ON forkflow.run (workflow, dedupe)
@@ -189,11 +194,40 @@ CREATE TABLE forkflow.fork_request (
     versions   text                                 -- the version chosen for each workflow and source version
 );
 
+CREATE TABLE forkflow.recovery (
+    request          bigint PRIMARY KEY REFERENCES forkflow.fork_request,
+    controls         text NOT NULL,
+    is_active        boolean NOT NULL DEFAULT true, -- workers have something to do for it
+    is_cancelled     boolean NOT NULL DEFAULT false,
+    paused_because   text,
+    canary_ends_at   timestamptz,                   -- NULL once the canary has passed
+    rationed         bigint NOT NULL DEFAULT 0,     -- forks made under the canary or the rate
+    next_fork_at     timestamptz NOT NULL DEFAULT forkflow.clock(),
+    next_check_at    timestamptz NOT NULL DEFAULT now(),
+    failed_before    bigint NOT NULL DEFAULT 0,     -- at the last resume
+    succeeded_before bigint NOT NULL DEFAULT 0,
+    hold_before      text,                          -- NULL once released
+    must_release     boolean NOT NULL DEFAULT false
+);
+CREATE INDEX recovery_active ON forkflow.recovery (request) WHERE is_active;
+
+-- A plan's request that a worker replay some forks that don't exist.
+CREATE TABLE forkflow.rehearsal (
+    key        bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    taken_at   timestamptz,
+    workflow   text NOT NULL,
+    version    text NOT NULL,
+    task       text NOT NULL,
+    answer     text
+);
+
 CREATE TABLE forkflow.recovery_chunk (
     request  bigint NOT NULL REFERENCES forkflow.fork_request,
     number   integer NOT NULL,
     selected integer NOT NULL,
     forks    int8multirange,                        -- their keys; NULL until the chunk is forked
+    descendants int8multirange,                     -- forks of the members' failed children
     skipped  jsonb,                                 -- counts by reason
     members  bigint[] NOT NULL,
     PRIMARY KEY (request, number)
@@ -253,9 +287,9 @@ SELECT
     (SELECT id FROM forkflow.run AS successor WHERE successor.supersedes = run.key) AS forked_to,
     run.is_branch, nullif(run.fair_key, '') AS fair_key,
     (SELECT id FROM forkflow.run AS parent WHERE parent.key = run.parent) AS parent,
-    CASE WHEN run.in_bulk THEN request.id END AS recovery,
+    CASE WHEN request.filter IS NOT NULL THEN request.id END AS recovery,
     request.forked_by, request.reason AS fork_reason, request.options AS fork_options,
-    run.created_at, run.started_at, run.finished_at, run.wake_at
+    run.created_at, run.started_at, run.finished_at, nullif(run.wake_at, '9999-01-01 UTC') AS wake_at
 FROM forkflow.run
 LEFT JOIN forkflow.fork_request AS request ON request.key = run.request;
 

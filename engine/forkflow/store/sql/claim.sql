@@ -16,7 +16,7 @@ lane_with_work AS (
     ) AS next
 ), lane AS MATERIALIZED (
     SELECT *, coalesce((SELECT is_limited FROM forkflow.queue WHERE name = queue), false) AS is_limited
-    FROM lane_with_work WHERE {is_mine}
+    FROM lane_with_work WHERE {is_mine} AND (NOT in_bulk OR $bulk_limit::integer > 0)
 );
 
 -- name: is_ready
@@ -34,7 +34,8 @@ workflow = ANY ($workflows::text[]) AND version IN ('', $version) AND ($queues::
 WITH RECURSIVE {lanes}, front AS (
     SELECT lane.*
     FROM lane, LATERAL (
-        SELECT priority, key FROM forkflow.run WHERE {in_lane} AND fair_key = '' ORDER BY priority DESC, key LIMIT $limit
+        SELECT priority, key FROM forkflow.run WHERE {in_lane} AND fair_key = '' ORDER BY priority DESC, key
+        LIMIT CASE WHEN lane.in_bulk THEN $bulk_limit::integer ELSE $limit::integer END
     ) AS run
     WHERE NOT is_limited
     ORDER BY row_number() OVER (PARTITION BY lane.queue, lane.in_bulk ORDER BY priority DESC, key), random()
@@ -79,7 +80,7 @@ WITH RECURSIVE {lanes}, {room}, walk (step, fair_key, first) AS (
     FROM open_key, LATERAL (
         SELECT run.*, row_number() OVER (PARTITION BY lane.in_bulk ORDER BY priority DESC, key) AS rank
         FROM lane, LATERAL (
-            SELECT key, priority, fair_key, started_at IS NULL AS is_new FROM forkflow.run
+            SELECT key, priority, fair_key, in_bulk, started_at IS NULL AS is_new FROM forkflow.run
             WHERE {in_lane} AND fair_key = open_key.fair_key ORDER BY priority DESC, key
             LIMIT (SELECT slots / (SELECT count(*) FROM open_key) + 1 FROM room)
         ) AS run
@@ -89,10 +90,11 @@ WITH RECURSIVE {lanes}, {room}, walk (step, fair_key, first) AS (
 ), allowed AS MATERIALIZED (
     -- A rate counts starts, and doesn't hold back a workflow that is resuming.
     SELECT key, fair_key, is_new, place, step FROM (
-        SELECT *, count(*) FILTER (WHERE is_new) OVER (ORDER BY place, step) AS new_in_queue
+        SELECT *, count(*) FILTER (WHERE is_new) OVER (ORDER BY place, step) AS new_in_queue,
+            count(*) FILTER (WHERE in_bulk) OVER (ORDER BY place, step) AS bulk_in_queue
         FROM candidate WHERE (is_new AND new > starts) IS NOT TRUE
     ) AS within_key_rate
-    WHERE (is_new AND new_in_queue > (SELECT starts FROM room)) IS NOT TRUE
+    WHERE (is_new AND new_in_queue > (SELECT starts FROM room)) IS NOT TRUE AND NOT (in_bulk AND bulk_in_queue > $bulk_limit)
     ORDER BY place, step LIMIT (SELECT greatest(slots, 0) FROM room)
 ), taken AS MATERIALIZED (
     SELECT allowed.* FROM allowed, LATERAL (
@@ -106,7 +108,8 @@ SELECT
     ) AS cursor,
     CASE
         WHEN NOT (SELECT is_my_turn FROM room) OR (SELECT count(*) FROM taken) < (SELECT count(*) FROM allowed) THEN 0.005
-        WHEN (SELECT max(step) FROM walk) >= 50 THEN 0.02  -- there are keys that it hasn't looked at
+        WHEN (SELECT max(step) FROM walk) >= (SELECT greatest(slots, 50) FROM room)  -- it hasn't looked at every key
+            THEN CASE WHEN (SELECT starts FROM room) <= 0 THEN 0.25 ELSE 0.05 END
         ELSE (SELECT date_part('epoch', min(free_at) - forkflow.clock()) FROM recent WHERE free_at > forkflow.clock())
     END AS retry_in,
     ARRAY(SELECT ROW(held.*) FROM held) AS claims;
@@ -198,13 +201,17 @@ RETURNING
     key, token, id, workflow,
     coalesce(input, (SELECT input FROM forkflow.run AS holder WHERE holder.key = run.input_of)) AS input,
     coalesce(ancestors[1], key) AS lineage, coalesce(mailbox, key) AS mailbox,
-    coalesce(cardinality(ancestors), 0) AS generation, request, is_branch, parent IS NOT NULL AS is_child,
+    coalesce(cardinality(ancestors), 0) AS generation, request, is_branch, parent IS NOT NULL AS is_child, in_bulk, held_by,
+    CASE WHEN held_by IS NOT NULL THEN (SELECT hold_before FROM forkflow.recovery WHERE request = held_by) END AS hold_before,
     coalesce(trusted_below, 0) AS trusted_below, heritage, crashes, date_part('epoch', forkflow.clock()) AS claimed_at,
     date_part('epoch', started_at + timeout) AS deadline,
     CASE WHEN ancestors IS NOT NULL OR started_at <> forkflow.clock() THEN ARRAY(
-        SELECT (
-            position, branch, name, occurrence, status, once, began_after, within, reacts_to, kind, place,
-            makes_good, attempt, digest, value, date_part('epoch', forkflow.clock() - finished_at), topic, message
-        )
+        SELECT {checkpoint_fields}
         FROM forkflow.history(run.key, run.ancestors, run.inherited)
     ) END AS checkpoints;
+
+-- name: checkpoint_fields
+(
+    position, branch, name, occurrence, status, once, began_after, within, reacts_to, kind, place,
+    makes_good, attempt, digest, value, date_part('epoch', forkflow.clock() - finished_at), topic, message
+);

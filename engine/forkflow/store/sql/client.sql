@@ -38,14 +38,19 @@ WITH live AS MATERIALIZED (
 )
 UPDATE forkflow.run
 SET status = 'CANCELLED', finished_at = forkflow.clock(), worker = NULL, token = NULL, wake_at = NULL,
-    supersedes = CASE WHEN started_at IS NOT NULL OR NOT $withdraw THEN supersedes END
+    cancelled_by_parent = $by_parent,
+    -- A child that a parent's fork has spawned anew stays in its lineage, since that parent refers to it.
+    supersedes = CASE WHEN started_at IS NOT NULL OR NOT $withdraw
+        OR spawned_in > (SELECT spawned_in FROM forkflow.run AS source WHERE source.key = run.supersedes) THEN supersedes END
 WHERE key = ANY (ARRAY(SELECT key FROM live))
-RETURNING coalesce(mailbox, key) AS mailbox;
+RETURNING coalesce(mailbox, key) AS mailbox, CASE WHEN started_at IS NULL AND supersedes IS NULL THEN request END AS withdrawn_from;
 
 -- name: children_of
-SELECT child.* FROM unnest($mailboxes::bigint[]) AS parents (mailbox), LATERAL (
+-- A fork that is withdrawn never took its source's children over, so only the forks made with it go too.
+SELECT child.*, withdrawn_from
+FROM unnest($mailbox::bigint[], $withdrawn_from::bigint[]) AS parents (mailbox, withdrawn_from), LATERAL (
     SELECT key, coalesce(mailbox, key) AS mailbox, finished_at IS NULL AS is_live FROM forkflow.run
-    WHERE parent = parents.mailbox OFFSET 0
+    WHERE parent = parents.mailbox AND (withdrawn_from IS NULL OR request = withdrawn_from) OFFSET 0
 ) AS child;
 
 -- name: send

@@ -66,6 +66,13 @@ NOT EXISTS (
 -- name: where_superseded
 EXISTS (SELECT FROM forkflow.run AS successor WHERE successor.supersedes = run.key) = $superseded;
 
+-- name: where_unrecovered
+(run.status = 'ERROR' OR (run.status = 'CANCELLED' AND run.supersedes IS NOT NULL)) AND NOT run.is_branch
+AND NOT EXISTS (SELECT FROM forkflow.run AS successor WHERE successor.supersedes = run.key);
+
+-- name: where_cause
+run.cause = ('x' || $cause)::bit(64)::bigint;
+
 -- name: where_recovery
 run.key IN (
     SELECT unnest(members) FROM forkflow.recovery_chunk

@@ -20,16 +20,16 @@ SELECT FROM forkflow.run WHERE key = ANY ($members::bigint[]) AND finished_at IS
 -- name: survey
 -- Groups the members that a fork would treat alike. One with no shape, or with its own results or input, is alone.
 SELECT
-    array_agg(key ORDER BY key) AS members, min(id) AS id, workflow, version, status, failed_step, blame, heritage,
+    array_agg(key ORDER BY key) AS members, min(id) AS id, shape, workflow, version, status, failed_step, blame, heritage,
     is_branch, coalesce(cardinality(ancestors), 0) AS generation,
     CASE WHEN in_bulk THEN request END AS recovery,
     ancestors IS NOT NULL AND supersedes IS NULL AND NOT is_branch AS is_withdrawn,
-    (SELECT true FROM forkflow.run AS successor WHERE successor.supersedes = run.key) AS is_superseded
+    (SELECT request FROM forkflow.run AS successor WHERE successor.supersedes = run.key) AS superseded_by
 FROM forkflow.run
 WHERE key = ANY ($members::bigint[])
 GROUP BY
     shape, CASE WHEN shape IS NULL OR id = ANY ($overridden::text[]) THEN key END,
-    workflow, version, status, failed_step, blame, heritage, is_branch, generation, recovery, is_withdrawn, is_superseded;
+    workflow, version, status, failed_step, blame, heritage, is_branch, generation, recovery, is_withdrawn, superseded_by;
 
 -- name: outlines
 SELECT key, ARRAY(
@@ -41,7 +41,9 @@ FROM forkflow.run WHERE key = ANY ($keys::bigint[]);
 -- name: latest_children
 SELECT member.key AS member, child.*
 FROM forkflow.run AS member, LATERAL (
-    SELECT key, id, place, spawned_in, call_digest, status, workflow, version FROM forkflow.run
+    SELECT key, id, request, place, spawned_in, call_digest, workflow, version,
+        status = 'ERROR' OR cancelled_by_parent IS TRUE AS needs_repair
+    FROM forkflow.run
     WHERE parent = coalesce(member.mailbox, member.key) AND (ancestors IS NULL OR supersedes IS NOT NULL)
         AND (SELECT true FROM forkflow.run AS successor WHERE successor.supersedes = run.key) IS NULL
     OFFSET 0
@@ -59,7 +61,7 @@ WITH fork AS (
     INSERT INTO forkflow.run (
         key, id, workflow, queue, priority, attributes, timeout, version, in_bulk, is_branch,
         ancestors, inherited, input, input_of, supersedes, request, trusted_below, heritage,
-        fair_key, mailbox, parent, place, spawned_in, call_digest
+        fair_key, mailbox, parent, place, spawned_in, call_digest, held_by
     )
     SELECT
         plan.key, left(split_part(source.id, '~fork', 1), 230) || '~fork' || plan.key,
@@ -70,7 +72,8 @@ WITH fork AS (
         CASE WHEN NOT $branch THEN source.key END, $request,
         CASE WHEN $trust THEN (coalesce(cardinality(source.ancestors), 0) + 1)::bigint << 32 ELSE source.trusted_below END,
         plan.heritage, source.fair_key, CASE WHEN NOT $branch THEN coalesce(source.mailbox, source.key) END,
-        CASE WHEN NOT $branch THEN source.parent END, source.place, source.spawned_in, source.call_digest
+        CASE WHEN NOT $branch THEN source.parent END, source.place, source.spawned_in, source.call_digest,
+        CASE WHEN $is_held THEN $request::bigint END
     FROM (
         SELECT
             nextval('forkflow.run_key') AS key, unnest($source::bigint[]) AS source,
@@ -99,5 +102,5 @@ ORDER BY key DESC LIMIT 1;
 -- name: fork_by_key
 SELECT id, version FROM forkflow.run WHERE key = $key;
 
--- name: successor
-SELECT id, version, request FROM forkflow.run WHERE supersedes = $source;
+-- name: successors
+SELECT supersedes AS source, key, id, version, request FROM forkflow.run WHERE supersedes = ANY ($sources::bigint[]);

@@ -77,19 +77,20 @@ SELECT pg_advisory_xact_lock_shared('forkflow.run'::regclass::oid::bigint);
 WITH RECURSIVE tree (root, key) AS (
     SELECT key, key FROM unnest($roots::bigint[]) AS key
     UNION
-    SELECT root, relative.key FROM tree, LATERAL (
-        SELECT key FROM forkflow.run WHERE supersedes = tree.key
-        UNION ALL SELECT key FROM forkflow.run WHERE ancestors[1] = tree.key AND ancestors IS NOT NULL AND supersedes IS NULL
-        UNION ALL SELECT key FROM forkflow.run WHERE parent = tree.key
+    SELECT root, relative.key FROM tree AS member, LATERAL (
+        {forks_of_member}
+        UNION ALL SELECT key FROM forkflow.run WHERE parent = member.key
         OFFSET 0
     ) AS relative
 ), doomed AS MATERIALIZED (
-    SELECT unnest(array_agg(tree.key)) AS key
-    FROM tree, LATERAL (SELECT * FROM forkflow.run WHERE key = tree.key OFFSET 0) AS run
+    SELECT unnest(array_agg(member.key)) AS key
+    FROM tree AS member, LATERAL (SELECT * FROM forkflow.run WHERE key = member.key OFFSET 0) AS run
     GROUP BY root
     HAVING bool_and(
         finished_at IS NOT NULL AND finished_at <= forkflow.clock() - make_interval(secs => $age)
-        AND NOT ($keep_failures AND {is_unrecovered})
+        AND NOT ($keep_failures AND EXISTS (
+            SELECT FROM (SELECT run.*) AS run WHERE {where_unrecovered}
+        ))
     )
 ), checkpoints AS (
     DELETE FROM forkflow.checkpoint WHERE run = ANY (ARRAY(SELECT key FROM doomed))
@@ -101,9 +102,3 @@ WITH RECURSIVE tree (root, key) AS (
     DELETE FROM forkflow.fork_request WHERE key = ANY (ARRAY(SELECT request FROM runs)) AND filter IS NULL
 )
 SELECT count(*) FROM runs;
-
--- name: is_unrecovered
-(
-    (run.status = 'ERROR' OR (run.status = 'CANCELLED' AND run.supersedes IS NOT NULL)) AND NOT run.is_branch
-    AND (SELECT true FROM forkflow.run AS successor WHERE successor.supersedes = run.key) IS NULL
-);

@@ -1,11 +1,12 @@
 -- name: select_members
--- Fixes a recovery's members, and returns the workflows and versions among those that it may fork.
+-- Fixes a recovery's members, unless $request is NULL, and returns the workflows and versions among them.
 WITH member AS MATERIALIZED (
     SELECT key, workflow, version, status, row_number() OVER (ORDER BY key) - 1 AS place
     FROM forkflow.run WHERE {conditions}
 ), chunks AS (
     INSERT INTO forkflow.recovery_chunk (request, number, selected, members)
-    SELECT $request, place / $chunk_size, count(*), array_agg(key) FROM member GROUP BY place / $chunk_size
+    SELECT $request, place / $chunk_size, count(*), array_agg(key) FROM member
+    WHERE $request::bigint IS NOT NULL GROUP BY place / $chunk_size
 )
 SELECT workflow, version, bool_or(status = ANY ($statuses::text[]) AND NOT EXISTS (
     SELECT FROM forkflow.run AS successor WHERE successor.supersedes = member.key
@@ -13,63 +14,194 @@ SELECT workflow, version, bool_or(status = ANY ($statuses::text[]) AND NOT EXIST
 FROM member GROUP BY workflow, version;
 
 -- name: members_among
-SELECT id FROM forkflow.run
-WHERE id = ANY ($ids::text[]) AND key IN (SELECT unnest(members) FROM forkflow.recovery_chunk WHERE request = $request);
+SELECT id FROM forkflow.run WHERE id = ANY ($named::text[]) AND {conditions};
 
--- name: set_versions
-UPDATE forkflow.fork_request SET versions = $versions WHERE key = $key;
+-- name: keys
+SELECT key FROM forkflow.run WHERE key > $after AND {conditions} ORDER BY key LIMIT $page;
+
+-- name: keys_among
+SELECT key FROM forkflow.run WHERE key = ANY ($keys::bigint[]) AND {conditions};
+
+-- name: create_recovery
+WITH versions AS (UPDATE forkflow.fork_request SET versions = $versions WHERE key = $request)
+INSERT INTO forkflow.recovery (request, controls, canary_ends_at, hold_before)
+VALUES ($request, $controls, forkflow.clock() + make_interval(secs => $canary_timeout), $hold_before);
+
+-- name: recovery_details
+SELECT key, id, forked_by, created_at, reason, filter, options, versions, controls
+FROM forkflow.recovery JOIN forkflow.fork_request ON key = request;
 
 -- name: find_recovery
-SELECT key, versions FROM forkflow.fork_request WHERE id = $id AND filter IS NOT NULL;
+{recovery_details} WHERE id = $id;
 
--- name: open_recovery
-SELECT request FROM forkflow.recovery_chunk WHERE forks IS NULL ORDER BY request, number LIMIT 1 FOR UPDATE SKIP LOCKED;
+-- name: recoveries
+{recovery_details} WHERE request < $before ORDER BY request DESC LIMIT $page;
+
+-- name: active_recoveries
+SELECT request FROM forkflow.recovery WHERE is_active AND paused_because IS NULL;
+
+-- name: recovery
+SELECT
+    *, paused_because IS NOT NULL OR is_cancelled AS is_stopped, canary_ends_at IS NOT NULL AS is_in_canary,
+    canary_ends_at < forkflow.clock() AS is_canary_late, date_part('epoch', forkflow.clock() - next_fork_at) AS seconds_overdue
+FROM forkflow.recovery WHERE request = $request;
+
+-- name: share_recovery
+{recovery} FOR KEY SHARE;
+
+-- name: lock_recovery
+{recovery} FOR UPDATE;
+
+-- name: take_check
+-- It skips while chunks are being forked, so that a check never waits for one. The driver checks after each.
+{recovery} AND is_active AND paused_because IS NULL AND next_check_at <= now() FOR UPDATE SKIP LOCKED;
+
+-- name: end_check
+UPDATE forkflow.recovery
+SET is_active = $is_active, must_release = false, next_check_at = clock_timestamp() + make_interval(secs => $seconds),
+    canary_ends_at = CASE WHEN $is_in_canary THEN canary_ends_at END
+WHERE request = $request;
+
+-- name: note_forks
+UPDATE forkflow.recovery
+SET rationed = rationed + $count,
+    next_fork_at = greatest(next_fork_at, forkflow.clock() - make_interval(secs => $burst)) + make_interval(secs => $seconds)
+WHERE request = $request;
 
 -- name: take_chunk
 SELECT number, members FROM forkflow.recovery_chunk WHERE request = $request AND forks IS NULL
 ORDER BY request, number LIMIT 1 FOR UPDATE SKIP LOCKED;
 
 -- name: close_chunk
+-- Members that are $left for later become a chunk of their own, numbered so that it is taken next.
 WITH skip AS (
     INSERT INTO forkflow.recovery_skip (request, number, reason, members)
     SELECT $request, $number, reason, array_agg(member)
     FROM unnest($skipped::bigint[], $reasons::text[]) AS skipped (member, reason) GROUP BY reason
     RETURNING reason, cardinality(members) AS count
+), rest AS (
+    INSERT INTO forkflow.recovery_chunk (request, number, selected, members)
+    SELECT $request, (SELECT min(number) - 1 FROM forkflow.recovery_chunk WHERE request = $request), cardinality(members), members
+    FROM (SELECT $left::bigint[]) AS later (members) WHERE members <> '{}'
 )
 UPDATE forkflow.recovery_chunk
 SET forks = (SELECT coalesce(range_agg(int8range(key, key + 1)), '{}') FROM unnest($forks::bigint[]) AS key),
-    skipped = (SELECT jsonb_object_agg(reason, count) FROM skip)
+    descendants = (SELECT range_agg(int8range(key, key + 1)) FROM unnest($descendants::bigint[]) AS key),
+    skipped = (SELECT jsonb_object_agg(reason, count) FROM skip),
+    selected = selected - cardinality($left::bigint[]),
+    members = CASE WHEN $left::bigint[] = '{}' THEN members ELSE ARRAY(SELECT unnest(members) EXCEPT SELECT unnest($left::bigint[])) END
 WHERE request = $request AND number = $number;
 
+-- name: live_forks
+-- With those of the members' descendants. The newest are the likeliest to be live, so they come first.
+SELECT fork.* FROM (
+    SELECT span FROM forkflow.recovery_chunk, unnest(forks + coalesce(descendants, '{}')) AS span
+    WHERE request = $request ORDER BY span DESC OFFSET 0
+) AS spans, LATERAL (
+    SELECT key, status, started_at, finished_at, wake_at FROM forkflow.run
+    WHERE key >= lower(span) AND key < upper(span) AND finished_at IS NULL ORDER BY key DESC OFFSET 0
+) AS fork;
+
+-- name: unstarted_forks
+SELECT count(*) FROM (
+    SELECT FROM (
+        SELECT span FROM (
+            SELECT forks FROM forkflow.recovery_chunk WHERE request = $request AND forks IS NOT NULL ORDER BY number LIMIT 100
+        ) AS newest, unnest(forks) AS span
+    ) AS spans, LATERAL (
+        SELECT FROM forkflow.run WHERE key >= lower(span) AND key < upper(span) AND started_at IS NULL AND finished_at IS NULL OFFSET 0
+    ) AS fork LIMIT $limit
+) AS unstarted;
+
+-- name: has_open_chunk
+SELECT EXISTS (SELECT FROM forkflow.recovery_chunk WHERE request = $request AND forks IS NULL);
+
+-- name: is_at_rest
+-- Every fork has ended, or waits with no end in sight while the recovery holds them.
+SELECT NOT EXISTS ({live_forks}) OR (
+    (SELECT hold_before FROM forkflow.recovery WHERE request = $request) IS NOT NULL AND NOT EXISTS (
+        SELECT FROM forkflow.run
+        WHERE held_by = $request AND finished_at IS NULL AND (
+            status <> 'WAITING' OR wake_at < coalesce(started_at + timeout, 'infinity') - interval '1 ms'
+            OR coalesce(mailbox, key) IN (SELECT mailbox FROM forkflow.doorbell)
+        )
+    )
+);
+
 -- name: recovery_state
--- The newest forks are the likeliest to be live, so they are looked at first.
 SELECT CASE
-    WHEN EXISTS (SELECT FROM forkflow.recovery_chunk WHERE request = $request AND forks IS NULL) THEN 'FORKING'
-    WHEN EXISTS (
-        SELECT
-        FROM (SELECT forks FROM forkflow.recovery_chunk WHERE request = $request ORDER BY number DESC) AS chunk,
-        LATERAL (SELECT unnest(forks) AS span ORDER BY 1 DESC) AS spans,
-        LATERAL (
-            SELECT FROM forkflow.run WHERE key >= lower(span) AND key < upper(span) AND finished_at IS NULL
-            ORDER BY key DESC LIMIT 1
-        ) AS live
-    ) THEN 'RUNNING'
-    ELSE 'FINISHED'
-END AS state;
+    WHEN is_cancelled THEN 'CANCELLED'
+    WHEN NOT ({has_open_chunk}) AND NOT EXISTS ({live_forks}) THEN 'FINISHED'
+    WHEN paused_because IS NOT NULL THEN 'PAUSED'
+    WHEN ({has_open_chunk}) THEN 'FORKING'
+    WHEN hold_before IS NOT NULL AND ({is_at_rest}) THEN 'PAUSED'
+    ELSE 'RUNNING'
+END AS state
+FROM forkflow.recovery WHERE request = $request;
 
 -- name: progress
 WITH chunk AS MATERIALIZED (
     SELECT selected, forks, skipped FROM forkflow.recovery_chunk WHERE request = $request
-)
+), stands AS MATERIALIZED ({recovery_state})
 SELECT
+    (SELECT state FROM stands) AS state,
     (SELECT coalesce(sum(selected), 0) FROM chunk) AS selected,
+    (SELECT coalesce(sum(upper(span) - lower(span)), 0) FROM chunk, unnest(forks) AS span)::bigint AS forked,
     ARRAY(
         SELECT (reason, sum(count::integer)) FROM chunk, jsonb_each_text(skipped) AS skip (reason, count) GROUP BY reason
     ) AS skipped,
-    (SELECT coalesce(sum(upper(span) - lower(span)), 0) FROM chunk, unnest(forks) AS span)::bigint AS forked,
-    count(*) FILTER (WHERE status IN ('PENDING', 'RUNNING', 'WAITING')) AS live,
     count(*) FILTER (WHERE status = 'SUCCESS') AS succeeded,
     count(*) FILTER (WHERE status = 'ERROR') AS failed,
-    count(*) FILTER (WHERE status = 'CANCELLED') AS cancelled
+    count(*) FILTER (WHERE status = 'CANCELLED') AS cancelled,
+    count(*) FILTER (WHERE status IN ('PENDING', 'RUNNING', 'WAITING')) AS live,
+    (
+        SELECT coalesce(paused_because, format('The forks are held before %L.', hold_before))
+        FROM forkflow.recovery, stands WHERE request = $request AND state = 'PAUSED'
+    ) AS reason
 FROM chunk, unnest(forks) AS span,
 LATERAL (SELECT status FROM forkflow.run WHERE key >= lower(span) AND key < upper(span) OFFSET 0) AS fork;
+
+-- name: lock_unstarted
+SELECT key FROM forkflow.run
+WHERE key = ANY (ARRAY(SELECT key FROM ({live_forks}) AS fork WHERE started_at IS NULL))
+    AND started_at IS NULL AND finished_at IS NULL
+ORDER BY key FOR NO KEY UPDATE;
+
+-- name: pause_recovery
+WITH paused AS (
+    UPDATE forkflow.recovery SET paused_because = $reason WHERE request = $request AND NOT is_cancelled RETURNING 1
+)
+UPDATE forkflow.run SET wake_at = '9999-01-01 UTC' WHERE key = ANY (ARRAY({lock_unstarted})) AND EXISTS (SELECT FROM paused);
+
+-- name: resume_recovery
+-- The held forks are released by the next check, whose snapshot sees all who may have been told to hold.
+WITH resumed AS (
+    UPDATE forkflow.recovery
+    SET paused_because = NULL, failed_before = $failed, succeeded_before = $succeeded, is_active = true, next_check_at = now(),
+        canary_ends_at = CASE WHEN paused_because IS NULL THEN canary_ends_at END,
+        hold_before = CASE WHEN paused_because IS NOT NULL THEN hold_before END,
+        must_release = must_release OR (paused_because IS NULL AND hold_before IS NOT NULL)
+    WHERE request = $request
+)
+UPDATE forkflow.run SET wake_at = NULL WHERE key = ANY (ARRAY({lock_unstarted})) AND wake_at IS NOT NULL;
+
+-- name: release_held
+INSERT INTO forkflow.doorbell (mailbox, from_child)
+SELECT coalesce(mailbox, key), false FROM forkflow.run WHERE held_by = $request AND finished_at IS NULL;
+
+-- name: cancel_recovery
+-- Returns the forks to cancel.
+WITH cancelled AS (
+    UPDATE forkflow.recovery SET is_cancelled = true, is_active = false
+    WHERE request = $request AND ({recovery_state}) <> 'FINISHED' RETURNING hold_before
+), closed AS (
+    UPDATE forkflow.recovery_chunk SET forks = '{}', skipped = jsonb_build_object($reason::text, selected)
+    WHERE request = $request AND forks IS NULL RETURNING number, members
+), skip AS (
+    INSERT INTO forkflow.recovery_skip (request, number, reason, members) SELECT $request, number, $reason, members FROM closed
+)
+SELECT key FROM ({lock_unstarted}) AS unstarted
+UNION
+SELECT key FROM cancelled, LATERAL (
+    SELECT key FROM forkflow.run WHERE held_by = $request AND finished_at IS NULL OFFSET 0
+) AS held WHERE hold_before IS NOT NULL;

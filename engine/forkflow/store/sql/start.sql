@@ -2,12 +2,12 @@
 WITH started AS (
     INSERT INTO forkflow.run (
         id, workflow, queue, version, priority, input, attributes, wake_at, timeout, fair_key, dedupe, is_debounced,
-        parent, place, spawned_in, call_digest, is_branch
+        parent, place, spawned_in, call_digest, is_branch, in_bulk, held_by
     )
     SELECT
         id, workflow, queue, version, priority, input, attributes,
         forkflow.clock() + make_interval(secs => delay), make_interval(secs => timeout), coalesce(key, ''), dedupe,
-        is_debounced, parent, place, spawned_in, call_digest, is_branch IS TRUE
+        is_debounced, parent, place, spawned_in, call_digest, is_branch IS TRUE, in_bulk IS TRUE, held_by
     FROM ({new_runs}) AS call
     ON CONFLICT DO NOTHING
     RETURNING 1
@@ -23,7 +23,8 @@ SELECT
     unnest($key::text[]) AS key, unnest($dedupe::text[]) AS dedupe, unnest($is_debounced::boolean[]) AS is_debounced,
     unnest($parent::bigint[]) AS parent, unnest($place::bigint[]) AS place,
     unnest($spawned_in::integer[]) AS spawned_in, unnest($call_digest::bigint[]) AS call_digest,
-    unnest($is_branch::boolean[]) AS is_branch;
+    unnest($is_branch::boolean[]) AS is_branch, unnest($in_bulk::boolean[]) AS in_bulk,
+    unnest($held_by::bigint[]) AS held_by;
 
 -- name: started_as
 SELECT id, workflow, input FROM forkflow.run_detail WHERE id = ANY ($ids::text[]);
@@ -54,7 +55,7 @@ UPDATE forkflow.run
 SET input = call.input, input_of = NULL, version = call.version, queue = call.queue, priority = call.priority,
     fair_key = coalesce(call.key, ''), attributes = call.attributes, timeout = make_interval(secs => call.timeout),
     wake_at = forkflow.clock() + make_interval(secs => call.delay), spawned_in = call.spawned_in,
-    place = call.place, call_digest = call.call_digest
+    in_bulk = call.in_bulk IS TRUE, held_by = call.held_by, place = call.place, call_digest = call.call_digest
 FROM ({new_runs}) AS call WHERE run.id = ANY (ARRAY[call.id]);
 
 -- name: latest_of
@@ -62,5 +63,7 @@ SELECT wanted.key, latest, run.id, run.spawned_in
 FROM unnest($keys::bigint[]) AS wanted (key), forkflow.latest(wanted.key),
 LATERAL (SELECT id, spawned_in FROM forkflow.run WHERE key = latest OFFSET 0) AS run;
 
--- name: latest_keys
-SELECT latest FROM forkflow.run, forkflow.latest(key) WHERE id = ANY ($ids::text[]);
+-- name: own_children
+SELECT latest FROM unnest($mailbox::bigint[], $id::text[]) AS wanted (mailbox, id),
+LATERAL (SELECT key, parent FROM forkflow.run WHERE id = wanted.id OFFSET 0) AS child, forkflow.latest(child.key)
+WHERE child.parent = wanted.mailbox;

@@ -69,15 +69,17 @@ SELECT count(*) AS woken, date_part(
 FROM woken;
 
 -- name: signals
-SELECT key, coalesce(signals, 0) AS signals FROM forkflow.run WHERE key = ANY ($keys::bigint[]);
+SELECT key, coalesce(signals, 0) AS signals,
+    (SELECT hold_before FROM forkflow.recovery WHERE request = held_by) IS NOT NULL AS is_held
+FROM forkflow.run WHERE key = ANY ($keys::bigint[]);
 
 -- name: unread
-SELECT wanted.place, message.number, message.value
+SELECT wanted.place, message.number, message.value, date_part('epoch', sent_at)
 FROM unnest($mailbox::bigint[], $topic::text[], $after::bigint[], $received::text[])
     WITH ORDINALITY AS wanted (mailbox, topic, after, received, place),
 LATERAL (SELECT received::int8multirange OFFSET 0) AS parsed (numbers),
 LATERAL (
-    SELECT number, value FROM forkflow.message
+    SELECT number, value, sent_at FROM forkflow.message
     WHERE mailbox = wanted.mailbox AND topic = wanted.topic AND number > wanted.after AND NOT numbers @> number
     ORDER BY number LIMIT $limit
 ) AS message;

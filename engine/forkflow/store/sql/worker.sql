@@ -37,7 +37,7 @@ WITH unwritten AS MATERIALIZED (
     SET status = CASE WHEN signals > outcome.signals_seen THEN 'PENDING' ELSE outcome.status END,
         wake_at = CASE WHEN (signals > outcome.signals_seen) IS NOT TRUE THEN to_timestamp(outcome.wake_at) END,
         nap = make_interval(secs => outcome.nap), result = outcome.result, error = outcome.error, failed_step = outcome.failed_step,
-        blame = outcome.blame, shape = outcome.shape, worker = NULL, token = NULL, crashes = 0, strikes = NULL,
+        blame = outcome.blame, shape = outcome.shape, cause = outcome.cause, worker = NULL, token = NULL, crashes = 0, strikes = NULL,
         finished_at = CASE WHEN outcome.status NOT IN ('PENDING', 'WAITING') THEN forkflow.clock() END
     FROM (
         SELECT
@@ -45,6 +45,7 @@ WITH unwritten AS MATERIALIZED (
             unnest($outcome_status::text[]) AS status, unnest($outcome_result::text[]) AS result,
             unnest($outcome_error::text[]) AS error, unnest($outcome_failed_step::text[]) AS failed_step,
             unnest($outcome_blame::text[]) AS blame, unnest($outcome_shape::bigint[]) AS shape,
+            unnest($outcome_cause::bigint[]) AS cause,
             unnest($outcome_wake_at::float8[]) AS wake_at, unnest($outcome_signals_seen::bigint[]) AS signals_seen,
             unnest($outcome_nap::float8[]) AS nap
     ) AS outcome
@@ -102,6 +103,7 @@ UPDATE forkflow.run
 SET worker = NULL, token = NULL, crashes = judged.crashes, strikes = judged.strikes, crashed_at = judged.position,
     status = CASE WHEN judged.strikes < 3 THEN 'PENDING' ELSE 'ERROR' END,
     error = CASE WHEN judged.strikes >= 3 THEN $error END,
+    cause = CASE WHEN judged.strikes >= 3 THEN $cause::bigint END,
     finished_at = CASE WHEN judged.strikes >= 3 THEN forkflow.clock() END
 FROM judged
 WHERE run.key = ANY (ARRAY[judged.key])

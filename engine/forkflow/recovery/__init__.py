@@ -1,0 +1,1 @@
+"""Recovery in bulk: triage, plan, and the durable recovery with its canary and controls."""

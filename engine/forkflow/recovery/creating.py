@@ -1,0 +1,63 @@
+"""Creates a recovery: fixes its members, and the versions that their forks will run on."""
+
+from dataclasses import asdict
+
+import orjson
+
+from forkflow.client.filter import Filter
+from forkflow.errors import InvalidArgument
+from forkflow.fork.request import Request
+from forkflow.fork.versions import Versions
+from forkflow.recovery.controls import Controls
+from forkflow.status import LIVE, Status
+from forkflow.store.database import Database
+from forkflow.store.hints import Topic
+from forkflow.store.link import Link
+
+CHUNK_SIZE = 2500
+
+
+async def create_recovery(database: Database, filter: Filter, request: Request, controls: Controls) -> list[str]:
+    """Returns warnings."""
+
+    async def create(link: Link) -> list[str]:
+        request.statuses = statuses_to_fork(filter)
+        if not await request.save(link, filter.describe()):
+            return []
+        warnings = await select_members(link, filter, request)
+        await link.fetch(
+            "create_recovery",
+            request=request.key,
+            versions=orjson.dumps(request.versions).decode(),
+            controls=orjson.dumps(asdict(controls)).decode(),
+            canary_timeout=controls.canary and controls.canary_timeout,
+            hold_before=controls.hold_before,
+        )
+        return warnings
+
+    warnings = await database.transact(create, search=True)
+    database.hints.announce(Topic.RECOVERY)
+    return warnings
+
+
+def statuses_to_fork(filter: Filter) -> list[str]:
+    named = set(filter.status or ([Status.ERROR, Status.CANCELLED] if filter.unrecovered else [Status.ERROR]))
+    # A workflow that was PENDING when selected may be RUNNING when its turn comes.
+    return sorted(named | LIVE if named & LIVE else named)
+
+
+async def select_members(link: Link, filter: Filter, request: Request) -> list[str]:
+    """Choose `request.versions`, and store the members if the request is stored. Returns warnings."""
+    conditions = filter.conditions()
+    if request.overrides:
+        found = await link.fetch("members_among", conditions, named=list(request.overrides))
+        for id in request.overrides.keys() - {row["id"] for row in found}:
+            raise InvalidArgument(f"results= or input= names workflow {id!r}, which the filter doesn't select.")
+    versions = await Versions.now(link)
+    request.versions = {}
+    for workflow, version, is_needed in await link.fetch(
+        "select_members", conditions, request=request.key or None, chunk_size=CHUNK_SIZE, statuses=request.statuses
+    ):
+        if is_needed or request.rules.branch:
+            request.versions.setdefault(workflow, {})[version] = versions.choose(workflow, version, request.version)
+    return versions.warnings((name, each) for name, chosen in request.versions.items() for each in chosen.values())

@@ -1,0 +1,149 @@
+"""A recovery is a bulk fork that lives in the database. This is a handle on one."""
+
+import asyncio
+from collections.abc import Generator
+from dataclasses import dataclass
+from datetime import datetime
+from time import monotonic
+from typing import Any, Self
+
+import orjson
+
+from forkflow.client.cancelling import announce_cancellation, cancel_trees
+from forkflow.errors import InvalidArgument, NotFound
+from forkflow.fork.cut import SkipReason
+from forkflow.limits import Duration, check_text, within
+from forkflow.recovery.driving import Driver
+from forkflow.recovery.progress import Progress, RecoveryState, read_progress
+from forkflow.store.database import Database, back_off
+from forkflow.store.hints import Topic
+from forkflow.store.link import Link, Row
+
+_DRIVERS = 2  # one chunk is decided here while the server inserts the other
+
+
+@dataclass(frozen=True)
+class RecoveryInfo:
+    id: str
+    by: str
+    created_at: datetime
+    reason: str | None
+    filter: dict[str, Any]
+    options: dict[str, Any]
+    versions: dict[str, list[str]]  # that the forks of each workflow run on
+    progress: Progress
+
+
+class Recovery:
+    """Dropping the handle, or the process, doesn't stop the recovery."""
+
+    def __init__(self, database: Database, id: str, warnings: list[str] | None = None) -> None:
+        self._database = database
+        self.id = id
+        self.warnings = warnings or []
+
+    def __repr__(self) -> str:
+        return f"<recovery {self.id}>"
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        """`await client.recovery(id)` checks that it exists."""
+        yield from self._key().__await__()
+        return self
+
+    async def get(self) -> RecoveryInfo:
+        return await recovery_info(self._database, await self._find())
+
+    async def versions(self) -> dict[str, list[str]]:
+        return _versions(await self._find())
+
+    async def progress(self) -> Progress:
+        return await read_progress(self._database, await self._key())
+
+    async def enqueued(self, timeout: Duration | None = None) -> Progress:
+        """Wait until every fork exists, or the recovery stops. Helps to create them."""
+        return await self._wait_out({RecoveryState.FORKING}, timeout)
+
+    async def finished(self, timeout: Duration | None = None) -> Progress:
+        """Wait until every fork has ended, or the recovery is paused or cancelled."""
+        return await self._wait_out({RecoveryState.FORKING, RecoveryState.RUNNING}, timeout)
+
+    async def pause(self, reason: str = "It was paused by hand.") -> None:
+        """Make no more forks, and hold those that haven't started."""
+        key, reason = await self._key(), check_text("reason", reason)
+
+        async def pause(link: Link) -> None:
+            await link.fetch("lock_recovery", request=key)
+            await link.fetch("pause_recovery", request=key, reason=reason)
+
+        await self._database.transact(pause)
+
+    async def resume(self) -> None:
+        """Go on from a pause, with the canary taken as passed. If it isn't paused, release `hold_before`."""
+        key = await self._key()
+
+        async def resume(link: Link) -> None:
+            (recovery,) = await link.fetch("lock_recovery", request=key)
+            if recovery["is_cancelled"]:
+                raise InvalidArgument(f"Recovery {self.id!r} was cancelled. Call fork_many again for a new one.")
+            progress = await read_progress(link, key)
+            await link.fetch("resume_recovery", request=key, failed=progress.failed, succeeded=progress.succeeded)
+
+        await self._database.transact(resume)
+        self._database.hints.announce(Topic.WORK)
+        self._database.hints.announce(Topic.RECOVERY)
+
+    async def cancel(self) -> Progress:
+        """Skip the members that are left, withdraw the forks that haven't started, and cancel those that are held."""
+        key = await self._key()
+
+        async def cancel(link: Link) -> None:
+            await link.fetch("lock_recovery", request=key)
+            rows = await link.fetch("cancel_recovery", request=key, reason=SkipReason.CANCELLED)
+            await cancel_trees(link, [row["key"] for row in rows], by_parent=True)
+
+        await self._database.transact(cancel)
+        announce_cancellation(self._database.hints)
+        return await self.progress()
+
+    async def _wait_out(self, states: set[RecoveryState], timeout: Duration | None) -> Progress:
+        key, pauses = await self._key(), back_off(0.05)
+        driver = await Driver.load(self._database, key)
+
+        async def drive() -> None:
+            while await driver.advance():
+                pass
+
+        async with within(timeout, f"Recovery {self.id!r} is still under way, and goes on without this caller."):
+            while True:
+                for error in filter(
+                    None, await asyncio.gather(*(drive() for _ in range(_DRIVERS)), return_exceptions=True)
+                ):
+                    raise error
+                began = monotonic()
+                ((state,),) = await self._database.fetch("recovery_state", request=key)
+                if state not in states and (progress := await self.progress()).state not in states:
+                    return progress
+                # However long the check takes, it gets a small share of the database's time.
+                await asyncio.sleep(max(next(pauses), 5 * (monotonic() - began)))
+
+    async def _key(self) -> int:
+        key: int = (await self._find())["key"]
+        return key
+
+    async def _find(self) -> Row:
+        for row in await self._database.fetch("find_recovery", id=self.id):
+            return row
+        raise NotFound(f"There is no recovery with the id {self.id!r}. `client.recoveries()` lists them.")
+
+
+async def recovery_info(database: Database, row: Row) -> RecoveryInfo:
+    options = orjson.loads(row["options"]) | orjson.loads(row["controls"])
+    progress = await read_progress(database, row["key"])
+    filter = orjson.loads(row["filter"])
+    return RecoveryInfo(
+        row["id"], row["forked_by"], row["created_at"], row["reason"], filter, options, _versions(row), progress
+    )
+
+
+def _versions(row: Row) -> dict[str, list[str]]:
+    return {workflow: sorted(set(chosen.values())) for workflow, chosen in orjson.loads(row["versions"]).items()}

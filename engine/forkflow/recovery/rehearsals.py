@@ -1,0 +1,107 @@
+"""Has live workers replay forks that don't exist, up to their cuts, to see whether their code fits."""
+
+import asyncio
+from collections import defaultdict
+from dataclasses import dataclass
+from math import ceil
+from time import monotonic
+from typing import Any
+
+import orjson
+
+from forkflow.fork.forking import fork_rows, supplied_rows
+from forkflow.fork.planning import Plan
+from forkflow.fork.request import Request
+from forkflow.fork.versions import Versions
+from forkflow.store.database import Database, back_off
+from forkflow.store.hints import Topic
+from forkflow.values.causes import pattern_of
+
+_AT_ONCE = 250
+_PATIENCE_SECONDS = 30.0
+_SAMPLE_IDS = 5
+
+
+@dataclass
+class Problem:
+    """Something that didn't fit, in `count` of the workflows that were replayed."""
+
+    workflow: str
+    step: str | None
+    error: str
+    message: str  # the first one's
+    count: int
+    sample_ids: list[str]
+
+
+class Rehearsals:
+    def __init__(
+        self, database: Database, request: Request, versions: Versions, sample: int | None, total: int
+    ) -> None:
+        self._database, self._request, self._versions = database, request, versions
+        self._sample, self._total = sample, total
+        self._seen = self._chosen = 0
+        self._kinds: set[Any] = set()
+        self._problems: dict[Any, Problem] = {}
+        self._silent: set[tuple[str, str]] = set()
+        self.count = 0
+        self.warnings: set[str] = set()
+
+    @classmethod
+    async def open(cls, database: Database, request: Request, sample: int | None, total: int) -> "Rehearsals":
+        return cls(database, request, await database.use(Versions.now), sample, total)
+
+    def problems(self) -> list[Problem]:
+        return sorted(self._problems.values(), key=lambda problem: -problem.count)
+
+    async def run(self, plans: list[Plan]) -> None:
+        targets = defaultdict(list)
+        for plan in (self._sample_of(plan) for plan in plans if plan.members):
+            if plan.members:
+                targets[plan.group["workflow"], plan.version].append(plan)
+        for (workflow, version), chosen in targets.items():
+            if self._versions.warnings([(workflow, version)]):
+                self.warnings.add(f"Replay wasn't checked for {workflow!r}: no live worker has version {version!r}.")
+                continue
+            supplied = {plan.members[0]: supplied_rows(plan) for plan in chosen if plan.cut.supplied}
+            rows = await fork_rows(self._database, chosen)
+            forks = [(*row, [tuple(each) for each in supplied.get(row.source, ())]) for row in rows]
+            for first in range(0, len(forks), _AT_ONCE):
+                await self._ask(workflow, version, forks[first : first + _AT_ONCE])
+
+    def _sample_of(self, plan: Plan) -> Plan:
+        """An even share of its members, at least one of each kind of history, and those with overrides."""
+        if self._sample is None:
+            return plan
+        self._seen += len(plan.members)
+        share = min(ceil(self._sample * self._seen / max(self._total, 1)), self._sample) - self._chosen
+        self._chosen += (share := min(share, len(plan.members)))
+        kind = (plan.group["workflow"], plan.group["version"], plan.group["failed_step"], len(plan.cut.kept))
+        is_special = plan.override.results or plan.override.input or kind not in self._kinds
+        if is_special and len(self._kinds) < self._sample:
+            self._kinds.add(kind)
+            share = max(share, 1)
+        return plan._replace(members=[plan.members[at * len(plan.members) // share] for at in range(share)])
+
+    async def _ask(self, workflow: str, version: str, forks: list[Any]) -> None:
+        if (workflow, version) in self._silent:
+            return
+        task = orjson.dumps({"trust": self._request.rules.trust_checkpoints, "forks": forks}).decode()
+        ((key,),) = await self._database.fetch("ask_for_rehearsal", workflow=workflow, version=version, task=task)
+        self._database.hints.announce(Topic.REHEARSAL)
+        give_up_at, pauses = monotonic() + _PATIENCE_SECONDS, back_off(0.05)
+        try:
+            while not (answer := await self._database.fetch("rehearsal_answer", key=key)):
+                if monotonic() > give_up_at:
+                    self._silent.add((workflow, version))
+                    self.warnings.add(f"Replay wasn't checked for {workflow!r}: no worker of {version!r} answered.")
+                    return
+                await asyncio.sleep(next(pauses))
+        finally:
+            await self._database.fetch("forget_rehearsals", key=key)
+        self.count += len(forks)
+        for id, step, error, message in orjson.loads(answer[0]["answer"]):
+            alike = (workflow, step, error, pattern_of(message.replace(repr(id), "")))
+            problem = self._problems.setdefault(alike, Problem(workflow, step, error, message, 0, []))
+            problem.count += 1
+            problem.sample_ids = [*problem.sample_ids, id][:_SAMPLE_IDS]

@@ -1,0 +1,51 @@
+"""Unrecovered failures, grouped by cause."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from forkflow.client.filter import Filter
+from forkflow.status import Status
+from forkflow.store.database import Database
+from forkflow.values.causes import describe_cause
+
+
+@dataclass(frozen=True)
+class FailureGroup:
+    workflow: str
+    version: str | None
+    failed_step: str | None
+    error: str  # the type
+    pattern: str  # the message, with ids and numbers folded
+    count: int
+    first_seen: datetime
+    last_seen: datetime
+    sample_ids: list[str]
+    filter: Filter  # selects exactly this group
+
+
+async def triage(database: Database, within: Filter) -> list[FailureGroup]:
+    within = replace(within, unrecovered=True)
+    groups = []
+    for row in await database.search("failures", within.conditions()):
+        if row["error"]:
+            error, pattern = describe_cause(row["error"], row["first_id"])
+            own = replace(within, status=Status.ERROR, cause=f"{row['cause'] % 2**64:016x}")
+        else:
+            error, pattern = "WorkflowCancelled", "The fork was cancelled."
+            own = replace(within, status=Status.CANCELLED)
+        workflow, version = row["workflow"], row["version"]
+        groups.append(
+            FailureGroup(
+                workflow,
+                version or None,
+                row["failed_step"],
+                error,
+                pattern,
+                row["count"],
+                row["first_seen"],
+                row["last_seen"],
+                row["sample_ids"],
+                replace(own, workflow=workflow, version=version or within.version),
+            )
+        )
+    return groups
