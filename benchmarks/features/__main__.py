@@ -8,13 +8,21 @@ import warnings
 import uvloop
 
 from benchmarks.checks import CheckFailed
-from benchmarks.features import vocabulary
+from benchmarks.features import recovery, vocabulary
 from benchmarks.server import Server, temporary_server
 from forkflow import NoLiveWorkerWarning
 
 SCENARIOS = {
     scenario.__name__: scenario
-    for scenario in (vocabulary.sleepers, vocabulary.children, vocabulary.messages, vocabulary.queues)
+    for scenario in (
+        vocabulary.sleepers,
+        vocabulary.children,
+        vocabulary.messages,
+        vocabulary.queues,
+        recovery.triage,
+        recovery.live_traffic,
+        recovery.fork_shapes,
+    )
 }
 
 

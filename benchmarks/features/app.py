@@ -1,6 +1,8 @@
 """The workflows that the worker process runs."""
 
 import asyncio
+import os
+import random
 
 import forkflow
 from benchmarks import workload
@@ -39,3 +41,29 @@ async def one_by_one(count: int) -> int:
 @app.workflow
 async def reader(count: int) -> int:
     return sum([await forkflow.receive("numbers") for _ in range(count)])
+
+
+@app.step
+async def work(size: int, jitter: bool = False) -> str:
+    if jitter:
+        await asyncio.sleep(random.random() / 20)
+    return os.urandom(size // 2).hex()
+
+
+@app.step
+async def pay(number: int) -> None:
+    """Fails, for one of a few causes, except in a fork."""
+    if forkflow.current().workflow_id == forkflow.current().first_id:
+        raise (ConnectionError, TimeoutError, ValueError)[number % 3](f"503 from the provider for c{number}")
+
+
+@app.workflow
+async def failing(number: int, steps: int = 2, size: int = 120, branches: int = 0) -> None:
+    async def branch(jitter: bool) -> None:
+        for _ in range(steps):
+            await work(size, jitter)
+
+    # With jitter, the branches' steps end in another order in each workflow.
+    await (asyncio.gather(*(branch(True) for _ in range(branches))) if branches else branch(False))
+    await pay(number)
+    await work(120)
