@@ -1,5 +1,6 @@
 """The billing demo, and the audit that it ends with."""
 
+import re
 import sys
 from decimal import Decimal
 
@@ -13,8 +14,9 @@ async def test_the_demo_recovers_everyone(processes):
     demo = await processes.start(sys.executable, "-m", "examples.billing.demo", "--customers", "280")
     assert await demo.wait() == 0, demo.output()
     assert "outage: 60 selected, 60 forked, 60 succeeded" in demo.output()
-    assert "Germany: 40 selected, 40 forked, 40 succeeded" in demo.output()
-    assert "Germany: 40 selected, 0 forked, 40 skipped" in demo.output()
+    assert "PAUSED: " in demo.output()
+    assert re.search(r"Germany: \d+ selected, 40 forked, .*40 succeeded", demo.output())
+    assert "   0 forks enqueued" in demo.output()
 
 
 RIGHT = ("c1", "2026-12", Decimal("37.00"))

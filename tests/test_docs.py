@@ -9,6 +9,7 @@ import pytest
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+QUERIES = [query for page in PAGES for query in re.findall(r"```sql\n(.*?)```", page.read_text(), re.DOTALL)]
 EXAMPLES = [
     pytest.param(program, output, id=f"{page.stem}-{number}")
     for page in PAGES
@@ -29,3 +30,8 @@ def test_an_example_prints_what_the_docs_say(url, monkeypatch, program, output):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("query", QUERIES, ids=range(len(QUERIES)))
+async def test_a_query_fits_the_views(sql, query):
+    assert await sql.fetch(query) == []

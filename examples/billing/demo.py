@@ -7,7 +7,6 @@ import signal
 import sys
 import time
 from asyncio.subprocess import Process
-from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -18,7 +17,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 import forkflow
 from examples.billing import audit, customers, payments
-from examples.billing.recover import recover
+from examples.billing.recover import CANARY, GERMANY, OUTAGE, recover, recover_germany
 from forkflow.local import temporary_database
 
 console = Console(highlight=False, soft_wrap=True)
@@ -35,22 +34,28 @@ async def play(url: str, count: int) -> list[str]:
         heading("2. See what broke")
         await show_failures(client)
 
-        heading("3. The provider is back and v2 is deployed: run the recovery script")
+        heading(f"3. Deploy a fix for Germany as v1.1, and try it on a canary of {CANARY}")
+        async with worker(url, "v1.1"):
+            was_stopped = await try_first_fix(client)
+
+        heading("4. The provider is back and v2 is deployed: plan, then run the recovery script")
         await ledger.execute("TRUNCATE outage")
         async with worker(url, "v2") as v2:
+            await show_plan(client, "the outage", OUTAGE, "charge")
+            await show_plan(client, "Germany", GERMANY, "generate_invoice", "v2")
             await run_recovery(client, v1, v2)
-            await show_reuse(url)
 
-            heading("4. Someone runs the recovery script again")
+            heading("5. Someone runs the recovery script again")
             forked_again = await run_recovery(client, v1, v2)
 
-        heading("5. Audit the payment ledger")
+        heading("6. Audit the payment ledger")
         charges = await ledger.fetch("SELECT customer, period, amount FROM charge")
         console.print(f"   {len(charges):,} charges, {sum(charge['amount'] for charge in charges):,} in all")
         unrecovered = await client.count(forkflow.Filter(status="ERROR", superseded=False))
     problems = audit.problems(everyone, charges)
     problems += [f"the second run forked {forked_again} workflows"] if forked_again else []
     problems += [f"{unrecovered} workflows are still failed"] if unrecovered else []
+    problems += [] if was_stopped else ["the canary didn't stop the broken fix"]
     return problems
 
 
@@ -67,13 +72,32 @@ async def bill(client: forkflow.Client, everyone: list[customers.Customer], *wor
 
 
 async def show_failures(client: forkflow.Client) -> None:
-    causes, examples = Counter(), {}
-    async for failure in client.list(forkflow.Filter(status="ERROR")):
-        cause = f"{failure.error.type} at {failure.failed_step}"
-        causes[cause] += 1
-        examples.setdefault(cause, f"{failure.id}: {failure.error.message}")
-    for cause, count in causes.most_common():
-        console.print(f"   {count:>6,}  {cause:<24} [dim]{examples[cause]}[/]")
+    for group in await client.failures():
+        console.print(f"   {group.count:>6,}  {group.error} at {group.failed_step} on {group.version}: {group.pattern}")
+
+
+async def show_plan(client: forkflow.Client, name: str, *arguments: object) -> None:
+    plan = await client.plan_fork(*arguments)
+    steps = "; ".join(
+        f"{step} {'reused' if counts.reused else 'runs again'} for {counts.reused or counts.rerun:,}"
+        for step, counts in plan.steps.items()
+        if counts.reused or counts.rerun
+    )
+    console.print(f"   plan for {name}: {plan.forked:,} forks; {steps}")
+    console.print(f"   [dim]a live worker replayed {plan.replayed} of them, and found {len(plan.problems)} problems[/]")
+
+
+async def try_first_fix(client: forkflow.Client) -> bool:
+    """Returns whether the canary stopped it."""
+    await show_plan(client, "Germany", GERMANY, "generate_invoice", "v1.1")
+    recovery = await recover_germany(client, "v1.1")
+    progress = await recovery.finished()
+    console.print(f"   [yellow]{progress.state}[/]: {progress.reason} {progress.remaining:,} members were left alone.")
+    await recovery.cancel()
+    while (await recovery.progress()).live:
+        await asyncio.sleep(0.05)
+    await show_failures(client)
+    return progress.forked <= CANARY and not progress.succeeded
 
 
 async def run_recovery(client: forkflow.Client, *workers: Process) -> int:
@@ -99,17 +123,6 @@ async def run_recovery(client: forkflow.Client, *workers: Process) -> int:
     return forked
 
 
-async def show_reuse(url: str) -> None:
-    connection = await asyncpg.connect(url)
-    rows = await connection.fetch("""
-        SELECT version, name, count(*) FROM forkflow.workflows JOIN forkflow.steps ON workflow_id = id
-        WHERE inherited AND forked_from IS NOT NULL GROUP BY version, name ORDER BY version, min(position)
-    """)
-    await connection.close()
-    for version, step, count in rows:
-        console.print(f"   [dim]forks on {version} reused {count:,} results of {step}[/]")
-
-
 async def follow(label: str, total: int, done: Callable[[], Awaitable[int]], workers: tuple[Process, ...]) -> None:
     columns = TextColumn("   {task.description}"), BarColumn(), MofNCompleteColumn()
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
@@ -124,7 +137,7 @@ async def follow(label: str, total: int, done: Callable[[], Awaitable[int]], wor
 @asynccontextmanager
 async def worker(url: str, version: str) -> AsyncIterator[Process]:
     """Runs `forkflow worker`, and waits until it says that it has started."""
-    command = ["worker", f"examples.billing.workflow:{version}", "--url", url, "--log-format", "json"]
+    command = ["worker", f"examples.billing.workflow:{version.replace('.', '_')}", "--url", url, "--log-format", "json"]
     process = await asyncio.create_subprocess_exec(
         sys.executable,
         "-m",

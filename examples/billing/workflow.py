@@ -1,4 +1,4 @@
-"""The billing workflow, in two versions. v1 has a localization bug, and v2 fixes it."""
+"""The billing workflow, in three versions. v1 has a localization bug, v1.1 fails to fix it, and v2 does."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -43,13 +43,19 @@ def invoice_v1(usage: Usage) -> Invoice:
     return Invoice(usage.customer, usage.period, Decimal(printed.replace(",", "")), printed)
 
 
+def invoice_v1_1(usage: Usage) -> Invoice:
+    printed = localize(usage.units * PRICE_PER_UNIT, usage.country)
+    # Still wrong: this drops Germany's decimal comma along with its thousands separator.
+    return Invoice(usage.customer, usage.period, Decimal(printed.replace(".", "").replace(",", "")), printed)
+
+
 def invoice_v2(usage: Usage) -> Invoice:
     amount = usage.units * PRICE_PER_UNIT
     return Invoice(usage.customer, usage.period, amount, localize(amount, usage.country))
 
 
 def build(version: str, make_invoice: Callable[[Usage], Invoice]) -> forkflow.App:
-    """Two versions are normally two deployments. Here they share a file."""
+    """Versions are normally separate deployments. Here they share a file."""
     app = forkflow.App(version=version)
 
     @app.step
@@ -80,4 +86,5 @@ def build(version: str, make_invoice: Callable[[Usage], Invoice]) -> forkflow.Ap
 
 
 v1 = build("v1", invoice_v1)
+v1_1 = build("v1.1", invoice_v1_1)
 v2 = build("v2", invoice_v2)

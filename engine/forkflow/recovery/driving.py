@@ -1,5 +1,6 @@
 """Carries a recovery on. Every worker and every waiting caller may do that at once, and none has to."""
 
+import asyncio
 from math import floor, inf
 from time import monotonic
 
@@ -14,8 +15,11 @@ from forkflow.store.database import Database
 from forkflow.store.hints import Topic
 from forkflow.store.link import Link, Row
 
+_AT_ONCE = 2  # one chunk is decided here while the server inserts the other
 _CHECK_SECONDS = 0.05
 _BURST_SECONDS = 0.2  # the most of a rate that may be saved up
+_BESIDE_LIVE = 250  # members in one transaction while there is live traffic
+_REST_BESIDE_LIVE = 4  # from the start of one to the next, in times as long as it took
 _LEAST_SAMPLE = 20
 
 
@@ -31,6 +35,18 @@ class Driver:
         request.is_held = controls.hold_before is not None
         return cls(database, request, controls)
 
+    @property
+    def has_guards(self) -> bool:
+        return self._controls.max_failure_rate is not None or self._request.is_held
+
+    async def advance_fully(self) -> None:
+        async def drive() -> None:
+            while await self.advance():
+                pass
+
+        for error in filter(None, await asyncio.gather(*(drive() for _ in range(_AT_ONCE)), return_exceptions=True)):
+            raise error
+
     async def advance(self) -> bool:
         """Check on the forks and make some more. Returns whether it got anywhere."""
         await self._database.transact(self._check)
@@ -42,14 +58,17 @@ class Driver:
 
     async def _fork_some(self, link: Link) -> bool:
         key, controls = self._request.key, self._controls
+        ((gives_way,),) = await link.fetch("has_live_traffic")
+        is_rationed = bool(controls.canary or controls.rate or gives_way)
         # A pause waits for this lock. Where forks are rationed, so does every other driver.
-        (recovery,) = await link.fetch(
-            "lock_recovery" if controls.canary or controls.rate else "share_recovery", request=key
-        )
+        (recovery,) = await link.fetch("lock_recovery" if is_rationed else "share_recovery", request=key)
         if recovery["is_stopped"] or (allowance := await self._allowance(link, recovery)) < 1:
             return False
+        if gives_way and recovery["seconds_overdue"] < 0:
+            return False
+        began = monotonic()
         for number, members in await link.fetch("take_chunk", request=key):
-            forked = await fork_all(link, self._request, members, allowance)
+            forked = await fork_all(link, self._request, members[:_BESIDE_LIVE] if gives_way else members, allowance)
             await link.fetch(
                 "close_chunk",
                 request=key,
@@ -60,11 +79,11 @@ class Driver:
                 reasons=[refusal.reason for refusal in forked.refused.values()],
                 left=[member for member in members if member not in forked.forks and member not in forked.refused],
             )
-            if allowance < inf:
-                seconds = len(forked.forks) / (controls.rate or inf)
-                await link.fetch(
-                    "note_forks", request=key, count=len(forked.forks), seconds=seconds, burst=_BURST_SECONDS
-                )
+            if is_rationed:
+                count = len(forked.forks)
+                rest = _REST_BESIDE_LIVE * (monotonic() - began) if gives_way else 0
+                seconds, burst = (count / controls.rate, _BURST_SECONDS) if controls.rate else (rest, 0)
+                await link.fetch("note_forks", request=key, count=count, seconds=seconds, burst=burst)
             return True
         return False
 

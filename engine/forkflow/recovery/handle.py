@@ -19,8 +19,6 @@ from forkflow.store.database import Database, back_off
 from forkflow.store.hints import Topic
 from forkflow.store.link import Link, Row
 
-_DRIVERS = 2  # one chunk is decided here while the server inserts the other
-
 
 @dataclass(frozen=True)
 class RecoveryInfo:
@@ -107,18 +105,12 @@ class Recovery:
 
     async def _wait_out(self, states: set[RecoveryState], timeout: Duration | None) -> Progress:
         key, pauses = await self._key(), back_off(0.05)
-        driver = await Driver.load(self._database, key)
-
-        async def drive() -> None:
-            while await driver.advance():
-                pass
+        driver, state = await Driver.load(self._database, key), RecoveryState.FORKING
 
         async with within(timeout, f"Recovery {self.id!r} is still under way, and goes on without this caller."):
             while True:
-                for error in filter(
-                    None, await asyncio.gather(*(drive() for _ in range(_DRIVERS)), return_exceptions=True)
-                ):
-                    raise error
+                if state == RecoveryState.FORKING or driver.has_guards:
+                    await driver.advance_fully()
                 began = monotonic()
                 ((state,),) = await self._database.fetch("recovery_state", request=key)
                 if state not in states and (progress := await self.progress()).state not in states:

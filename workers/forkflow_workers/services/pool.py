@@ -15,6 +15,7 @@ from forkflow.log import logger
 from forkflow.replay.checkpoint import ERROR, Checkpoint, Claim, failure
 from forkflow.replay.execution import Execution
 from forkflow.replay.host import Clock
+from forkflow.status import LIVE
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Topic
 from forkflow_workers.services.children import Children
@@ -106,6 +107,10 @@ class Pool:
         await self._writer.write(claim.key, claim.token, outcome)
         del self.held[claim.token]
         self.in_bulk -= claim.in_bulk
+        if outcome.status in LIVE:  # one that waits may have been signalled meanwhile, and makes room in its queue
+            self._database.hints.announce(Topic.WORK)
+        elif not claim.in_bulk:  # a recovery is polled, and its hints would delay those of live traffic
+            self._database.hints.announce(Topic.FINISHED)
         if claim.is_child:
             self._database.hints.announce(Topic.DOORBELL)
         if outcome.wake_at and outcome.wake_at < self.clock.latest() + POLL_SECONDS:

@@ -12,12 +12,10 @@ from forkflow.store.link import Link, Row
 from forkflow_workers.services.lease import Abilities, Lease
 from forkflow_workers.services.outage import repeat
 from forkflow_workers.services.pool import Pool
+from forkflow_workers.services.share import RecoveryShare
 from forkflow_workers.services.writer import Writer
 
 _BATCH = 300
-_BULK_BESIDE_LIVE = 12  # writes that may be waiting before a recovery's next claim
-_LIVE_SECONDS = 2.0  # how long live traffic counts as present after its last claim
-_GIVE_WAY_SECONDS = 0.02
 _FIND_GATED_SECONDS = 0.05
 _LONGEST_TRIAL_SECONDS = 3600.0
 
@@ -31,8 +29,8 @@ class Scheduler:
         self._pool, self._writer = pool, writer
         self._alarm = hints.alarm(Topic.WORK, Topic.CANCELLED, Topic.REAPED)
         self._review_now = hints.alarm(Topic.CANCELLED, Topic.REAPED)
-        self._review_at = self._find_gated_at = self._asked_at = self._live_until = 0.0
-        self._just_claimed = 0
+        self._review_at = self._find_gated_at = self._asked_at = 0.0
+        self._share = RecoveryShare(pool, writer)
         self._retry_in = POLL_SECONDS
         self._sources: deque[str | None] = deque([None])
         self._cursors: dict[str, str] = {}  # for each gated queue, the key that was served last
@@ -64,7 +62,7 @@ class Scheduler:
             self._expects_work = True
         elif not pool.is_draining and await self._claim_some():
             return None
-        retry_in, self._retry_in = self._retry_in, POLL_SECONDS
+        retry_in, self._retry_in = min(self._retry_in, self._share.retry_in()), POLL_SECONDS
         return await self._alarm.wait_at_most(retry_in)
 
     async def _claim_some(self) -> bool:
@@ -78,33 +76,19 @@ class Scheduler:
         for queue in list(self._sources):
             if limit := min(-(-self._pool.free // len(self._sources)), _BATCH):
                 has_more |= await (self._claim_gated(queue, limit) if queue else self._claim_plain(limit))
-        if not has_more or monotonic() > self._find_gated_at:
+        if not (has_more or self._share.is_under_way()) or monotonic() > self._find_gated_at:
             has_more |= await self._find_gated()
-        self._expects_work = has_more or len(self._sources) > 1 or self._pool.in_bulk > 0
+        self._expects_work = has_more or len(self._sources) > 1 or self._share.is_under_way()
         return has_more
 
     async def _claim_plain(self, limit: int) -> bool:
-        bulk_limit = self._bulk_limit(limit)
+        bulk_limit = self._share.room(limit)
         held = self._hold(await self._ask("claim", limit=limit, bulk_limit=bulk_limit))
         return len(held) == limit or 0 < bulk_limit <= sum(each.claim.in_bulk for each in held)
 
-    def _bulk_limit(self, limit: int) -> int:
-        """A recovery leaves some slots free. Beside live traffic it also keeps the commits short, since a live
-        workflow waits for several in a row."""
-        pool = self._pool
-        room = pool.size - (pool.size + 8) // 10 - pool.in_bulk
-        if monotonic() < self._live_until:
-            room = min(
-                room, _BULK_BESIDE_LIVE + len(pool.held) - pool.in_bulk - self._writer.backlog - self._just_claimed
-            )
-        self._just_claimed = 0
-        if room < 1:
-            self._retry_in = min(self._retry_in, _GIVE_WAY_SECONDS if pool.in_bulk else POLL_SECONDS)
-        return max(min(room, limit), 0)
-
     async def _claim_gated(self, queue: str, limit: int) -> bool:
         for cursor, retry_in, claims in await self._ask(
-            "claim_gated", queue=queue, limit=limit, bulk_limit=self._bulk_limit(limit), cursor=self._cursors[queue]
+            "claim_gated", queue=queue, limit=limit, bulk_limit=self._share.room(limit), cursor=self._cursors[queue]
         ):
             self._cursors[queue] = self._cursors[queue] if cursor is None else cursor
             self._retry_in = min(self._retry_in, retry_in or POLL_SECONDS)
@@ -137,9 +121,7 @@ class Scheduler:
         claims = list(map(Claim._make, rows))
         if claims:
             self._pool.clock.set(claims[0].claimed_at, self._asked_at)
-        if not all(claim.in_bulk for claim in claims):
-            self._live_until = monotonic() + _LIVE_SECONDS
-        self._just_claimed += len(claims)
+        self._share.note(claims)
         return list(map(self._pool.submit, claims))
 
     def _is_trial_under_way(self) -> bool:
@@ -160,4 +142,6 @@ class Scheduler:
         await asyncio.gather(
             *(self._writer.write(recorded[token], token, RELEASED) for token in recorded.keys() - held)
         )
+        if (live_for := self._share.live_until - monotonic()) > 0:
+            await self._link.fetch("note_live_traffic", worker=self._lease.worker, seconds=live_for)
         self._review_at, self._expects_suspects = monotonic() + POLL_SECONDS, True

@@ -24,12 +24,6 @@ _BATCH_ROWS = 300
 _BATCH_CHARACTERS = 4 * 2**20
 _BUSY_SECONDS = 0.002
 
-_NEWS = {
-    **dict.fromkeys(("SUCCESS", "ERROR", "CANCELLED"), Topic.FINISHED),
-    **dict.fromkeys(("publish", "emit"), Topic.PUBLISHED),
-    "PENDING": Topic.WORK,
-    "WAITING": Topic.WORK,  # it may have been signalled meanwhile, and it makes room in its queue
-}
 _CHECKPOINT_COLUMNS = ("run", "token", *Checkpoint._fields)
 _OUTCOME_COLUMNS = tuple(f"outcome_{name}" for name in ("run", "token", *Outcome._fields))
 _BAD_ROW = (asyncpg.DataError, asyncpg.CheckViolationError, asyncpg.ProgramLimitExceededError)
@@ -93,7 +87,6 @@ class Writer:
                     return await self._single_out(batch, error)
                 await self._outage.pause(error)
         self._outage.end()
-        topics = set()
         for write in batch:
             _, token, record, committed = write
             if unwritten and unwritten.get(token):
@@ -104,9 +97,8 @@ class Writer:
             else:
                 if not committed.done():
                     committed.set_result(None)
-                topics.add(record.kind if isinstance(record, Checkpoint) else record.status)
-        for topic in {_NEWS[each] for each in topics if each in _NEWS}:
-            self._hints.announce(topic)
+                if type(record) is Checkpoint and record.kind in ("publish", "emit"):
+                    self._hints.announce(Topic.PUBLISHED)
         return None
 
     async def _single_out(self, batch: list[Write], error: DatabaseError) -> None:

@@ -57,7 +57,11 @@ SELECT key, input FROM forkflow.run_detail WHERE key = ANY ($keys::bigint[]);
 -- name: insert_forks
 -- In key order, so that two requests for the same sources can't deadlock. The one that comes second
 -- violates run_successor, and is tried again from its survey.
-WITH fork AS (
+WITH plan AS MATERIALIZED (  -- takes its keys in one go, so that they form few ranges
+    SELECT
+        nextval('forkflow.run_key') AS key, unnest($source::bigint[]) AS source, unnest($version::text[]) AS version,
+        unnest($inherited::text[]) AS inherited, unnest($heritage::text[]) AS heritage, unnest($input::text[]) AS input
+), fork AS (
     INSERT INTO forkflow.run (
         key, id, workflow, queue, priority, attributes, timeout, version, in_bulk, is_branch,
         ancestors, inherited, input, input_of, supersedes, request, trusted_below, heritage,
@@ -74,12 +78,7 @@ WITH fork AS (
         plan.heritage, source.fair_key, CASE WHEN NOT $branch THEN coalesce(source.mailbox, source.key) END,
         CASE WHEN NOT $branch THEN source.parent END, source.place, source.spawned_in, source.call_digest,
         CASE WHEN $is_held THEN $request::bigint END
-    FROM (
-        SELECT
-            nextval('forkflow.run_key') AS key, unnest($source::bigint[]) AS source,
-            unnest($version::text[]) AS version, unnest($inherited::text[]) AS inherited,
-            unnest($heritage::text[]) AS heritage, unnest($input::text[]) AS input
-    ) AS plan,
+    FROM (SELECT * FROM plan ORDER BY source) AS plan,
     LATERAL (SELECT * FROM forkflow.run WHERE key = plan.source OFFSET 0) AS source
     RETURNING key, ancestors[cardinality(ancestors)] AS source
 )

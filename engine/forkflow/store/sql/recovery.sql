@@ -62,6 +62,9 @@ SET is_active = $is_active, must_release = false, next_check_at = clock_timestam
     canary_ends_at = CASE WHEN $is_in_canary THEN canary_ends_at END
 WHERE request = $request;
 
+-- name: has_live_traffic
+SELECT EXISTS (SELECT FROM forkflow.worker WHERE live_until > now());
+
 -- name: note_forks
 UPDATE forkflow.recovery
 SET rationed = rationed + $count,
@@ -95,9 +98,9 @@ WHERE request = $request AND number = $number;
 -- name: live_forks
 -- With those of the members' descendants. The newest are the likeliest to be live, so they come first.
 SELECT fork.* FROM (
-    SELECT span FROM forkflow.recovery_chunk, unnest(forks + coalesce(descendants, '{}')) AS span
-    WHERE request = $request ORDER BY span DESC OFFSET 0
-) AS spans, LATERAL (
+    SELECT forks + coalesce(descendants, '{}') AS keys FROM forkflow.recovery_chunk
+    WHERE request = $request ORDER BY upper(forks) DESC OFFSET 0
+) AS chunk, LATERAL (SELECT unnest(keys) AS span ORDER BY 1 DESC) AS spans, LATERAL (
     SELECT key, status, started_at, finished_at, wake_at FROM forkflow.run
     WHERE key >= lower(span) AND key < upper(span) AND finished_at IS NULL ORDER BY key DESC OFFSET 0
 ) AS fork;

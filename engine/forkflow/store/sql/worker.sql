@@ -59,6 +59,9 @@ SELECT FROM forkflow.checkpoint WHERE run = $run AND position = $position;
 -- name: held_by
 SELECT key, token FROM forkflow.run WHERE worker = $worker;
 
+-- name: note_live_traffic
+UPDATE forkflow.worker SET live_until = now() + make_interval(secs => $seconds) WHERE key = $worker;
+
 -- name: register_worker
 INSERT INTO forkflow.worker (expires_at, version, workflows, queues, process)
 VALUES (now() + make_interval(secs => $lease), $version, $workflows, $queues, $process)
