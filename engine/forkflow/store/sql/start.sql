@@ -32,7 +32,7 @@ SELECT id, workflow, input FROM forkflow.run_detail WHERE id = ANY ($ids::text[]
 -- name: join_duplicates
 -- Finds the workflow that holds each deduplication key. One that is debounced takes the new input and waits anew.
 WITH holder AS MATERIALIZED (
-    SELECT call.*, held.key AS run, held.id AS held_by, held.is_debounced AND call.is_debounced AS is_replaced
+    SELECT call.*, held.key AS run, held.id AS holder_id, held.is_debounced AND call.is_debounced AS is_replaced
     FROM ({new_runs}) AS call, LATERAL (
         SELECT key, id, is_debounced FROM forkflow.run
         WHERE workflow = call.workflow AND dedupe = call.dedupe
@@ -43,7 +43,7 @@ WITH holder AS MATERIALIZED (
     UPDATE forkflow.run SET input = holder.input, wake_at = forkflow.clock() + make_interval(secs => holder.delay)
     FROM holder WHERE run.key = ANY (ARRAY[holder.run]) AND is_replaced
 )
-SELECT workflow, dedupe, held_by FROM holder;
+SELECT workflow, dedupe, holder_id FROM holder;
 
 -- name: lock_runs
 SELECT held.token FROM unnest($keys::bigint[]) AS wanted (key), LATERAL (
