@@ -198,3 +198,55 @@ async def test_bad_controls_create_nothing(client):
     with pytest.raises(forkflow.InvalidArgument, match="replay"):
         await client.plan_fork(FAILED, replay="some")
     assert [info async for info in client.recoveries()] == []
+
+
+async def test_the_canary_guards_the_release_of_a_hold_too(client, url, billing):
+    billing.broken["charge"] = ValueError
+    async with Worker(billing.app, url):
+        with pytest.raises(forkflow.InvalidArgument, match="Did you mean 'charge'"):
+            await client.fork_many(FAILED, hold_before="chrage")
+        recovery = await client.fork_many(FAILED, hold_before="charge", canary=5)
+        await recovery.finished()
+        await recovery.resume()
+        assert "failed again" in (await recovery.finished()).reason
+        await recovery.cancel()
+        await settle(client)
+    assert (len(billing.charges), await client.count(UNRECOVERED)) == (5, 200)
+
+
+async def test_an_early_resume_drops_neither_the_hold_nor_the_canary(client, url, billing):
+    recovery = await client.fork_many(FAILED, hold_before="charge", canary=5)
+    await recovery.pause()
+    for _ in range(2):
+        await recovery.resume()
+    with pytest.raises(TimeoutError):
+        await recovery.enqueued(timeout=0.2)
+    assert (await recovery.progress()).forked == 5
+    async with Worker(billing.app, url):
+        assert ((await recovery.finished()).live, billing.charges) == (200, [])
+    await recovery.resume()
+    assert (await recovery.cancel()).live == 0
+
+
+async def test_a_cancelled_canary_has_not_passed(client, url, billing):
+    billing.broken["charge"] = "hang"
+    async with Worker(billing.app, url):
+        recovery = await client.fork_many(FAILED, canary=3)
+        await until(lambda: len(billing.charges) == 3)
+        await client.cancel(Filter(forked_in=recovery.id))
+        progress = await recovery.finished()
+    assert (progress.state, progress.forked) == ("PAUSED", 3)
+
+
+@pytest.mark.parametrize("options", [{"canary": 1}, {"from_step": 0}])
+async def test_children_that_are_members_too_are_forked_once_and_with_their_overrides(client, url, options):
+    family = Family()
+    family.faults = {"b": ValueError("declined")}
+    async with Worker(family.app, url):
+        await client.start_many(family.parent("gather") for _ in range(3))
+        await settle(client)
+        family.faults.clear()
+        results = {info.id: {"charge": None} async for info in client.list(Filter(workflow="child", status="ERROR"))}
+        progress = await (await client.fork_many(Filter(status="ERROR"), results=results, **options)).finished()
+    assert (progress.succeeded, family.charges()) == (6, [3, 0, 3])
+    assert await client.count(Filter(input={"name": "b"})) == 6

@@ -129,7 +129,7 @@ class Worker:
             return resources.enter_context(closing(Link(database.server, max(self._lease_seconds, 10))))
 
         app, hints = self._app, database.hints
-        abilities = Abilities(app.version, list(app.workflows), self._queues)
+        abilities = Abilities(app.version, list(app.workflows), list(app.steps), self._queues)
         lease = Lease(database.server, abilities, self._lease_seconds, on_loss=lambda: pool.interrupt_all())
         writer = Writer(own_link(), hints, stop=lambda token, error: pool.interrupt(token, error))
         inbox = Inbox(own_link(), hints)
@@ -150,7 +150,13 @@ class Worker:
             tasks.start_soon(schedules.tick, database, list(app.schedules))
         if app.retention_policy:
             tasks.start_soon(upkeep.apply_retention, database, abilities.workflows, app.retention_policy)
-        logger().info("Worker started", concurrency=self._concurrency, **vars(abilities))
+        logger().info(
+            "Worker started",
+            version=app.version,
+            workflows=abilities.workflows,
+            queues=self._queues,
+            concurrency=self._concurrency,
+        )
         return scheduler, pool
 
     async def _shut_down(self, scheduler: Scheduler, pool: Pool) -> None:

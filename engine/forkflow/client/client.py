@@ -27,7 +27,7 @@ from forkflow.fork.versions import warn
 from forkflow.limits import Duration, check_name, seconds
 from forkflow.operations.messages import dump_message
 from forkflow.recovery.controls import RecoveryOptions, split_options
-from forkflow.recovery.creating import create_recovery
+from forkflow.recovery.creating import check_hold, create_recovery
 from forkflow.recovery.handle import Recovery, RecoveryInfo, recovery_info
 from forkflow.recovery.preview import ForkPlan, preview
 from forkflow.recovery.triage import FailureGroup, triage
@@ -199,8 +199,7 @@ class Client:
         controls, fork_options = split_options(options)
         request = make_request(from_step, version, results or {}, input or {}, fork_options)
         plan = await preview(self._database, await self._checked(filter), request, replay)
-        if controls.hold_before and plan.steps and controls.hold_before not in plan.steps:
-            plan.warnings.append(f"No selected workflow has reached a step named {controls.hold_before!r}.")
+        plan.warnings += await check_hold(self._database, controls, is_version_live=not plan.warnings)
         return plan
 
     async def failures(self, filter: Filter = _EVERYTHING) -> builtins.list[FailureGroup]:

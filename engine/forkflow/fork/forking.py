@@ -49,7 +49,7 @@ async def fork_all(link: Link, request: Request, members: list[int], most: float
         await link.fetch("cancel", keys=live, withdraw=False, by_parent=False)
     if plans or descendants:
         forks |= await _insert(link, request, plans + descendants)
-    if supplied := [(forks[plan.members[0]], *row) for plan in plans for row in supplied_rows(plan)]:
+    if supplied := [(forks[plan.members[0]], *row) for plan in plans + descendants for row in supplied_rows(plan)]:
         await link.fetch("supply_results", **columns(("run", *Checkpoint._fields), supplied))
     return Forked(forks, [forks.pop(key) for plan in descendants for key in plan.members], refused)
 

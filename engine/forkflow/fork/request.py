@@ -73,7 +73,7 @@ class Request:
     def for_children(self, *, restart: bool) -> "Request":
         """The same say-so, for children that are repaired from their failure or restarted from their first step."""
         rules = replace(self.rules, from_step=0 if restart else None, every_call=False)
-        return replace(self, rules=rules, version=None, cancel=restart, overrides={}, statuses=None, versions={})
+        return replace(self, rules=rules, version=None, cancel=restart, statuses=None, versions={})
 
     async def save(self, link: Link, filter: str | None = None) -> bool:
         """False if an earlier try, whose reply was lost, already did."""

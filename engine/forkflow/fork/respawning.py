@@ -91,9 +91,17 @@ async def spawn_again(link: Link, spawns: dict[int, tuple[Execution, Start]]) ->
         # An operator, or a try whose reply was lost, may have forked one of them since they were read.
         rows = await link.fetch("latest_of", keys=list(numbers))
         runs = {row["latest"]: (numbers[row["key"]], row) for row in rows}
+        adopted = []
         for key, (number, row) in list(runs.items()):
-            if row["spawned_in"] == spawns[number][0].claim.generation:
+            run = spawns[number][1].run
+            # One that the same recovery has forked as a member is repaired already.
+            if row["spawned_in"] == run.spawned_in or (row["request"], row["call_digest"]) == (
+                request_key,
+                run.call_digest,
+            ):
                 outcomes[number] = runs.pop(key)[1]["id"]
+                adopted.append(run._replace(id=row["id"]))
+        await link.fetch("adopt_children", **run_columns(adopted))
         forks, _, refused = await fork_all(link, request, sorted(runs))
         ids = {row["key"]: row["id"] for row in await link.fetch("latest_of", keys=list(forks.values()))}
         outcomes |= {runs[key][0]: ids[fork] for key, fork in forks.items()}

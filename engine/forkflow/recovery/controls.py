@@ -37,6 +37,8 @@ def split_options(options: Mapping[str, Any]) -> tuple[Controls, Any]:
         check_integer("canary", given["canary"])
         given.setdefault("max_failure_rate", _CANARY_FAILURE_RATE)
     if "canary_timeout" in given:
+        if "canary" not in given:
+            raise InvalidArgument("canary_timeout needs canary=, the number of forks to try first.")
         given["canary_timeout"] = seconds("canary_timeout", given["canary_timeout"])
     share = given.get("max_failure_rate", 0)
     if isinstance(share, bool) or not isinstance(share, int | float) or not 0 <= share <= 1:

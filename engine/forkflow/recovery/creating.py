@@ -5,14 +5,14 @@ from dataclasses import asdict
 import orjson
 
 from forkflow.client.filter import Filter
-from forkflow.errors import InvalidArgument
+from forkflow.errors import InvalidArgument, suggest
 from forkflow.fork.request import Request
 from forkflow.fork.versions import Versions
 from forkflow.recovery.controls import Controls
 from forkflow.status import LIVE, Status
 from forkflow.store.database import Database
 from forkflow.store.hints import Topic
-from forkflow.store.link import Link
+from forkflow.store.link import Fetcher, Link
 
 CHUNK_SIZE = 2500
 
@@ -25,6 +25,7 @@ async def create_recovery(database: Database, filter: Filter, request: Request, 
         if not await request.save(link, filter.describe()):
             return []
         warnings = await select_members(link, filter, request)
+        warnings += await check_hold(link, controls, is_version_live=not warnings)
         await link.fetch(
             "create_recovery",
             request=request.key,
@@ -38,6 +39,19 @@ async def create_recovery(database: Database, filter: Filter, request: Request, 
     warnings = await database.transact(create, search=True)
     database.hints.announce(Topic.RECOVERY)
     return warnings
+
+
+async def check_hold(store: Fetcher, controls: Controls, *, is_version_live: bool) -> list[str]:
+    """A mistyped name would hold nothing. Returns a warning if no worker is there to ask."""
+    if controls.hold_before is None:
+        return []
+    known = {"send", "receive", "sleep", "publish", "emit"} | {name for (name,) in await store.fetch("live_steps")}
+    if controls.hold_before in known:
+        return []
+    problem = f"No live worker has a step named {controls.hold_before!r} to hold before."
+    if is_version_live:
+        raise InvalidArgument(f"{problem} {suggest(controls.hold_before, known)}")
+    return [problem]
 
 
 def statuses_to_fork(filter: Filter) -> list[str]:

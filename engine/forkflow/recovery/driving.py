@@ -21,6 +21,7 @@ _BURST_SECONDS = 0.2  # the most of a rate that may be saved up
 _BESIDE_LIVE = 250  # members in one transaction while there is live traffic
 _REST_BESIDE_LIVE = 4  # from the start of one to the next, in times as long as it took
 _LEAST_SAMPLE = 20
+_RELEASED_AT_ONCE = 2500
 
 
 class Driver:
@@ -52,6 +53,8 @@ class Driver:
         await self._database.transact(self._check)
         if did_fork := await self._database.transact(self._fork_some):
             self._database.hints.announce(Topic.WORK)
+            if self._request.is_held:
+                self._database.hints.announce(Topic.DOORBELL)
             if self._request.cancel:
                 announce_cancellation(self._database.hints)
         return did_fork
@@ -67,25 +70,33 @@ class Driver:
         if gives_way and recovery["seconds_overdue"] < 0:
             return False
         began = monotonic()
-        for number, members in await link.fetch("take_chunk", request=key):
-            forked = await fork_all(link, self._request, members[:_BESIDE_LIVE] if gives_way else members, allowance)
+        if recovery["is_releasing"]:
+            ((count,),) = await link.fetch("release_held", request=key, limit=int(min(allowance, _RELEASED_AT_ONCE)))
+            is_further = count > 0
+        else:
+            is_further, count = await self._fork_chunk(link, allowance, _BESIDE_LIVE if gives_way else None)
+        if is_further and is_rationed:
+            rest = _REST_BESIDE_LIVE * (monotonic() - began) if gives_way else 0
+            seconds, burst = (count / controls.rate, _BURST_SECONDS) if controls.rate else (rest, 0)
+            await link.fetch("note_forks", request=key, count=count, seconds=seconds, burst=burst)
+        return bool(is_further)
+
+    async def _fork_chunk(self, link: Link, most_forks: float, most_members: int | None) -> tuple[bool, int]:
+        """Whether there was a chunk to take, and how many forks it gave."""
+        for number, members in await link.fetch("take_chunk", request=self._request.key):
+            forks, descendants, refused = await fork_all(link, self._request, members[:most_members], most_forks)
             await link.fetch(
                 "close_chunk",
-                request=key,
+                request=self._request.key,
                 number=number,
-                forks=list(forked.forks.values()),
-                descendants=forked.descendants,
-                skipped=list(forked.refused),
-                reasons=[refusal.reason for refusal in forked.refused.values()],
-                left=[member for member in members if member not in forked.forks and member not in forked.refused],
+                forks=list(forks.values()),
+                descendants=descendants,
+                skipped=list(refused),
+                reasons=[refusal.reason for refusal in refused.values()],
+                left=[member for member in members if member not in forks and member not in refused],
             )
-            if is_rationed:
-                count = len(forked.forks)
-                rest = _REST_BESIDE_LIVE * (monotonic() - began) if gives_way else 0
-                seconds, burst = (count / controls.rate, _BURST_SECONDS) if controls.rate else (rest, 0)
-                await link.fetch("note_forks", request=key, count=count, seconds=seconds, burst=burst)
-            return True
-        return False
+            return True, len(forks)
+        return False, 0
 
     async def _allowance(self, link: Link, recovery: Row) -> float:
         controls, allowance = self._controls, inf
@@ -103,30 +114,39 @@ class Driver:
         key, controls = self._request.key, self._controls
         for recovery in await link.fetch("take_check", request=key):
             began, is_in_canary = monotonic(), recovery["is_in_canary"]
-            if recovery["must_release"]:
-                await link.fetch("release_held", request=key)
-                self._database.hints.announce(Topic.DOORBELL)
             if controls.max_failure_rate is None:
                 ((is_active,),) = await link.fetch("has_open_chunk", request=key)
+                if recovery["is_releasing"]:  # a fork that is still running may yet spawn a child under the hold
+                    is_active = (await link.fetch("recovery_state", request=key))[0]["state"] == RecoveryState.RUNNING
             else:
                 progress = await read_progress(link, key)
-                is_active = progress.state not in (RecoveryState.FINISHED, RecoveryState.CANCELLED)
-                if is_in_canary and (progress.forked >= (controls.canary or 0) or not progress.remaining):
-                    is_in_canary = not (await link.fetch("is_at_rest", request=key))[0][0]
-                if is_active and (reason := self._reason_to_pause(progress, recovery, is_in_canary)):
-                    await link.fetch("pause_recovery", request=key, reason=reason)
+                is_active = progress.state in (RecoveryState.FORKING, RecoveryState.RUNNING)
+                reason = self._reason_to_pause(progress, recovery)
+                if is_in_canary and not reason:
+                    is_in_canary = not await self._has_canary_ended(link, progress, recovery)
+                    if is_in_canary and recovery["is_canary_late"]:
+                        reason = f"The canary didn't end within {controls.canary_timeout:g} seconds."
+                if reason and is_active:
+                    await link.fetch("pause_recovery", request=key, reason=reason, by_hand=False)
             pause = max(_CHECK_SECONDS, 5 * (monotonic() - began))  # counting gets a small share of the time
             await link.fetch("end_check", request=key, is_active=is_active, is_in_canary=is_in_canary, seconds=pause)
 
-    def _reason_to_pause(self, progress: Progress, recovery: Row, is_in_canary: bool) -> str | None:
-        """Only what ended since the last resume counts."""
+    async def _has_canary_ended(self, link: Link, progress: Progress, recovery: Row) -> bool:
+        key = self._request.key
+        if recovery["rationed"] < (self._controls.canary or 0) and (
+            progress.remaining or (recovery["is_releasing"] and (await link.fetch("has_held", request=key))[0][0])
+        ):
+            return False
+        # It may have ended since `progress` was read, and then it is judged at the next check.
+        return bool((await link.fetch("is_at_rest", request=key))[0][0]) and progress == await read_progress(link, key)
+
+    def _reason_to_pause(self, progress: Progress, recovery: Row) -> str | None:
+        """Only what ended since a guard was last overruled counts. A canary that is cancelled hasn't passed."""
         controls = self._controls
-        failed = progress.failed - recovery["failed_before"]
+        failed = progress.failed + progress.cancelled * recovery["is_in_canary"] - recovery["failed_before"]
         ended = failed + progress.succeeded - recovery["succeeded_before"]
         # Failures often end first, so the first few forks aren't judged by themselves.
         sample = max(ended, min(controls.canary or _LEAST_SAMPLE, ended + progress.live + progress.remaining))
         if failed > (controls.max_failure_rate or 0) * sample:
             return f"{failed:,} of {sample:,} forks failed again, which is more than {controls.max_failure_rate:.0%}."
-        if is_in_canary and recovery["is_canary_late"]:
-            return f"The canary didn't end within {controls.canary_timeout:g} seconds."
         return None

@@ -71,12 +71,12 @@ class Recovery:
 
         async def pause(link: Link) -> None:
             await link.fetch("lock_recovery", request=key)
-            await link.fetch("pause_recovery", request=key, reason=reason)
+            await link.fetch("pause_recovery", request=key, reason=reason, by_hand=True)
 
         await self._database.transact(pause)
 
     async def resume(self) -> None:
-        """Go on from a pause, with the canary taken as passed. If it isn't paused, release `hold_before`."""
+        """Go on from a pause. That overrules the canary or failure rate that caused it, or releases the hold."""
         key = await self._key()
 
         async def resume(link: Link) -> None:
@@ -84,7 +84,18 @@ class Recovery:
             if recovery["is_cancelled"]:
                 raise InvalidArgument(f"Recovery {self.id!r} was cancelled. Call fork_many again for a new one.")
             progress = await read_progress(link, key)
-            await link.fetch("resume_recovery", request=key, failed=progress.failed, succeeded=progress.succeeded)
+            if progress.state != RecoveryState.PAUSED:
+                return
+            controls, is_at_hold = orjson.loads(recovery["controls"]), recovery["paused_because"] is None
+            await link.fetch(
+                "resume_recovery",
+                request=key,
+                release=is_at_hold,
+                afresh=is_at_hold or not recovery["paused_by_hand"],
+                failed=progress.failed,
+                succeeded=progress.succeeded,
+                canary_timeout=controls["canary"] and controls["canary_timeout"],
+            )
 
         await self._database.transact(resume)
         self._database.hints.announce(Topic.WORK)

@@ -21,6 +21,7 @@ from forkflow_workers.services.outage import Outage
 class Abilities:
     version: str
     workflows: list[str]
+    steps: list[str]
     queues: list[str] | None
 
 

@@ -178,6 +178,7 @@ CREATE TABLE forkflow.worker (
     live_until timestamptz,                         -- until when it counts as having work from outside a recovery
     version    text COLLATE "C" NOT NULL,
     workflows  text[] NOT NULL,
+    steps      text[] NOT NULL DEFAULT '{}',
     queues     text[],                              -- NULL for all
     process    text NOT NULL
 );
@@ -201,14 +202,15 @@ CREATE TABLE forkflow.recovery (
     is_active        boolean NOT NULL DEFAULT true, -- workers have something to do for it
     is_cancelled     boolean NOT NULL DEFAULT false,
     paused_because   text,
+    paused_by_hand   boolean NOT NULL DEFAULT false,
     canary_ends_at   timestamptz,                   -- NULL once the canary has passed
-    rationed         bigint NOT NULL DEFAULT 0,     -- forks made under the canary or the rate
+    rationed         bigint NOT NULL DEFAULT 0,     -- forks made or released under the canary or the rate
     next_fork_at     timestamptz NOT NULL DEFAULT forkflow.clock(),
     next_check_at    timestamptz NOT NULL DEFAULT now(),
     failed_before    bigint NOT NULL DEFAULT 0,     -- at the last resume
     succeeded_before bigint NOT NULL DEFAULT 0,
-    hold_before      text,                          -- NULL once released
-    must_release     boolean NOT NULL DEFAULT false
+    hold_before      text,
+    is_releasing     boolean NOT NULL DEFAULT false -- from that hold
 );
 CREATE INDEX recovery_active ON forkflow.recovery (request) WHERE is_active;
 

@@ -58,7 +58,7 @@ FROM forkflow.recovery WHERE request = $request;
 
 -- name: end_check
 UPDATE forkflow.recovery
-SET is_active = $is_active, must_release = false, next_check_at = clock_timestamp() + make_interval(secs => $seconds),
+SET is_active = $is_active, next_check_at = clock_timestamp() + make_interval(secs => $seconds),
     canary_ends_at = CASE WHEN $is_in_canary THEN canary_ends_at END
 WHERE request = $request;
 
@@ -101,7 +101,7 @@ SELECT fork.* FROM (
     SELECT forks + coalesce(descendants, '{}') AS keys FROM forkflow.recovery_chunk
     WHERE request = $request ORDER BY upper(forks) DESC OFFSET 0
 ) AS chunk, LATERAL (SELECT unnest(keys) AS span ORDER BY 1 DESC) AS spans, LATERAL (
-    SELECT key, status, started_at, finished_at, wake_at FROM forkflow.run
+    SELECT key, status, started_at, held_by FROM forkflow.run
     WHERE key >= lower(span) AND key < upper(span) AND finished_at IS NULL ORDER BY key DESC OFFSET 0
 ) AS fork;
 
@@ -120,14 +120,12 @@ SELECT count(*) FROM (
 SELECT EXISTS (SELECT FROM forkflow.recovery_chunk WHERE request = $request AND forks IS NULL);
 
 -- name: is_at_rest
--- Every fork has ended, or waits with no end in sight while the recovery holds them.
-SELECT NOT EXISTS ({live_forks}) OR (
-    (SELECT hold_before FROM forkflow.recovery WHERE request = $request) IS NOT NULL AND NOT EXISTS (
-        SELECT FROM forkflow.run
-        WHERE held_by = $request AND finished_at IS NULL AND (
-            status <> 'WAITING' OR wake_at < coalesce(started_at + timeout, 'infinity') - interval '1 ms'
-            OR coalesce(mailbox, key) IN (SELECT mailbox FROM forkflow.doorbell)
-        )
+-- Every fork has ended, or is under the hold and waits with no end in sight.
+SELECT NOT EXISTS (SELECT FROM ({live_forks}) AS live WHERE held_by IS NULL) AND NOT EXISTS (
+    SELECT FROM forkflow.run
+    WHERE held_by = $request AND finished_at IS NULL AND (
+        status <> 'WAITING' OR wake_at < coalesce(started_at + timeout, 'infinity') - interval '1 ms'
+        OR coalesce(mailbox, key) IN (SELECT mailbox FROM forkflow.doorbell)
     )
 );
 
@@ -137,7 +135,7 @@ SELECT CASE
     WHEN NOT ({has_open_chunk}) AND NOT EXISTS ({live_forks}) THEN 'FINISHED'
     WHEN paused_because IS NOT NULL THEN 'PAUSED'
     WHEN ({has_open_chunk}) THEN 'FORKING'
-    WHEN hold_before IS NOT NULL AND ({is_at_rest}) THEN 'PAUSED'
+    WHEN hold_before IS NOT NULL AND NOT is_releasing AND ({is_at_rest}) THEN 'PAUSED'
     ELSE 'RUNNING'
 END AS state
 FROM forkflow.recovery WHERE request = $request;
@@ -172,25 +170,52 @@ ORDER BY key FOR NO KEY UPDATE;
 
 -- name: pause_recovery
 WITH paused AS (
-    UPDATE forkflow.recovery SET paused_because = $reason WHERE request = $request AND NOT is_cancelled RETURNING 1
+    UPDATE forkflow.recovery SET paused_because = $reason, paused_by_hand = $by_hand
+    WHERE request = $request AND NOT is_cancelled RETURNING 1
 )
 UPDATE forkflow.run SET wake_at = '9999-01-01 UTC' WHERE key = ANY (ARRAY({lock_unstarted})) AND EXISTS (SELECT FROM paused);
 
 -- name: resume_recovery
--- The held forks are released by the next check, whose snapshot sees all who may have been told to hold.
+-- After a pause by a guard, that guard starts afresh. $release lifts the hold, under a new canary if there is one.
 WITH resumed AS (
     UPDATE forkflow.recovery
-    SET paused_because = NULL, failed_before = $failed, succeeded_before = $succeeded, is_active = true, next_check_at = now(),
-        canary_ends_at = CASE WHEN paused_because IS NULL THEN canary_ends_at END,
-        hold_before = CASE WHEN paused_because IS NOT NULL THEN hold_before END,
-        must_release = must_release OR (paused_because IS NULL AND hold_before IS NOT NULL)
+    SET paused_because = NULL, is_active = true, next_check_at = now(), is_releasing = is_releasing OR $release,
+        failed_before = CASE WHEN $afresh THEN $failed ELSE failed_before END,
+        succeeded_before = CASE WHEN $afresh THEN $succeeded ELSE succeeded_before END,
+        rationed = CASE WHEN $release THEN 0 ELSE rationed END,
+        canary_ends_at = CASE WHEN $release OR (canary_ends_at IS NOT NULL AND NOT $afresh)
+            THEN forkflow.clock() + make_interval(secs => $canary_timeout) END
     WHERE request = $request
 )
 UPDATE forkflow.run SET wake_at = NULL WHERE key = ANY (ARRAY({lock_unstarted})) AND wake_at IS NOT NULL;
 
 -- name: release_held
-INSERT INTO forkflow.doorbell (mailbox, from_child)
-SELECT coalesce(mailbox, key), false FROM forkflow.run WHERE held_by = $request AND finished_at IS NULL;
+-- Up to $limit forks, each with its descendants. Returns how many.
+WITH RECURSIVE top AS MATERIALIZED (
+    SELECT key, coalesce(mailbox, key) AS mailbox FROM forkflow.run
+    WHERE held_by = $request AND finished_at IS NULL AND (parent IS NULL OR (
+        SELECT parent.held_by FROM forkflow.run AS parent
+        WHERE parent.key = (SELECT * FROM forkflow.latest(run.parent)) AND parent.finished_at IS NULL
+    ) IS NULL)
+    LIMIT $limit
+), tree AS (
+    SELECT * FROM top
+    UNION
+    SELECT child.key, child.mailbox FROM tree, LATERAL (
+        SELECT key, coalesce(mailbox, key) AS mailbox, held_by FROM forkflow.run WHERE parent = tree.mailbox OFFSET 0
+    ) AS child WHERE child.held_by = $request
+), released AS (
+    UPDATE forkflow.run SET held_by = NULL WHERE key = ANY (ARRAY(SELECT key FROM tree))
+), rung AS (
+    INSERT INTO forkflow.doorbell (mailbox, from_child) SELECT mailbox, false FROM tree
+)
+SELECT count(*) FROM top;
+
+-- name: has_held
+SELECT EXISTS (SELECT FROM forkflow.run WHERE held_by = $request AND finished_at IS NULL);
+
+-- name: live_steps
+SELECT DISTINCT unnest(steps || workflows) FROM forkflow.worker WHERE expires_at > now();
 
 -- name: cancel_recovery
 -- Returns the forks to cancel.

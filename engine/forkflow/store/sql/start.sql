@@ -59,9 +59,13 @@ SET input = call.input, input_of = NULL, version = call.version, queue = call.qu
 FROM ({new_runs}) AS call WHERE run.id = ANY (ARRAY[call.id]);
 
 -- name: latest_of
-SELECT wanted.key, latest, run.id, run.spawned_in
+SELECT wanted.key, latest, run.*
 FROM unnest($keys::bigint[]) AS wanted (key), forkflow.latest(wanted.key),
-LATERAL (SELECT id, spawned_in FROM forkflow.run WHERE key = latest OFFSET 0) AS run;
+LATERAL (SELECT id, spawned_in, request, call_digest FROM forkflow.run WHERE key = latest OFFSET 0) AS run;
+
+-- name: adopt_children
+UPDATE forkflow.run SET spawned_in = call.spawned_in, place = call.place
+FROM ({new_runs}) AS call WHERE run.id = ANY (ARRAY[call.id]);
 
 -- name: own_children
 SELECT latest FROM unnest($mailbox::bigint[], $id::text[]) AS wanted (mailbox, id),

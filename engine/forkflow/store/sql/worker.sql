@@ -63,8 +63,8 @@ SELECT key, token FROM forkflow.run WHERE worker = $worker;
 UPDATE forkflow.worker SET live_until = now() + make_interval(secs => $seconds) WHERE key = $worker;
 
 -- name: register_worker
-INSERT INTO forkflow.worker (expires_at, version, workflows, queues, process)
-VALUES (now() + make_interval(secs => $lease), $version, $workflows, $queues, $process)
+INSERT INTO forkflow.worker (expires_at, version, workflows, steps, queues, process)
+VALUES (now() + make_interval(secs => $lease), $version, $workflows, $steps, $queues, $process)
 RETURNING key;
 
 -- name: renew_lease
