@@ -1,0 +1,49 @@
+"""`forkflow worker`."""
+
+from typing import Annotated, Literal
+
+from cyclopts import Parameter, validators
+
+from forkflow_console.commands import RUN, cli
+from forkflow_console.options import DEFAULT_SCHEMA, Schema, Url
+
+
+@cli.command(group=RUN)
+def worker(
+    app: str,
+    /,
+    *,
+    url: Url = None,
+    schema: Schema = DEFAULT_SCHEMA,
+    concurrency: int = 500,
+    processes: Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=256))] = None,
+    queue: list[str] | None = None,
+    lease: float = 15,
+    grace: float = 10,
+    log_format: Literal["text", "json"] = "text",
+    log_level: Literal["debug", "info", "warning", "error"] = "info",
+) -> None:
+    """Run an app's workflows until SIGTERM or Ctrl-C.
+
+    Parameters
+    ----------
+    app
+        The app, as module:app.
+    concurrency
+        How many workflows each process runs at once.
+    processes
+        Run this many worker processes, and restart any that dies.
+    queue
+        Take work only from this queue. Repeat it for several.
+    lease
+        Seconds after which other workers take over from one that died.
+    grace
+        Seconds that steps in flight get to finish on shutdown.
+    log_format
+        Readable lines, or one JSON object a line, on standard error.
+    log_level
+        The least level to log.
+    """
+    from forkflow_workers.processes.serve import Settings, serve
+
+    serve(Settings(app, url, schema, concurrency, queue, lease, grace, log_format, log_level), processes)

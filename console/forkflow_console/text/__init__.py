@@ -1,0 +1,46 @@
+"""Between what people type or read and Forkflow's objects. The command line and the dashboard share it.
+
+Fields are (name, text) pairs, as flags and query strings both are. A name may repeat.
+"""
+
+from forkflow_console.text.fields import FieldError, Fields
+from forkflow_console.text.filters import FILTER_FIELDS, filter_from_fields, filter_to_fields
+from forkflow_console.text.forks import FORK_FIELDS, fork_options_from_fields
+from forkflow_console.text.formats import (
+    format_age,
+    format_count,
+    format_duration,
+    format_rate,
+    format_size,
+    format_time,
+    format_value,
+    shorten,
+    visible,
+)
+from forkflow_console.text.times import parse_duration, parse_rate, parse_time
+from forkflow_console.text.values import parse_json, parse_mapping, parse_value
+
+__all__ = [
+    "FILTER_FIELDS",
+    "FORK_FIELDS",
+    "FieldError",
+    "Fields",
+    "filter_from_fields",
+    "filter_to_fields",
+    "fork_options_from_fields",
+    "format_age",
+    "format_count",
+    "format_duration",
+    "format_rate",
+    "format_size",
+    "format_time",
+    "format_value",
+    "parse_duration",
+    "parse_json",
+    "parse_mapping",
+    "parse_rate",
+    "parse_time",
+    "parse_value",
+    "shorten",
+    "visible",
+]
