@@ -1,25 +1,29 @@
 PYTHON ?= python3
 VENV ?= .venv
+JOBS ?= auto
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench bench-features
+.PHONY: demo test lint matrix chaos soak bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python -m examples.billing.demo $(ARGS)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=$(JOBS) --dist=worksteal $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+matrix chaos: $(VENV)/.dev
+	$(BIN)/python -m tests.$@ $(ARGS)
+
+soak: $(VENV)/.dev
+	$(BIN)/python -m tests.chaos.soak $(ARGS)
+
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
-
-bench-features: $(VENV)/.bench
-	$(BIN)/python -m benchmarks.features $(ARGS)
 
 $(VENV)/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Forkflow needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -28,6 +32,12 @@ $(VENV)/.installed: pyproject.toml
 	$(BIN)/pip install --quiet --editable '.[dashboard,local,otel]'
 	@touch $@
 
-$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.installed
+$(VENV)/.dev $(VENV)/.matrix chaos: $(VENV)/.dev
+	$(BIN)/python -m tests.$@ $(ARGS)
+
+soak: $(VENV)/.dev
+	$(BIN)/python -m tests.chaos.soak $(ARGS)
+
+bench: $(VENV)/.%: $(VENV)/.installed
 	$(BIN)/pip install --quiet --group $*
 	@touch $@

@@ -1,6 +1,7 @@
 """Each test gets a database of its own, cloned from a migrated one, and never touches any other.
 
 The server is a private one unless FORKFLOW_TEST_DATABASE_URL names another, for a role that may create databases.
+With FORKFLOW_TEST_PGBOUNCER=1, `url` and `empty_url` lead through PgBouncer. `direct_url` and `sql` never do.
 """
 
 import asyncio
@@ -14,6 +15,7 @@ from hypothesis import HealthCheck, settings
 
 import forkflow
 from forkflow.local import temporary_database
+from tests.pgbouncer import pgbouncer_to
 from tests.support import Clock, Processes, with_database
 
 settings.register_profile(
@@ -59,16 +61,37 @@ def template(server_url):
         yield name
 
 
+@pytest.fixture(scope="session")
+def pooler_url(server_url):
+    with pgbouncer_to(server_url) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def front_url(request):
+    return request.getfixturevalue("pooler_url" if os.environ.get("FORKFLOW_TEST_PGBOUNCER") else "server_url")
+
+
 @pytest.fixture
-def url(server_url, template):
+def database_name(server_url, template):
     with new_database(server_url, f"TEMPLATE {template}") as name:
-        yield with_database(server_url, name)
+        yield name
 
 
 @pytest.fixture
-def empty_url(server_url):
+def url(front_url, database_name):
+    return with_database(front_url, database_name)
+
+
+@pytest.fixture
+def direct_url(server_url, database_name):
+    return with_database(server_url, database_name)
+
+
+@pytest.fixture
+def empty_url(server_url, front_url):
     with new_database(server_url, "TEMPLATE template0 ENCODING 'UTF8'") as name:
-        yield with_database(server_url, name)
+        yield with_database(front_url, name)
 
 
 @pytest.fixture
@@ -78,8 +101,8 @@ async def client(url):
 
 
 @pytest.fixture
-async def sql(url):
-    connection = await asyncpg.connect(url)
+async def sql(direct_url):
+    connection = await asyncpg.connect(direct_url)
     yield connection
     connection.terminate()
 

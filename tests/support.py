@@ -1,17 +1,31 @@
 import asyncio
 import inspect
 import os
+import shutil
 import signal
 import sys
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlencode, urlsplit
+
+import pytest
 
 from forkflow_workers import Worker
 
 ROOT = Path(__file__).parent.parent
 FORKFLOW = (sys.executable, "-m", "forkflow_console")
+
+
+def program(name):
+    """The path of a program that a test needs. Without it the test is skipped, except in CI, where it fails."""
+    if path := shutil.which(name) or shutil.which(name, path="/usr/sbin"):
+        return path
+    return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} isn't installed")
+
+
+def with_options(url, **options):
+    return f"{url}{'&' if '?' in url else '?'}{urlencode(options, quote_via=quote)}"
 
 
 def with_database(url, name):

@@ -96,7 +96,7 @@ def fake_install(monkeypatch):
         root.chmod(0o755)
         monkeypatch.setenv("PATH", str(root))
         monkeypatch.setattr(binaries, "DEBIAN_VERSIONS", root / "debian")
-        monkeypatch.setattr(binaries, "_cache_folder", lambda: root / "cache")
+        monkeypatch.setattr(binaries, "cache_folder", lambda: root / "cache")
         monkeypatch.setitem(sys.modules, "rattler", None)
 
         def install(where, says, programs=("postgres", "initdb", "pg_ctl")):

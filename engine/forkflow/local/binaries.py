@@ -29,7 +29,7 @@ def find_binaries(account: Account, major: int | None) -> Path:
         if found is not None and found >= OLDEST_MAJOR and major in (None, found):
             return folder
 
-    prefix = _cache_folder() / str(major or DOWNLOADED_MAJOR)
+    prefix = cache_folder() / str(major or DOWNLOADED_MAJOR)
     if not _completion_mark(prefix).exists():
         if find_spec("rattler") is None:
             needed = f"{major}, which made the existing data," if major else f"{OLDEST_MAJOR} or later"
@@ -38,7 +38,7 @@ def find_binaries(account: Account, major: int | None) -> Path:
                 "`pip install 'forkflow[local]'` to have it downloaded, or install the server and put "
                 "`postgres` on PATH."
             )
-        _download(major or DOWNLOADED_MAJOR, prefix)
+        download("postgresql", str(major or DOWNLOADED_MAJOR), prefix)
     if _runnable_major(prefix / "bin", account) is None:
         raise LocalDatabaseError(
             f"User id {account.uid} can't run the PostgreSQL in {prefix}. Delete that folder to have it "
@@ -68,7 +68,7 @@ def _runnable_major(folder: Path, account: Account) -> int | None:
     return int(version[1]) if version else None
 
 
-def _cache_folder() -> Path:
+def cache_folder() -> Path:
     # Root's own cache is out of the server account's reach.
     cache_path = platformdirs.site_cache_path if is_root() else platformdirs.user_cache_path
     return cache_path("forkflow-postgresql")
@@ -79,7 +79,8 @@ def _completion_mark(prefix: Path) -> Path:
     return prefix / ".complete"
 
 
-def _download(major: int, prefix: Path) -> None:
+def download(package: str, version: str, prefix: Path) -> None:
+    """Install a package of conda-forge's, unless `prefix` holds it already."""
     cache = prefix.parent
     with suppress(FileExistsError):
         cache.mkdir(parents=True)
@@ -87,11 +88,11 @@ def _download(major: int, prefix: Path) -> None:
     with locked(cache) as lock:
         if _completion_mark(prefix).exists():
             return
-        logger().warning("downloading PostgreSQL from conda-forge", version=major, folder=str(prefix))
+        logger().warning(f"downloading {package} from conda-forge", version=version, folder=str(prefix))
         shutil.rmtree(prefix, ignore_errors=True)
         # A process of its own has its own event loop, and a umask that lets the account read the files.
         installer = subprocess.run(
-            [sys.executable, "-P", Path(__file__).with_name("download.py"), str(major), prefix],
+            [sys.executable, "-P", Path(__file__).with_name("download.py"), f"{package} {version}.*", prefix],
             capture_output=True,
             errors="replace",
             pass_fds=[lock],
@@ -99,7 +100,7 @@ def _download(major: int, prefix: Path) -> None:
         )
         if installer.returncode:
             raise LocalDatabaseError(
-                f"PostgreSQL {major} couldn't be downloaded:\n{installer.stderr.strip()}\n"
+                f"{package} {version} couldn't be downloaded:\n{installer.stderr.strip()}\n"
                 "Check the network and try again, or install the server and put `postgres` on PATH."
             )
         _completion_mark(prefix).touch()

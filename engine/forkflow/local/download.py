@@ -1,4 +1,4 @@
-"""A script that installs conda-forge's PostgreSQL: `download.py MAJOR PREFIX`."""
+"""A script that installs a package of conda-forge's: `download.py SPECIFICATION PREFIX`."""
 
 import asyncio
 import sys
@@ -6,12 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 
-async def install(major: str, prefix: Path) -> None:
+async def install(specification: str, prefix: Path) -> None:
     import rattler  # from the `local` extra
 
-    records = await rattler.solve(
-        ["conda-forge"], [f"postgresql {major}.*"], virtual_packages=rattler.VirtualPackage.detect()
-    )
+    records = await rattler.solve(["conda-forge"], [specification], virtual_packages=rattler.VirtualPackage.detect())
     prefix.mkdir()
     # Files linked from rattler's shared cache would keep whatever permissions they have there.
     with TemporaryDirectory(dir=prefix) as packages:
