@@ -33,8 +33,11 @@ CASES = {
     "wake": {"limit": "10"},
     "cancel": {"keys": "'{5}'", "withdraw": "true", "by_parent": "false"},
     "endings": {"ids": "'{done5}'"},
-    "get": {"id": "'done5'"},
-    "steps": {"id": "'done5'"},
+    "get": {"id": "'done5'", "fold": "NULL"},
+    "steps": {"id": "'done5'", "fold": "10", "with_fingerprints": "false", "start": "0", "limit": "NULL"},
+    "queues": {"name": "NULL", "count_to": "10"},
+    "stranded": {"count_to": "10"},
+    "workers": {},
     "latest": {"id": "'done5'"},
     "survey": {"members": "'{5}'", "overridden": "'{}'"},
     "outlines": {"keys": "'{5}'"},
@@ -62,7 +65,9 @@ async def test_buffers_read_do_not_grow_with_history_or_backlog(sql, analyzed):
 
     async def explain(name, options):
         arguments = ", ".join(CASES[name][parameter] for parameter in statement(name, "forkflow").parameters)
-        plan = await sql.fetchval(f"EXPLAIN (FORMAT JSON, {options}) EXECUTE the_{name} ({arguments})")
+        plan = await sql.fetchval(
+            f"EXPLAIN (FORMAT JSON, {options}) EXECUTE the_{name} {arguments and f'({arguments})'}"
+        )
         return orjson.loads(plan)[0]["Plan"]
 
     for name in CASES:

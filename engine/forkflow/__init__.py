@@ -3,8 +3,9 @@
 from forkflow.client.client import Client, connect, migrate
 from forkflow.client.filter import Filter
 from forkflow.client.handle import Handle
-from forkflow.client.info import ErrorInfo, StepInfo, Stranded, WorkflowInfo
+from forkflow.client.info import ErrorInfo, Folded, StepInfo, WorkflowInfo
 from forkflow.client.lineage import Change, StepComparison
+from forkflow.client.overview import Activity, DatabaseInfo, Stranded, WorkerInfo
 from forkflow.client.queues import QueueHandle, QueueInfo
 from forkflow.client.schedules import ScheduleHandle, ScheduleInfo
 from forkflow.definitions.app import App
@@ -49,19 +50,23 @@ from forkflow.recovery.rehearsals import Problem
 from forkflow.recovery.triage import FailureGroup
 from forkflow.replay.scope import current
 from forkflow.status import Status, StepStatus
+from forkflow.values.codec import from_json, to_json
 
 __all__ = [
+    "Activity",
     "App",
     "Call",
     "Change",
     "ChildHandle",
     "Client",
     "DatabaseError",
+    "DatabaseInfo",
     "DatabaseUnavailable",
     "DefinitionError",
     "ErrorInfo",
     "FailureGroup",
     "Filter",
+    "Folded",
     "ForkPlan",
     "ForkRefused",
     "ForkflowError",
@@ -102,6 +107,7 @@ __all__ = [
     "Stranded",
     "UnloadableValue",
     "UnstorableValue",
+    "WorkerInfo",
     "Workflow",
     "WorkflowCancelled",
     "WorkflowCrashed",
@@ -110,6 +116,7 @@ __all__ = [
     "connect",
     "current",
     "emit",
+    "from_json",
     "migrate",
     "now",
     "patched",
@@ -119,5 +126,6 @@ __all__ = [
     "sleep",
     "sleep_until",
     "spawn",
+    "to_json",
     "uuid",
 ]

@@ -9,14 +9,24 @@ from uuid import uuid4
 from forkflow.client.cancelling import announce_cancellation, cancel_trees
 from forkflow.client.filter import Filter, check_filter
 from forkflow.client.handle import Handle
-from forkflow.client.info import StepInfo, Stranded, WorkflowInfo, step_info, workflow_info
+from forkflow.client.info import StepInfo, WorkflowInfo, step_info, workflow_info
 from forkflow.client.lineage import StepComparison, compare_steps
+from forkflow.client.listing import list_workflows
 from forkflow.client.messaging import send_message
+from forkflow.client.overview import (
+    Activity,
+    DatabaseInfo,
+    Stranded,
+    WorkerInfo,
+    describe_database,
+    find_stranded,
+    read_activity,
+)
 from forkflow.client.purging import purge
 from forkflow.client.queues import QueueHandle, QueueInfo, find_queues
 from forkflow.client.schedules import ScheduleHandle, ScheduleInfo, schedule_info
 from forkflow.client.starting import new_start, start_all, start_batch
-from forkflow.client.watcher import Watcher, find_stranded
+from forkflow.client.watcher import Watcher
 from forkflow.definitions.call import Call, Options
 from forkflow.definitions.queue import Queue
 from forkflow.definitions.workflow import Workflow
@@ -24,7 +34,7 @@ from forkflow.errors import InvalidArgument, no_workflow
 from forkflow.fork.request import ForkOptions, StepName, make_request
 from forkflow.fork.single import fork_one
 from forkflow.fork.versions import warn
-from forkflow.limits import Duration, check_name, seconds
+from forkflow.limits import Duration, check_integer, check_name, seconds
 from forkflow.operations.messages import dump_message
 from forkflow.recovery.controls import RecoveryOptions, split_options
 from forkflow.recovery.creating import check_hold, create_recovery
@@ -38,7 +48,6 @@ from forkflow.store.statements import DEFAULT_SCHEMA
 R = TypeVar("R")
 
 _EVERYTHING = Filter()
-_PAGE_CHARACTERS = 16 * 2**20
 
 
 class Client:
@@ -82,32 +91,39 @@ class Client:
             raise InvalidArgument("handle's second argument is the workflow itself, which gives the result its type.")
         return Handle(self, _id(id), workflow)
 
-    async def get(self, id: str) -> WorkflowInfo:
-        return workflow_info(await self._one("get", id))
+    async def get(self, id: str, *, fold: int | None = None) -> WorkflowInfo:
+        """With `fold`, here and elsewhere, an input or result of more bytes than that comes as a `Folded`."""
+        return workflow_info(await self._one("get", id, fold=_bound("fold", fold)))
 
-    async def steps(self, id: str) -> builtins.list[StepInfo]:
+    async def steps(
+        self, id: str, *, start: int = 0, limit: int | None = None, fold: int | None = None
+    ) -> builtins.list[StepInfo]:
         """The workflow's steps in the order that they ended, inherited ones included."""
-        rows = await self._database.fetch("steps", id=_id(id))
-        if not rows:
-            await self._one("find", id)
-        return [step_info(row) for row in rows]
+        return await self._steps(id, fold, check_integer("start", start, least=0), _bound("limit", limit))
 
-    async def list(self, filter: Filter = _EVERYTHING) -> AsyncIterator[WorkflowInfo]:
-        """The matching workflows, oldest first."""
-        conditions, after, page = (await self._checked(filter)).conditions(), 0, 20
-        while True:
-            rows = await self._database.search("list", conditions, after=after, page=page)
-            for row in rows:
-                yield workflow_info(row)
-            if len(rows) < page:
-                return
-            # Pages grow while the values are small.
-            size = sum(len(row["input"]) + len(row["result"] or "") for row in rows)
-            after, page = rows[-1]["key"], max(1, min(8 * page, 5000, page * _PAGE_CHARACTERS // size))
+    async def count_steps(self, id: str) -> int:
+        return int((await self._one("count_steps", id))[0])
 
-    async def count(self, filter: Filter = _EVERYTHING) -> int:
-        count: int = (await self._database.search("count", (await self._checked(filter)).conditions()))[0]["count"]
-        return count
+    async def list(
+        self,
+        filter: Filter = _EVERYTHING,
+        *,
+        newest_first: bool = False,
+        after: str | None = None,
+        limit: int | None = None,
+        fold: int | None = None,
+    ) -> AsyncIterator[WorkflowInfo]:
+        """The matching workflows, oldest first. `after` is the last id of the page before."""
+        key = None if after is None else (await self._one("find", after))["key"]
+        bounds = _bound("limit", limit), _bound("fold", fold)
+        async for info in list_workflows(
+            self._database, await self._checked(filter), key, *bounds, newest_first=newest_first
+        ):
+            yield info
+
+    async def count(self, filter: Filter = _EVERYTHING, *, at_most: int | None = None) -> int:
+        conditions, statement = (await self._checked(filter)).conditions(), "count_up_to" if at_most else "count"
+        return int((await self._database.search(statement, conditions, at_most=_bound("at_most", at_most)))[0][0])
 
     @overload
     async def cancel(self, target: str, /, *, connection: Any = None) -> bool: ...
@@ -136,9 +152,9 @@ class Client:
     def queue(self, name: str | Queue) -> QueueHandle:
         return QueueHandle(self._database, name.name if isinstance(name, Queue) else check_name("A queue's name", name))
 
-    async def queues(self) -> builtins.list[QueueInfo]:
-        """The queues that are declared or have work."""
-        return await find_queues(self._database)
+    async def queues(self, *, count_to: int | None = None) -> builtins.list[QueueInfo]:
+        """The queues that are declared or have work. Counting their backlogs stops at `count_to`."""
+        return await find_queues(self._database, None, _bound("count_to", count_to))
 
     def schedule(self, name: str) -> ScheduleHandle:
         return ScheduleHandle(self, check_name("A schedule's name", name))
@@ -146,9 +162,20 @@ class Client:
     async def schedules(self) -> builtins.list[ScheduleInfo]:
         return [schedule_info(row) for row in await self._database.fetch("schedules")]
 
-    async def stranded(self) -> builtins.list[Stranded]:
+    async def stranded(self, *, count_to: int | None = None) -> builtins.list[Stranded]:
         """PENDING or WAITING work that no live worker can run, by workflow, version and queue."""
-        return await find_stranded(self._database)
+        return await find_stranded(self._database, _bound("count_to", count_to))
+
+    async def workers(self) -> builtins.list[WorkerInfo]:
+        """The live workers, by version."""
+        return [WorkerInfo(*row) for row in await self._database.fetch("workers")]
+
+    async def activity(self, since: Duration = 3600, step: Duration = 60) -> builtins.list[Activity]:
+        """How many workflows succeeded and failed in each `step` of the last `since`, oldest first."""
+        return await read_activity(self._database, since, step)
+
+    async def database(self) -> DatabaseInfo:
+        return await describe_database(self._database)
 
     async def fork(
         self,
@@ -214,16 +241,18 @@ class Client:
                 yield await recovery_info(self._database, row)
             before = rows[-1]["key"]
 
-    async def lineage(self, id: str) -> builtins.list[WorkflowInfo]:
+    async def lineage(self, id: str, *, fold: int | None = None) -> builtins.list[WorkflowInfo]:
         """The first workflow of this one's lineage and all its forks, oldest first."""
         await self._one("find", id)
-        return [workflow_info(row) for row in await self._database.fetch("lineage", id=id)]
+        return [workflow_info(row) for row in await self._database.fetch("lineage", id=id, fold=_bound("fold", fold))]
 
-    async def compare(self, id: str, source: str | None = None) -> builtins.list[StepComparison]:
+    async def compare(
+        self, id: str, source: str | None = None, *, fold: int | None = None
+    ) -> builtins.list[StepComparison]:
         """Compare a fork, step by step, with its source or with any other workflow."""
-        if (source := source or (await self.get(id)).forked_from) is None:
+        if (source := source or (await self.get(id, fold=1)).forked_from) is None:
             raise InvalidArgument(f"Workflow {id!r} isn't a fork. Pass source= to compare it with another.")
-        return compare_steps(await self.steps(source), await self.steps(id))
+        return compare_steps(*[await self._steps(each, fold, with_fingerprints=True) for each in (source, id)])
 
     def recovery(self, id: str) -> Recovery:
         return Recovery(self._database, check_name("A recovery's id", id))
@@ -243,8 +272,23 @@ class Client:
             await self._one("find", filter.parent)
         return filter
 
-    async def _one(self, statement: str, id: str) -> Row:
-        for row in await self._database.fetch(statement, id=_id(id)):
+    async def _steps(
+        self, id: str, fold: int | None, start: int = 0, limit: int | None = None, *, with_fingerprints: bool = False
+    ) -> builtins.list[StepInfo]:
+        rows = await self._database.fetch(
+            "steps",
+            id=_id(id),
+            fold=_bound("fold", fold),
+            start=start,
+            limit=limit,
+            with_fingerprints=with_fingerprints,
+        )
+        if not rows:
+            await self._one("find", id)
+        return [step_info(row) for row in rows]
+
+    async def _one(self, statement: str, id: str, **parameters: object) -> Row:
+        for row in await self._database.fetch(statement, id=_id(id), **parameters):
             return row
         raise no_workflow(id)
 
@@ -290,3 +334,7 @@ async def migrate(url: str | None = None, *, schema: str = DEFAULT_SCHEMA) -> li
 
 def _id(id: object) -> str:
     return check_name("A workflow's id", id)
+
+
+def _bound(what: str, number: int | None) -> int | None:
+    return None if number is None else check_integer(what, number)

@@ -8,7 +8,7 @@ import orjson
 
 from forkflow.status import Status, StepStatus
 from forkflow.store.link import Row
-from forkflow.values.codec import load_plain
+from forkflow.values.codec import UNREADABLE, load_plain
 from forkflow.values.exceptions import load_fields
 from forkflow.values.tags import Tree
 
@@ -26,6 +26,15 @@ class ErrorInfo:
 
 
 @dataclass(frozen=True)
+class Folded:
+    """Stands for a value that is longer than the caller's `fold`."""
+
+    preview: str  # the beginning of its JSON
+    size: int  # in bytes
+    fingerprint: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True)
 class WorkflowInfo:
     id: str
     workflow: str
@@ -34,7 +43,7 @@ class WorkflowInfo:
     queue: str
     key: str | None
     priority: int
-    input: dict[str, Any]
+    input: Any  # a dict by parameter name, unless it is Folded
     result: Any
     error: ErrorInfo | None
     failed_step: str | None
@@ -72,16 +81,6 @@ class StepInfo:
     finished_at: datetime | None
 
 
-@dataclass(frozen=True)
-class Stranded:
-    """PENDING or WAITING workflows that no live worker can run."""
-
-    workflow: str
-    version: str | None
-    queue: str
-    count: int
-
-
 def workflow_info(row: Row) -> WorkflowInfo:
     fields = _fields(
         WorkflowInfo,
@@ -106,9 +105,12 @@ def _fields(cls: Any, row: Row, **loaded: Any) -> dict[str, Any]:
 
 def _value(text: str | None) -> Any:
     """Looking never fails: text that can't be read, say for a time zone that this host lacks, stays text."""
+    if text and text[0] == "~":
+        size, fingerprint, preview = text[1:].split(" ", 2)
+        return Folded(preview, int(size), fingerprint)
     try:
         return None if text is None else load_plain(text)
-    except (ValueError, TypeError, LookupError, ArithmeticError):
+    except UNREADABLE:
         return text
 
 

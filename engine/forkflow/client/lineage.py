@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from forkflow.client.info import StepInfo
+from forkflow.client.info import Folded, StepInfo
 
 
 class Change(StrEnum):
@@ -37,5 +37,8 @@ def _change(source: StepInfo | None, fork: StepInfo | None) -> Change:
     if fork.inherited and fork.finished_at == source.finished_at:
         return Change.REUSED
     # repr tells 1 from True, and makes NaN equal itself.
-    first, second = ((step.status, repr(step.result), str(step.error)) for step in (source, fork))
+    first, second = (
+        (step.status, step.result if isinstance(step.result, Folded) else repr(step.result), str(step.error))
+        for step in (source, fork)
+    )
     return Change.SAME if first == second else Change.CHANGED

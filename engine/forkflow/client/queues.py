@@ -19,6 +19,7 @@ class QueueInfo:
     per_key: Limit | None = None
     ready: int = 0
     running: int = 0
+    waiting: int = 0  # asleep, delayed, or waiting for a message or a child
 
 
 class Limits(TypedDict, total=False):
@@ -49,7 +50,7 @@ class QueueHandle:
 
         async def change(link: Link) -> None:
             await link.fetch("lock_queue", name=self.name)
-            (now,) = await find_queues(link, self.name)
+            (now,) = await find_queues(link, self.name, count_to=0)
             limits = Limits(concurrency=now.concurrency, rate=now.rate, per_key=now.per_key) | changes
             await link.fetch("declare_queue", declared=None, **Queue.of(self.name, **limits).columns())
 
@@ -57,11 +58,13 @@ class QueueHandle:
         self._database.hints.announce(Topic.WORK)
 
 
-async def find_queues(store: Fetcher, name: str | None = None) -> list[QueueInfo]:
-    return [_info(row) for row in await store.fetch("queues", name=name)]
+async def find_queues(store: Fetcher, name: str | None, count_to: int | None = None) -> list[QueueInfo]:
+    return [_info(row) for row in await store.fetch("queues", name=name, count_to=count_to)]
 
 
 def _info(row: Row) -> QueueInfo:
     rate, key_rate = (row[f"{of}rate"] and Rate(row[f"{of}rate"], row[f"{of}period"]) for of in ("", "key_"))
     per_key = Limit(row["key_concurrency"], key_rate) if row["key_concurrency"] or key_rate else None
-    return QueueInfo(row["name"], row["paused"], row["concurrency"], rate, per_key, row["ready"], row["running"])
+    return QueueInfo(
+        row["name"], row["paused"], row["concurrency"], rate, per_key, row["ready"], row["running"], row["waiting"]
+    )

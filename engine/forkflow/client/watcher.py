@@ -5,9 +5,8 @@ from contextlib import suppress
 from contextvars import Context
 from time import monotonic
 
-from forkflow.client.info import Stranded
+from forkflow.client.overview import report_stranded
 from forkflow.errors import DatabaseUnavailable, ForkflowError, InvalidArgument
-from forkflow.log import logger
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Alarm, Topic
 from forkflow.store.link import Row
@@ -76,14 +75,3 @@ class Watcher:
             for waiter in waiters:
                 if not waiter.done():
                     waiter.set_exception(error)
-
-
-async def find_stranded(database: Database) -> list[Stranded]:
-    return [Stranded(*row) for row in await database.search("stranded", {})]
-
-
-async def report_stranded(database: Database) -> None:
-    for lane in await find_stranded(database):
-        logger().warning(
-            "No live worker can run these workflows; start one, or fork them to a live version", **vars(lane)
-        )

@@ -5,12 +5,13 @@ from typing import Any
 
 import orjson
 
-from forkflow.errors import DefinitionError, UnloadableValue, UnstorableValue
-from forkflow.values.flatten import Flattener, flat_json, is_flat, to_json
+from forkflow.errors import DefinitionError, InvalidArgument, UnloadableValue, UnstorableValue
+from forkflow.values.flatten import Flattener, flat_json, is_flat, tree_json
 from forkflow.values.loaders import Loader, Loaders, load_at
 from forkflow.values.records import Model, record_of
 from forkflow.values.tags import Misfit, untag
 
+UNREADABLE = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)  # from a malformed tag
 _ADVICE = "Fix the annotation or the value, then fork the workflow."
 
 
@@ -57,7 +58,7 @@ class Codec:
         if not flattener and is_flat(value) and (text := flat_json(value)):
             return text
         try:
-            return to_json((flattener or Flattener()).flatten(value))
+            return tree_json((flattener or Flattener()).flatten(value))
         except Misfit as misfit:
             raise self._unstorable(misfit) from None
 
@@ -72,7 +73,7 @@ class Codec:
     def _parse(self, text: str) -> Any:
         try:
             return self._load(orjson.loads(text)) if self._load else load_plain(text)
-        except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+        except UNREADABLE as error:
             raise Misfit(f"isn't a value that Forkflow wrote ({error})") from error
 
     def _unstorable(self, misfit: Misfit) -> UnstorableValue:
@@ -82,7 +83,7 @@ class Codec:
 def dump_plain(value: Any, root: str, *, named: bool = False) -> str:
     """The text for a value whose annotation is known elsewhere, or not at all."""
     try:
-        return to_json(Flattener(named=named).flatten(value))
+        return tree_json(Flattener(named=named).flatten(value))
     except Misfit as misfit:
         raise UnstorableValue(f"{misfit.describe(root)}.") from None
 
@@ -91,6 +92,18 @@ def load_plain(text: str) -> Any:
     """A stored value without its classes: records as dicts, enums as their values."""
     tree = orjson.loads(text)
     return untag(tree) if '"$' in text else tree
+
+
+def to_json(value: Any) -> str:
+    """A value as Forkflow stores it: JSON, with tags such as `{"$decimal": "1.50"}` for what JSON lacks."""
+    return dump_plain(value, "value")
+
+
+def from_json(text: str) -> Any:
+    try:
+        return load_plain(text)
+    except (*UNREADABLE, RecursionError) as error:
+        raise InvalidArgument(f"{text!r:.80} isn't a value in JSON: {error}.") from None
 
 
 def _compare(before: Any, after: Any) -> None:

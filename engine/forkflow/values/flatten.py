@@ -163,7 +163,7 @@ def sorted_json(tree: Tree) -> str:
     return orjson.dumps(tree, option=orjson.OPT_SORT_KEYS).decode()
 
 
-def to_json(tree: Tree) -> str:
+def tree_json(tree: Tree) -> str:
     data = orjson.dumps(tree)
     if len(data) > MAX_VALUE_BYTES:
         raise TooLarge

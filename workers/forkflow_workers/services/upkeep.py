@@ -4,8 +4,8 @@ import asyncio
 from typing import NoReturn
 
 from forkflow.client.filter import Filter
+from forkflow.client.overview import ACTIVITY_KEPT, report_stranded
 from forkflow.client.purging import purge
-from forkflow.client.watcher import report_stranded
 from forkflow.definitions.app import Retention
 from forkflow.errors import WorkflowCrashed
 from forkflow.log import logger
@@ -88,5 +88,6 @@ async def report(database: Database) -> NoReturn:
     async def turn() -> None:
         await asyncio.sleep(_REPORT_SECONDS)
         await report_stranded(database)
+        await database.fetch("forget_tallies", days=ACTIVITY_KEPT.days)
 
     await repeat("reporter", turn)

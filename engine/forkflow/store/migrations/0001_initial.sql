@@ -73,8 +73,9 @@ CREATE INDEX run_ready ON forkflow.run (queue, workflow, version, in_bulk, fair_
 CREATE INDEX run_suspect ON forkflow.run (crashes DESC, key) WHERE status = 'PENDING' AND crashes >= 2;
 CREATE INDEX run_asleep ON forkflow.run (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX run_held ON forkflow.run (worker, queue) WHERE worker IS NOT NULL;
-CREATE INDEX run_failed ON forkflow.run (key)
-    WHERE status = 'ERROR' OR (status = 'CANCELLED' AND supersedes IS NOT NULL);
+CREATE INDEX run_parked ON forkflow.run (queue, workflow, version)
+    WHERE status IN ('PENDING', 'WAITING') AND (status = 'PENDING' AND wake_at IS NULL AND crashes < 2) IS NOT TRUE;
+CREATE INDEX run_failed ON forkflow.run (key) WHERE status IN ('ERROR', 'CANCELLED');
 CREATE INDEX run_on_hold ON forkflow.run (held_by) WHERE held_by IS NOT NULL AND finished_at IS NULL;
 CREATE INDEX run_child ON forkflow.run (parent, key) WHERE parent IS NOT NULL;
 CREATE INDEX run_side_fork ON forkflow.run ((ancestors[1])) WHERE ancestors IS NOT NULL AND supersedes IS NULL;
@@ -183,6 +184,15 @@ CREATE TABLE forkflow.worker (
     process    text NOT NULL
 );
 
+-- How many workflows ended in each minute. Each connection has its own row, so that none waits for another.
+CREATE TABLE forkflow.tally (
+    minute    timestamptz NOT NULL,
+    backend   integer NOT NULL,
+    succeeded integer NOT NULL,
+    failed    integer NOT NULL,
+    PRIMARY KEY (minute, backend)
+);
+
 -- Who forked, when, why and how. A request with a filter is a recovery.
 CREATE TABLE forkflow.fork_request (
     key        bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
@@ -279,6 +289,14 @@ CREATE FUNCTION forkflow.latest(first bigint) RETURNS SETOF bigint LANGUAGE sql 
     )
     SELECT max(key) FROM line
 $$;
+
+-- A value of more than `most` bytes as "~size fingerprint beginning". No JSON starts like that.
+CREATE FUNCTION forkflow.folded(value text, most integer, with_fingerprint boolean DEFAULT false)
+RETURNS text LANGUAGE sql STABLE PARALLEL SAFE RETURN CASE
+    WHEN octet_length(value) > most
+    THEN format('~%s %s %s', octet_length(value), CASE WHEN with_fingerprint THEN hashtextextended(value, 0) END, left(value, most))
+    ELSE value
+END;
 
 -- What `workflows` and `steps` show, with values still as exact text.
 CREATE VIEW forkflow.run_detail AS

@@ -1,22 +1,26 @@
 -- A plan made while the tables were empty must still be good at a million rows. So rows are reached by
 -- LATERAL subqueries, and updated through `key = ANY (ARRAY[...])`, which can only be an index lookup.
 
--- name: lanes
--- A lane is one queue, workflow, version and kind of traffic. These are the ones that have work for this worker.
-lane_with_work AS (
+-- name: ready_lanes
+-- A lane is one queue, workflow, version and kind of traffic.
+ready_lane AS (
     (
         SELECT queue, workflow, version, in_bulk FROM forkflow.run WHERE {is_ready}
         ORDER BY queue, workflow, version, in_bulk LIMIT 1
     )
     UNION ALL
-    SELECT next.* FROM lane_with_work AS lane, LATERAL (
+    SELECT next.* FROM ready_lane AS lane, LATERAL (
         SELECT queue, workflow, version, in_bulk FROM forkflow.run
         WHERE {is_ready} AND (queue, workflow, version, in_bulk) > (lane.queue, lane.workflow, lane.version, lane.in_bulk)
         ORDER BY queue, workflow, version, in_bulk LIMIT 1
     ) AS next
-), lane AS MATERIALIZED (
+);
+
+-- name: lanes
+-- The ones that have work for this worker.
+{ready_lanes}, lane AS MATERIALIZED (
     SELECT *, coalesce((SELECT is_limited FROM forkflow.queue WHERE name = queue), false) AS is_limited
-    FROM lane_with_work WHERE {is_mine} AND (NOT in_bulk OR $bulk_limit::integer > 0)
+    FROM ready_lane WHERE {is_mine} AND (NOT in_bulk OR $bulk_limit::integer > 0)
 );
 
 -- name: is_ready

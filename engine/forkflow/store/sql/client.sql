@@ -5,24 +5,9 @@ FROM unnest($ids::text[]) AS wanted (id)
 LEFT JOIN LATERAL (SELECT * FROM forkflow.run WHERE id = wanted.id OFFSET 0) AS run ON true
 WHERE run.key IS NULL OR run.finished_at IS NOT NULL;
 
--- name: get
-SELECT * FROM forkflow.run_detail WHERE id = $id;
-
--- name: steps
-SELECT * FROM forkflow.step_detail WHERE workflow_id = $id ORDER BY position;
-
 -- name: latest
 SELECT id, version FROM forkflow.run
 WHERE key = (SELECT latest FROM forkflow.run, forkflow.latest(key) WHERE id = $id);
-
--- name: list
-SELECT detail.*
-FROM (SELECT key FROM forkflow.run WHERE key > $after AND {conditions} ORDER BY key LIMIT $page) AS page,
-LATERAL (SELECT * FROM forkflow.run_detail WHERE key = page.key OFFSET 0) AS detail
-ORDER BY page.key;
-
--- name: count
-SELECT count(*) FROM forkflow.run WHERE {conditions};
 
 -- name: live_keys
 SELECT key FROM forkflow.run WHERE key > $after AND finished_at IS NULL AND {conditions} ORDER BY key LIMIT $page;
@@ -68,16 +53,3 @@ SELECT finished_at IS NOT NULL AS has_ended, ARRAY(
     ORDER BY CASE WHEN $newest_first THEN -position ELSE position END LIMIT $limit
 ) AS items
 FROM forkflow.run WHERE id = $id;
-
--- name: stranded
-SELECT workflow, nullif(version, '') AS version, queue, count
-FROM (
-    SELECT workflow, version, queue, count(*) FROM forkflow.run WHERE status IN ('PENDING', 'WAITING')
-    GROUP BY queue, workflow, version
-) AS lane
-WHERE NOT EXISTS (
-    SELECT FROM forkflow.worker
-    WHERE expires_at > now() AND lane.workflow = ANY (workflows) AND lane.version IN ('', worker.version)
-        AND (queues IS NULL OR lane.queue = ANY (queues))
-)
-ORDER BY count DESC;

@@ -4,7 +4,13 @@
 run.workflow = ANY ($workflow::text[]);
 
 -- name: where_status
-run.status = ANY ($status::text[]);
+-- Spelled out, so that once $status is known each part that is left has a partial index.
+('SUCCESS' = ANY ($status::text[]) AND run.status = 'SUCCESS')
+OR ('ERROR' = ANY ($status) AND run.status = 'ERROR')
+OR ('CANCELLED' = ANY ($status) AND run.status = 'CANCELLED')
+OR ('RUNNING' = ANY ($status) AND run.worker IS NOT NULL)
+OR ('WAITING' = ANY ($status) AND run.status = 'WAITING' AND {is_parked})
+OR ('PENDING' = ANY ($status) AND (({is_ready}) OR (run.status = 'PENDING' AND {is_parked})));
 
 -- name: where_version
 run.version = ANY ($version::text[]);

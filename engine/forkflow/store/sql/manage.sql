@@ -20,17 +20,6 @@ ON CONFLICT (name) DO UPDATE SET paused = $paused, turn = queue.turn + 1;
 -- name: lock_queue
 INSERT INTO forkflow.queue AS queue (name) VALUES ($name) ON CONFLICT (name) DO UPDATE SET turn = queue.turn + 1;
 
--- name: queues
-SELECT
-    name, coalesce(paused, false) AS paused, concurrency, rate, date_part('epoch', period) AS period, key_concurrency,
-    key_rate, date_part('epoch', key_period) AS key_period, coalesce(ready, 0) AS ready, coalesce(running, 0) AS running
-FROM forkflow.queue
-FULL JOIN (
-    SELECT queue AS name, count(*) AS ready FROM forkflow.run WHERE {is_ready} AND queue = coalesce($name, queue) GROUP BY 1
-) AS waiting USING (name)
-FULL JOIN (SELECT queue AS name, count(*) AS running FROM forkflow.run WHERE worker IS NOT NULL GROUP BY 1) AS held USING (name)
-WHERE name = coalesce($name, name) ORDER BY name;
-
 -- name: clock
 SELECT forkflow.clock();
 

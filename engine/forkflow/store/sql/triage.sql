@@ -18,7 +18,7 @@ WITH RECURSIVE first AS (SELECT coalesce(ancestors[1], key) AS key FROM forkflow
     UNION
     SELECT fork.key FROM member, LATERAL ({forks_of_member} OFFSET 0) AS fork
 )
-SELECT detail.* FROM member, LATERAL (SELECT * FROM forkflow.run_detail WHERE key = member.key OFFSET 0) AS detail
+SELECT detail.* FROM member, LATERAL ({details} WHERE key = member.key OFFSET 0) AS detail
 ORDER BY member.key;
 
 -- name: forks_of_member

@@ -50,8 +50,19 @@ WITH unwritten AS MATERIALIZED (
             unnest($outcome_nap::float8[]) AS nap
     ) AS outcome
     WHERE run.key = ANY (ARRAY[outcome.key]) AND outcome.token <> ALL (ARRAY(SELECT token FROM unwritten))
-)
+    RETURNING run.status
+), {tally_outcomes}
 SELECT token, is_busy IS TRUE AS is_busy FROM unwritten;
+
+-- name: tally_outcomes
+tallied AS (
+    INSERT INTO forkflow.tally AS tally
+    SELECT date_trunc('minute', forkflow.clock()), pg_backend_pid(),
+        count(*) FILTER (WHERE status = 'SUCCESS'), count(*) FILTER (WHERE status = 'ERROR')
+    FROM outcomes HAVING bool_or(status IN ('SUCCESS', 'ERROR'))
+    ON CONFLICT (minute, backend)
+    DO UPDATE SET succeeded = tally.succeeded + excluded.succeeded, failed = tally.failed + excluded.failed
+);
 
 -- name: has_checkpoint
 SELECT FROM forkflow.checkpoint WHERE run = $run AND position = $position;
@@ -101,13 +112,15 @@ WITH RECURSIVE holder AS (
             coalesce(strikes, 0) + (crashes >= 2 AND token = max(token) OVER (PARTITION BY worker))::integer
         ELSE 0 END AS strikes
     FROM orphan
-)
-UPDATE forkflow.run
-SET worker = NULL, token = NULL, crashes = judged.crashes, strikes = judged.strikes, crashed_at = judged.position,
-    status = CASE WHEN judged.strikes < 3 THEN 'PENDING' ELSE 'ERROR' END,
-    error = CASE WHEN judged.strikes >= 3 THEN $error END,
-    cause = CASE WHEN judged.strikes >= 3 THEN $cause::bigint END,
-    finished_at = CASE WHEN judged.strikes >= 3 THEN forkflow.clock() END
-FROM judged
-WHERE run.key = ANY (ARRAY[judged.key])
-RETURNING run.id, run.status;
+), outcomes AS (
+    UPDATE forkflow.run
+    SET worker = NULL, token = NULL, crashes = judged.crashes, strikes = judged.strikes, crashed_at = judged.position,
+        status = CASE WHEN judged.strikes < 3 THEN 'PENDING' ELSE 'ERROR' END,
+        error = CASE WHEN judged.strikes >= 3 THEN $error END,
+        cause = CASE WHEN judged.strikes >= 3 THEN $cause::bigint END,
+        finished_at = CASE WHEN judged.strikes >= 3 THEN forkflow.clock() END
+    FROM judged
+    WHERE run.key = ANY (ARRAY[judged.key])
+    RETURNING run.id, run.status
+), {tally_outcomes}
+SELECT * FROM outcomes;
