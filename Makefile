@@ -16,8 +16,11 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-matrix chaos: $(VENV)/.dev
-	$(BIN)/python -m tests.$@ $(ARGS)
+matrix: $(VENV)/.dev
+	$(BIN)/python -m tests.matrix $(ARGS)
+
+chaos: $(VENV)/.dev
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.chaos.soak $(ARGS)
@@ -32,12 +35,6 @@ $(VENV)/.installed: pyproject.toml
 	$(BIN)/pip install --quiet --editable '.[dashboard,local,otel]'
 	@touch $@
 
-$(VENV)/.dev $(VENV)/.matrix chaos: $(VENV)/.dev
-	$(BIN)/python -m tests.$@ $(ARGS)
-
-soak: $(VENV)/.dev
-	$(BIN)/python -m tests.chaos.soak $(ARGS)
-
-bench: $(VENV)/.%: $(VENV)/.installed
+$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.installed
 	$(BIN)/pip install --quiet --group $*
 	@touch $@
