@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn, cast
 import orjson
 
 from forkflow.definitions.app import App
-from forkflow.replay.checkpoint import ERROR, SUCCESS, Checkpoint, Claim, describe
+from forkflow.replay.checkpoint import ERROR, SUCCESS, CallId, Checkpoint, Claim, Outcome, describe
 from forkflow.replay.execution import Execution
 from forkflow.replay.host import Clock, Host
 from forkflow.replay.step_call import StepCall
@@ -21,6 +21,14 @@ class Misfit(NamedTuple):
     step: str | None
     error: str
     message: str
+
+    @classmethod
+    def of(cls, step: str | None, stored_error: str | None) -> "Misfit":
+        error = orjson.loads(stored_error or "")
+        return cls(step, error["type"], error["message"])
+
+
+STUCK = Misfit(None, "Timeout", "Replay didn't get through the checkpoints. Does the workflow's own code do I/O?")
 
 
 class _NoHost:
@@ -37,42 +45,61 @@ class _NoHost:
 class Rehearsal(Execution):
     """Each call that has no result waits for good."""
 
+    def __init__(self, app: App, claim: Claim) -> None:
+        super().__init__(app.workflows[claim.workflow], claim, cast(Host, _NoHost(app)))
+        self.unanswered: dict[StepCall, None] = {}
+        self.stopped_before: CallId | None = None  # a call that the history knows nothing of
+        self.was_alone = True
+
     async def perform(self, call: StepCall) -> NoReturn:
+        self.unanswered[call] = None
         self.waiting += 1
         self.may_be_idle()
-        await self.stay()
+        try:
+            await self.stay()
+        finally:
+            self.waiting -= 1
+            del self.unanswered[call]
+
+    async def play(self) -> Outcome | None:
+        """Go as far as the checkpoints do. None if the code never comes to rest. Needs the loop hooks."""
+        running = asyncio.create_task(self.run())
+        try:
+            give_up_at = monotonic() + _PATIENCE_SECONDS
+            while not running.done() and not await self._is_at_the_cut(running):
+                if monotonic() > give_up_at:
+                    return None
+            self.was_alone = not self.rivals or running.done()
+            self.stopped_before = next((call.id for call in self.unanswered if call.checkpoint is None), None)
+        finally:
+            self.interrupt()
+            outcome = await running
+        return outcome
+
+    async def _is_at_the_cut(self, running: "asyncio.Task[Any]") -> bool:
+        await asyncio.wait([running], timeout=0.001)
+        all_blocked = asyncio.get_running_loop().create_future()
+        self.turns.offer(inf, lambda: all_blocked.set_result(self.performing == self.waiting))
+        await asyncio.wait([all_blocked, running], return_when=asyncio.FIRST_COMPLETED)
+        return all_blocked.done() and bool(all_blocked.result()) and bool(self.waiting or self.timers)
 
 
 async def rehearse(app: App, claim: Claim) -> Misfit | None:
-    """What doesn't fit, if anything. Needs the loop hooks."""
-    rehearsal = Rehearsal(app.workflows[claim.workflow], claim, cast(Host, _NoHost(app)))
-    running = asyncio.create_task(rehearsal.run())
-    try:
-        give_up_at = monotonic() + _PATIENCE_SECONDS
-        while not running.done() and not await _is_at_the_cut(rehearsal, running):
-            if monotonic() > give_up_at:
-                return Misfit(None, "Timeout", "Replay didn't reach the cut. Does the workflow's own code do I/O?")
-        was_alone = not rehearsal.rivals or running.done()
-    finally:
-        rehearsal.interrupt()
-        outcome = await running
+    """What doesn't fit in a fork that hasn't run, if anything. Needs the loop hooks."""
+    rehearsal = Rehearsal(app, claim)
+    if (outcome := await rehearsal.play()) is None:
+        return STUCK
     if outcome.status == ERROR:
-        error: Any = orjson.loads(outcome.error or "")
-        return Misfit(outcome.failed_step, error["type"], error["message"])
+        return Misfit.of(outcome.failed_step, outcome.error)
     for row in rehearsal.history.unasked():
         # Beside a step that would run, a branch may just not have got there yet. So may a survivor's call.
-        is_later = not was_alone or row.position in rehearsal.history.heritage.survivors
-        is_gone = row.kind in (None, "transaction") and row.name not in app.steps
-        if row.status == SUCCESS and (is_gone or not is_later):
-            why = "this version has no such step" if is_gone else "this version doesn't ask for it before the cut"
-            return Misfit(row.name, "UnusedCheckpoint", f"The result of {describe(row.call)} may go unused: {why}.")
+        is_later = not rehearsal.was_alone or row.position in rehearsal.history.heritage.survivors
+        if row.status == SUCCESS and (is_gone(app, row) or not is_later):
+            why = "has no such step" if is_gone(app, row) else "doesn't ask for it before the cut"
+            message = f"The result of {describe(row.call)} may go unused: this version {why}."
+            return Misfit(row.name, "UnusedCheckpoint", message)
     return None
 
 
-async def _is_at_the_cut(rehearsal: Rehearsal, running: "asyncio.Task[Any]") -> bool:
-    await asyncio.sleep(0.001)
-    all_blocked = asyncio.get_running_loop().create_future()
-    rehearsal.turns.offer(inf, lambda: all_blocked.set_result(rehearsal.performing == rehearsal.waiting))
-    await asyncio.wait([all_blocked, running], return_when=asyncio.FIRST_COMPLETED)
-    is_waiting = bool(rehearsal.waiting or rehearsal.timers)
-    return all_blocked.done() and bool(all_blocked.result()) and is_waiting
+def is_gone(app: App, row: Checkpoint) -> bool:
+    return row.kind in (None, "transaction") and row.name not in app.steps

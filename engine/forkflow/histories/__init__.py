@@ -1,0 +1,1 @@
+"""Exports workflows' histories to a file, and checks code against them with no database."""

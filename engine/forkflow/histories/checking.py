@@ -1,0 +1,49 @@
+"""Replays a file of histories against an app."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from forkflow.definitions.app import App
+from forkflow.errors import InvalidArgument
+from forkflow.histories.file import read
+from forkflow.histories.fitting import find_misfit
+from forkflow.replay.loop_hooks import loop_hooks
+from forkflow.replay.problems import Problem, Problems
+
+
+@dataclass(frozen=True)
+class ReplayReport:
+    """True if every history fits."""
+
+    replayed: int
+    problems: list[Problem]  # the commonest first
+
+    @property
+    def misfits(self) -> int:
+        return sum(problem.count for problem in self.problems)
+
+    def __bool__(self) -> bool:
+        return not self.problems
+
+    def __str__(self) -> str:
+        lines = [f"Histories that fit: {self.replayed - self.misfits:,} of {self.replayed:,}."]
+        for problem in self.problems:
+            place = problem.workflow + (f", step {problem.step}" if problem.step else "")
+            samples = ", ".join(map(repr, problem.sample_ids))
+            lines += ["", f"{problem.error} in {place}: {problem.count:,}, such as {samples}", f"  {problem.message}"]
+        return "\n".join(lines)
+
+
+async def check_replay(app: App, path: str | PathLike[str]) -> ReplayReport:
+    """Replay what `client.export` wrote through the app's workflows. It needs no database and executes no step."""
+    if not isinstance(app, App):
+        raise InvalidArgument(f"check_replay takes a forkflow.App first, not {type(app).__name__}.")
+    app.check()
+    replayed, problems = 0, Problems()
+    with loop_hooks():
+        for recording in read(Path(path)):
+            replayed += 1
+            if misfit := await find_misfit(app, recording):
+                problems.add(recording.workflow, recording.id, *misfit)
+    return ReplayReport(replayed, problems.commonest_first())

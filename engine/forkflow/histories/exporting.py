@@ -1,0 +1,43 @@
+"""Copies histories from the database to a file, a bounded amount at a time."""
+
+from collections.abc import AsyncIterator
+from os import PathLike
+from pathlib import Path
+
+from forkflow.client.filter import Filter
+from forkflow.errors import NotFound
+from forkflow.histories.file import Recording, writing
+from forkflow.limits import MAX_INTEGER, check_integer
+from forkflow.replay.checkpoint import Checkpoint
+from forkflow.store.database import Database
+
+_PAGE = 1000
+_BATCH_BYTES = 4 * 2**20
+
+
+async def export(database: Database, filter: Filter, path: str | PathLike[str], limit: int | None) -> int:
+    most, count = MAX_INTEGER if limit is None else check_integer("limit", limit), 0
+    with writing(Path(path)) as write:
+        async for keys in _batches(database, filter, most):
+            for row in await database.fetch("export_histories", keys=keys):
+                checkpoints = sorted(map(Checkpoint._make, row["checkpoints"]))
+                write(Recording(**{**row, "checkpoints": checkpoints}))
+                count += 1
+        if not count:
+            raise NotFound(f"No workflow matches {filter}, so nothing was exported. Check it, and the database.")
+    return count
+
+
+async def _batches(database: Database, filter: Filter, most: int) -> AsyncIterator[list[int]]:
+    before = 2**63 - 1
+    while rows := await database.search("export_page", filter.conditions(), before=before, page=min(_PAGE, most)):
+        keys: list[int] = []
+        room = _BATCH_BYTES
+        for key, size in rows:
+            if keys and size > room:
+                yield keys
+                keys, room = [], _BATCH_BYTES
+            keys.append(key)
+            room -= size
+        yield keys
+        before, most = keys[-1], most - len(rows)

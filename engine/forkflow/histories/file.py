@@ -1,0 +1,128 @@
+"""The file of histories: JSON lines with a header, a line for each workflow, and a seal over all that."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+import orjson
+
+from forkflow.errors import ForkflowError
+from forkflow.replay.checkpoint import Checkpoint
+from forkflow.status import Status
+
+FORMAT_VERSION = 1
+
+_HEADER_START = b'{"format":"forkflow-histories","version":'
+_HEADER = b"%s%d}\n" % (_HEADER_START, FORMAT_VERSION)
+_SEAL_START = b'{"sha256":'
+
+
+class HistoryFileError(ForkflowError):
+    """A file of histories can't be written or read, or is damaged or empty."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recording:
+    """One workflow as it stood when it was exported. Values are in their stored form."""
+
+    id: str
+    workflow: str
+    version: str | None
+    status: Status
+    input: str
+    result: str | None
+    error: str | None
+    failed_step: str | None
+    generation: int
+    alike_since: int  # from this generation on, its lineage has had this version and this input
+    trusted_below: int
+    heritage: str | None
+    checkpoints: list[Checkpoint]
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Callable[[Recording], None]]:
+    """The file appears whole or not at all, and only its owner may read it."""
+    seal = sha256()
+
+    def write(line: bytes) -> None:
+        seal.update(line)
+        file.write(line)
+
+    with _explaining("write", path):
+        _refuse_to_replace_others(path)
+        target = Path(os.path.realpath(path))
+        with TemporaryDirectory(prefix=".forkflow-export-", dir=target.parent) as folder:
+            draft = Path(folder, "draft")
+            draft.touch(mode=0o600)
+            with draft.open("wb") as file:
+                write(_HEADER)
+                yield lambda recording: write(orjson.dumps(recording, default=Checkpoint._asdict) + b"\n")
+                file.write(_seal_line(seal.hexdigest()))
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+
+
+def read(path: Path) -> Iterator[Recording]:
+    """One at a time. Damage may show only after the last, so draw no conclusion before the end."""
+    from pydantic import TypeAdapter, ValidationError  # slow to import
+
+    recordings, seal = TypeAdapter(Recording), sha256(_HEADER)
+    with _explaining("read", path), path.open("rb") as file:
+        _check_header(path, file)
+        for number, line in enumerate(file, 2):
+            if line.startswith(_SEAL_START):
+                if line != _seal_line(seal.hexdigest()) or file.read(1):
+                    raise _damaged(path, "it has changed since it was written")
+                if number == 2:
+                    raise HistoryFileError(f"{path} holds no histories, so there is nothing to check.")
+                return
+            seal.update(line)
+            try:
+                yield recordings.validate_json(line)
+            except ValidationError:  # whose message would quote users' data
+                raise _damaged(path, f"line {number} isn't a whole history") from None
+        raise _damaged(path, "its end is missing")
+
+
+def _seal_line(digest: str) -> bytes:
+    return b'%s"%s"}\n' % (_SEAL_START, digest.encode())
+
+
+def _check_header(path: Path, file: IO[bytes]) -> None:
+    header = file.readline(len(_HEADER) + 10)
+    if not header:
+        raise HistoryFileError(f"{path} is empty, so there is nothing to check. Write it with `forkflow export`.")
+    if not header.startswith(_HEADER_START):
+        raise HistoryFileError(f"{path} isn't a file of histories. Write one with `forkflow export`.")
+    if header != _HEADER:
+        raise HistoryFileError(
+            f"{path} isn't in format {FORMAT_VERSION}, which this Forkflow reads. Export it again with this Forkflow."
+        )
+
+
+def _refuse_to_replace_others(path: Path) -> None:
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(len(_HEADER_START)) in (b"", _HEADER_START):
+                return
+    if path.exists():
+        raise HistoryFileError(f"{path} exists and isn't a file of histories, so it stays. Choose another path.")
+
+
+def _damaged(path: Path, how: str) -> HistoryFileError:
+    return HistoryFileError(f"{path} is damaged: {how}. Export it again.")
+
+
+@contextmanager
+def _explaining(action: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise HistoryFileError(f"Can't {action} {path}: {error.strerror or error}.") from None

@@ -1,0 +1,125 @@
+"""Does one history fit this code?
+
+It does if the code asks for every recorded call, in order and with the same arguments, loads every value, and fails
+only as the history did. What the code does after the history's end is its own affair.
+"""
+
+from typing import Any
+
+from forkflow.definitions.app import App
+from forkflow.errors import ReplayMismatch, UnloadableValue, suggest
+from forkflow.histories.file import Recording
+from forkflow.replay.checkpoint import (
+    ASIDES,
+    ERROR,
+    RETRYING,
+    STARTED,
+    UNKNOWN,
+    Checkpoint,
+    Claim,
+    Outcome,
+    describe,
+    first_position,
+)
+from forkflow.replay.history import History
+from forkflow.replay.rehearsal import STUCK, Misfit, Rehearsal, is_gone
+from forkflow.replay.turns import Turns
+from forkflow.status import Status
+
+
+async def find_misfit(app: App, recording: Recording) -> Misfit | None:
+    """Needs the loop hooks."""
+    if recording.workflow not in app.workflows:
+        advice = suggest(recording.workflow, app.workflows)
+        return Misfit(None, "UnknownWorkflow", f"This app has no workflow {recording.workflow!r}. {advice}")
+    claim = _claim(recording)
+    rehearsal = Rehearsal(app, claim)
+    history = rehearsal.history = _StrictHistory(claim, recording, rehearsal.turns)
+    if (outcome := await rehearsal.play()) is None:
+        return STUCK
+    skipped = history.first_skipped()
+    if outcome.status == ERROR:
+        failure = Misfit.of(outcome.failed_step, outcome.error)
+        was_halted = rehearsal.ending is not None and rehearsal.ending.verdict is not None
+        if recording.status == Status.ERROR and failure[:2] == Misfit.of(recording.failed_step, recording.error)[:2]:
+            if was_halted:  # by the engine, then as now, so neither run asked for the rest
+                return None
+        elif was_halted or skipped or not _was_about_to_fail(recording, outcome):
+            return failure
+    return _unused(app, skipped, rehearsal) if skipped else _unloadable_result(app, recording)
+
+
+class _StrictHistory(History):
+    """A worker lets code skip and reorder calls. This notices both."""
+
+    def __init__(self, claim: Claim, recording: Recording, turns: Turns) -> None:
+        super().__init__(claim)
+        self._recording, self._turns = recording, turns
+        self._rows = {row.position: row for row in recording.checkpoints}
+        self._own_from = first_position(recording.generation)
+        # Another version or input may have made a fork pass over what it inherited, and then so may this code.
+        own = [row for row in recording.checkpoints if row.position >= self._own_from and row.digest is not None]
+        has_run = own or recording.status in (Status.SUCCESS, Status.ERROR)
+        self._alike_from = first_position(recording.alike_since) if has_run else 0
+        self._surely_seen = {row.began_after for row in own}
+
+    def changed(self, recorded: Checkpoint, digest: int) -> ReplayMismatch | None:
+        seen = self._rows.get(self._turns.latest)
+        # Positions tell the order of calls only within one run of a lineage.
+        is_late = seen and recorded.position < seen.position and _generation(recorded) == _generation(seen)
+        if seen and is_late and recorded.position >= self._alike_from and self._was_asked_for(recorded):
+            return ReplayMismatch(
+                f"Workflow {self._recording.id!r} now calls {describe(recorded.call)} after {describe(seen.call)}, "
+                "and they were recorded in the other order. Keep the order, or guard the change with forkflow.patched."
+            )
+        return super().changed(recorded, digest)
+
+    def first_skipped(self) -> Checkpoint | None:
+        return next(filter(self._was_asked_for, self.unasked()), None)
+
+    def _was_asked_for(self, row: Checkpoint) -> bool:
+        """By the code that made this history, for certain?"""
+        if row.status in ASIDES or row.digest is None or row.position in self.heritage.survivors:
+            return False
+        if row.position >= self._own_from or row.position in self._surely_seen:
+            return True
+        # A fork's branch may be held up behind a step that runs again.
+        return row.position >= self._alike_from and (not row.branch or self._recording.status == Status.SUCCESS)
+
+
+def _generation(row: Checkpoint) -> int:
+    return row.position >> 32
+
+
+def _claim(recording: Recording) -> Claim:
+    """With None for all that only a worker needs. A `once` step of unknown outcome counts as still under way."""
+    fields: dict[str, Any] = {name: getattr(recording, name, None) for name in Claim._fields}
+    fields["checkpoints"] = [
+        row._replace(status=RETRYING) if row.status in (STARTED, UNKNOWN) else row for row in recording.checkpoints
+    ]
+    return Claim(**fields)
+
+
+def _was_about_to_fail(recording: Recording, outcome: Outcome) -> bool:
+    """It was exported or cancelled between a step's failure and its own."""
+    return recording.status not in (Status.SUCCESS, Status.ERROR) and outcome.failed_step is not None
+
+
+def _unused(app: App, row: Checkpoint, rehearsal: Rehearsal) -> Misfit:
+    if is_gone(app, row):
+        why = "this app has no such step"
+    elif rehearsal.stopped_before:
+        why = f"this code first calls {describe(rehearsal.stopped_before)}, which isn't in the history"
+    else:
+        why = "this code doesn't reach it"
+    advice = "Guard the change with forkflow.patched, or give the app a new version."
+    return Misfit(row.name, "UnusedCheckpoint", f"The history has {describe(row.call)}, but {why}. {advice}")
+
+
+def _unloadable_result(app: App, recording: Recording) -> Misfit | None:
+    try:
+        if recording.result is not None:
+            app.workflows[recording.workflow].results.load(recording.result)
+    except UnloadableValue as error:
+        return Misfit(None, type(error).__name__, str(error))
+    return None
