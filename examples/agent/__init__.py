@@ -1,0 +1,1 @@
+"""An agent gives a wrong answer, and is forked from the turn that misled it. Run it with `make agent`."""
