@@ -1,0 +1,48 @@
+"""Runs tests with every direct dependency at the oldest version that pyproject.toml allows: `make floors`.
+
+Arguments go to pytest, in place of the usual selection. Old releases have no wheels for new Pythons, so use 3.11.
+"""
+
+import os
+import shlex
+import subprocess
+import sys
+import tomllib
+import venv
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+ROOT = Path(__file__).parent.parent
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+TOOLS = ["fastapi", "httpx", "hypothesis", "opentelemetry-sdk", "psutil", "pytest-timeout", "pytest-xdist"]
+SELECTION = ["tests"]
+
+
+def floors(requirements):
+    if unbounded := [requirement for requirement in requirements if ">=" not in requirement]:
+        sys.exit(f"These have no lower bound: {', '.join(unbounded)}")
+    return [requirement.replace(">=", "==") for requirement in requirements]
+
+
+def main(arguments):
+    required = floors(PROJECT["dependencies"])
+    optional = floors([each for extra in PROJECT["optional-dependencies"].values() for each in extra])
+    with TemporaryDirectory(prefix="forkflow-floors-") as folder:
+        venv.create(folder, with_pip=True, symlinks=True)
+        python = f"{folder}/bin/python"
+        for command in (
+            [python, "-m", "pip", "install", "--quiet", "--editable", ".", *required],
+            # Before the extras and the tools arrive, as they could hide a dependency that isn't declared.
+            [python, "-m", "examples.agent"],
+            [f"{folder}/bin/forkflow", "--help"],
+            [python, "-m", "pip", "install", "--quiet", *required, *optional, *TOOLS],
+            [python, "-m", "pytest", "--quiet", *(arguments or SELECTION)],
+        ):
+            print("$", shlex.join(command), flush=True)
+            if failure := subprocess.run(command, cwd=ROOT, env=os.environ | {"PYTHONPATH": ""}).returncode:
+                return failure
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
