@@ -1,5 +1,7 @@
-"""The `forkflow` command."""
+"""The `forkflow` command: runs a command line, and turns what goes wrong into a message and an exit code."""
 
+import io
+import os
 import sys
 from importlib import import_module
 from pkgutil import iter_modules
@@ -8,21 +10,33 @@ from cyclopts import CycloptsError
 
 from forkflow_console import commands
 from forkflow_console.commands import cli
+from forkflow_console.exits import Exit
 
 for module in iter_modules(commands.__path__):
     import_module(f"{commands.__name__}.{module.name}")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        sys.exit(cli(exit_on_error=False))
-    except CycloptsError:  # already printed
-        sys.exit(2)
+        code = run(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush complains
+        code = Exit.BROKEN_PIPE
+    sys.exit(code)
+
+
+def run(arguments: list[str]) -> int:
+    try:
+        return int(cli(arguments) or Exit.OK)
     except KeyboardInterrupt:
-        sys.exit(130)
+        return Exit.INTERRUPTED
     except Exception as error:
         from forkflow import ForkflowError
+        from forkflow_console.terminal.errors import report
 
-        if not isinstance(error, ForkflowError):
+        if not isinstance(error, CycloptsError | ForkflowError):
             raise
-        sys.exit(f"forkflow: {error}")
+        return report(error)

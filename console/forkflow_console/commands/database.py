@@ -1,15 +1,12 @@
 """`forkflow migrate` and `forkflow db`."""
 
-from cyclopts import App
-
-from forkflow_console.commands import RUN, cli
+from forkflow_console.commands import RUN, cli, family
 from forkflow_console.options import DEFAULT_SCHEMA, Schema, Url
 
-db = App(name="db", help="Manage the local database, which is used when no URL is set.", group=RUN)
-cli.command(db)
+db = family("db", "Manage the local database, which is used when no URL is set.", RUN, 7)
 
 
-@cli.command(group=RUN)
+@cli.command(group=RUN, sort_key=6)
 def migrate(*, url: Url = None, schema: Schema = DEFAULT_SCHEMA) -> None:
     """Create or upgrade the schema. Clients and workers do this themselves, if their role may."""
     import asyncio

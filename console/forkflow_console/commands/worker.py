@@ -8,7 +8,7 @@ from forkflow_console.commands import RUN, cli
 from forkflow_console.options import DEFAULT_SCHEMA, Schema, Url
 
 
-@cli.command(group=RUN)
+@cli.command(group=RUN, sort_key=1)
 def worker(
     app: str,
     /,

@@ -3,7 +3,7 @@
 Fields are (name, text) pairs, as flags and query strings both are. A name may repeat.
 """
 
-from forkflow_console.text.fields import FieldError, Fields
+from forkflow_console.text.fields import FieldError, Fields, nearest, parse_integer, read_field
 from forkflow_console.text.filters import FILTER_FIELDS, filter_from_fields, filter_to_fields
 from forkflow_console.text.forks import FORK_FIELDS, fork_options_from_fields
 from forkflow_console.text.formats import (
@@ -18,7 +18,7 @@ from forkflow_console.text.formats import (
     visible,
 )
 from forkflow_console.text.times import parse_duration, parse_rate, parse_time
-from forkflow_console.text.values import parse_json, parse_mapping, parse_value
+from forkflow_console.text.values import parse_mapping, parse_value
 
 __all__ = [
     "FILTER_FIELDS",
@@ -35,12 +35,14 @@ __all__ = [
     "format_size",
     "format_time",
     "format_value",
+    "nearest",
     "parse_duration",
-    "parse_json",
+    "parse_integer",
     "parse_mapping",
     "parse_rate",
     "parse_time",
     "parse_value",
+    "read_field",
     "shorten",
     "visible",
 ]

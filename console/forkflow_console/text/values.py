@@ -3,34 +3,25 @@
 from collections.abc import Iterable
 from typing import Any
 
-import forkflow
-from forkflow import InvalidArgument
-
-
-def parse_json(text: str) -> Any:
-    """JSON in the stored spelling, so `{"$decimal": "1.50"}` is a Decimal."""
-    try:
-        return forkflow.from_json(text)
-    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
-        raise InvalidArgument(f"{text[:60]!r} isn't valid JSON: {error}") from None
+from forkflow import InvalidArgument, from_json, to_json
 
 
 def parse_value(text: str) -> Any:
     """JSON or plain text. What would lose its spelling as a number, such as 007, 1e5 or 12.50, stays text."""
     if text.lstrip().startswith(("{", "[", '"')):
-        return parse_json(text)
+        return from_json(text)
     try:
-        value = parse_json(text)
+        value = from_json(text)
     except InvalidArgument:
         return text
-    return value if forkflow.to_json(value) == text else text
+    return value if to_json(value) == text else text
 
 
 def parse_mapping(texts: Iterable[str]) -> dict[str, Any]:
     """Merges JSON objects and assignments such as `country=DE` or `customer.country=DE`."""
     merged: dict[str, Any] = {}
     for text in texts:
-        _merge(merged, parse_json(text) if text.lstrip().startswith("{") else _assignment(text))
+        _merge(merged, from_json(text) if text.lstrip().startswith("{") else _assignment(text))
     return merged
 
 

@@ -1,0 +1,112 @@
+"""`cancel` and `purge`. Each says what it would touch, and asks."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from forkflow import Filter, InvalidArgument, Status
+from forkflow_console.exits import Exit
+from forkflow_console.options import Selection
+from forkflow_console.terminal.selecting import Selected, check_names, select
+from forkflow_console.terminal.session import Session
+from forkflow_console.terminal.waiting import on_interrupt, read_duration
+from forkflow_console.text import format_count
+from forkflow_console.views.listing import DETAIL_WIDTH, show_workflows
+from forkflow_console.views.parts import COUNT_TO, capped, status
+
+_LIVE = (Status.PENDING, Status.RUNNING, Status.WAITING)
+_ENDED = (Status.SUCCESS, Status.ERROR, Status.CANCELLED)
+_SAMPLES = 5
+_INTERRUPTED = "Interrupted. What was done so far stays done, and running it again is safe. To see what is left"
+
+
+async def cancel(session: Session, ids: tuple[str, ...], typed: Selection, *, yes: bool, dry_run: bool) -> Exit:
+    selected = await select(session, typed, ids)
+    if selected.is_everything:
+        raise InvalidArgument("Say what to cancel: an id, or filter flags such as --workflow or --status.")
+    if selected.only_id is not None and not dry_run:
+        return await _cancel_one(session, selected.only_id)
+    live = _among(selected.filter, _LIVE)
+    matched, cancelled = await _preview(session, selected, live, "live"), 0
+    if matched:
+        session.out.say("Their children are cancelled too.")
+    if matched and not dry_run:
+        session.confirm(f"Cancel {_workflows(matched)}?", yes=yes, stdin_is_data=selected.used_stdin)
+        with on_interrupt(session, _INTERRUPTED, "list", flags=selected.flags(live)):
+            cancelled = await session.client.cancel(live)
+        session.out.say((f"Cancelled {format_count(cancelled, 'workflow')}.", "bold"))
+    elif dry_run:
+        session.out.say("Nothing was changed.")
+    session.document({"matched": matched, "cancelled": cancelled, "unknown_ids": selected.unknown_ids})
+    return selected.exit()
+
+
+async def _cancel_one(session: Session, id: str) -> Exit:
+    was_live = await session.client.cancel(id)
+    session.document({"matched": int(was_live), "cancelled": int(was_live), "unknown_ids": []})
+    if was_live:
+        session.out.say("Cancelled ", (id, "bold"), ".")
+        return Exit.OK
+    info = await session.client.get(id, fold=1)
+    session.out.say((id, "bold"), " had already ended as ", status(info.status), ".")
+    if info.forked_to and not (latest := await (await session.client.handle(id).latest()).get()).finished_at:
+        session.offer("Its fork is live. To cancel that", "cancel", latest.id)
+        return Exit.REFUSED
+    return Exit.OK if info.status == Status.CANCELLED else Exit.REFUSED
+
+
+async def purge(
+    session: Session,
+    ids: tuple[str, ...],
+    typed: Selection,
+    *,
+    older_than: str | None,
+    keep_failures: bool,
+    yes: bool,
+    dry_run: bool,
+) -> Exit:
+    age, selected = read_duration("older_than", older_than), await select(session, typed, ids)
+    if selected.is_everything and age is None:
+        raise InvalidArgument("Say what to purge: --older-than 30d, an id, or filter flags.")
+    ended = _among(selected.filter, _ENDED)
+    if age:
+        cutoff = datetime.now(UTC) - age
+        ended = replace(ended, finished_before=min(cutoff, ended.finished_before or cutoff))
+    matched, deleted = await _preview(session, selected, ended, "ended"), 0
+    if matched:
+        kept = "is live" + (", is younger" if age else "") + (" or is an unrecovered failure" if keep_failures else "")
+        session.out.say(f"Each is deleted for good with its forks and children, unless any of them {kept}.")
+        session.out.say("A fork or a child goes only with the workflow that it came from.")
+    if matched and not dry_run:
+        session.confirm("Delete them?", yes=yes, stdin_is_data=selected.used_stdin)
+        with on_interrupt(session, _INTERRUPTED, "list", flags=selected.flags(ended)), session.err.busy("Deleting"):
+            deleted = await session.client.purge(selected.filter, older_than=age or 0, keep_failures=keep_failures)
+        session.out.say((f"Deleted {format_count(deleted, 'workflow')}.", "bold"))
+        if deleted < matched and keep_failures:
+            session.out.say("--include-failures deletes unrecovered failures too.")
+    elif dry_run:
+        session.out.say("Nothing was changed.")
+    session.document({"matched": matched, "deleted": deleted, "unknown_ids": selected.unknown_ids})
+    return selected.exit()
+
+
+def _among(filter: Filter, statuses: tuple[Status, ...]) -> Filter:
+    return replace(filter, status=[each for each in statuses if each in (filter.status or statuses)])
+
+
+async def _preview(session: Session, selected: Selected, filter: Filter, kind: str) -> int:
+    """Shows a few of the matches, and returns how many there are, up to COUNT_TO."""
+    if not (count := await session.client.count(filter, at_most=COUNT_TO)):
+        await check_names(session.client, selected.filter)
+        session.out.say(f"No {kind} workflow matches.")
+        return 0
+    session.out.say(
+        (f"{_workflows(count, kind)} {'matches' if count == 1 else 'match'}", "bold"),
+        ", such as:" if count > _SAMPLES else ":",
+    )
+    samples = session.client.list(filter, limit=_SAMPLES, fold=DETAIL_WIDTH)
+    show_workflows(session.out, [info async for info in samples], indent=2)
+    return count
+
+
+def _workflows(count: int, kind: str = "") -> str:
+    return " ".join(filter(None, [capped(count), kind, "workflow" if count == 1 else "workflows"]))

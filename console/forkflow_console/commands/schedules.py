@@ -1,0 +1,88 @@
+"""`forkflow schedules`."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from forkflow_console.commands import MANAGE, family
+from forkflow_console.options import DEFAULT_SCHEMA, Json, Schema, Url, Yes, option
+
+schedules = family("schedules", "List schedules, and pause, resume, trigger or backfill one.", MANAGE, 6)
+
+Name = Annotated[str, Parameter(help="The schedule's name.")]
+
+
+@schedules.default
+@schedules.command(name="list")
+async def list_(*, json: Json = False, url: Url = None, schema: Schema = DEFAULT_SCHEMA) -> None:
+    """List the schedules that workers have declared."""
+    from forkflow_console.terminal.session import open_session
+    from forkflow_console.views.system import show_schedules
+
+    async with open_session(url, schema, json) as session:
+        found = await session.client.schedules()
+        session.show(found, lambda: show_schedules(session.out, found))
+
+
+@schedules.command
+async def pause(name: Name, /, *, json: Json = False, url: Url = None, schema: Schema = DEFAULT_SCHEMA) -> None:
+    """Start nothing at its ticks."""
+    await _set_paused(name, url, schema, paused=True, json=json)
+
+
+@schedules.command
+async def resume(name: Name, /, *, json: Json = False, url: Url = None, schema: Schema = DEFAULT_SCHEMA) -> None:
+    """Go on. The ticks missed meanwhile follow its `catch_up`."""
+    await _set_paused(name, url, schema, paused=False, json=json)
+
+
+@schedules.command
+async def trigger(name: Name, /, *, json: Json = False, url: Url = None, schema: Schema = DEFAULT_SCHEMA) -> None:
+    """Start one run now, besides the ticks."""
+    from forkflow_console.terminal.session import open_session
+
+    async with open_session(url, schema, json) as session:
+        handle = await session.client.schedule(name).trigger()
+        session.document(await handle.get())
+        session.out.say("Started ", (handle.id, "bold"))
+        session.offer("To wait for it", "wait", handle.id)
+
+
+@schedules.command
+async def backfill(
+    name: Name,
+    /,
+    *,
+    start: Annotated[str, option("The first moment: 3d (ago), a date or an ISO timestamp.", "TIME", name="--from")],
+    end: Annotated[str, option("The last moment. Default: now.", "TIME", name="--to")] = "now",
+    yes: Yes = False,
+    json: Json = False,
+    url: Url = None,
+    schema: Schema = DEFAULT_SCHEMA,
+) -> None:
+    """Start the ticks of a stretch of time that haven't run. Asks."""
+    from forkflow_console.terminal.selecting import naming_flags
+    from forkflow_console.terminal.session import open_session
+    from forkflow_console.text import format_count, format_time, parse_time, read_field
+
+    with naming_flags({}):
+        first, last = read_field("from", parse_time, start), read_field("to", parse_time, end)
+    async with open_session(url, schema, json) as session:
+        schedule = session.client.schedule(name)
+        info = await schedule.get()
+        session.out.say(f"{info.workflow} runs at {info.cron} in {info.timezone}.")
+        session.confirm(f"Start every tick from {format_time(first)} to {format_time(last)}?", yes=yes)
+        handles = await schedule.backfill(first, last)
+        session.document([handle.id for handle in handles])
+        session.out.say(f"{format_count(len(handles), 'tick')} in all. Those that hadn't run are enqueued.")
+
+
+async def _set_paused(name: str, url: str | None, schema: str, *, paused: bool, json: bool) -> None:
+    from forkflow_console.terminal.session import open_session
+    from forkflow_console.views.system import show_schedules
+
+    async with open_session(url, schema, json) as session:
+        schedule = session.client.schedule(name)
+        await (schedule.pause() if paused else schedule.resume())
+        info = await schedule.get()
+        session.show(info, lambda: show_schedules(session.out, [info]))

@@ -1,0 +1,1 @@
+"""How commands talk with the person at the terminal."""

@@ -1,0 +1,44 @@
+"""What --json prints. It is all ASCII, so it too is safe on a terminal."""
+
+import json
+from collections.abc import AsyncIterable
+from dataclasses import fields, is_dataclass
+from datetime import datetime
+from typing import Any
+
+from forkflow import ErrorInfo, Filter, Progress, StepInfo, WorkflowInfo, to_json
+from forkflow_console.text import FILTER_FIELDS
+
+# These hold users' values, which keep their stored spelling: {"$decimal": "1.50"}.
+_VALUES: dict[type, tuple[str, ...]] = {
+    WorkflowInfo: ("input", "result", "attributes"),
+    StepInfo: ("result",),
+    ErrorInfo: ("fields",),
+    Filter: ("input", "attributes", "step_result"),
+}
+
+
+def print_document(data: object) -> None:
+    print(json.dumps(data, default=as_object, indent=2))
+
+
+async def print_array(items: AsyncIterable[object]) -> int:
+    """One item a line, as they come. Returns how many there were."""
+    count = 0
+    async for item in items:
+        print(",\n" if count else "[\n", json.dumps(item, default=as_object), sep="", end="")
+        count += 1
+    print("\n]" if count else "[]")
+    return count
+
+
+def as_object(item: Any) -> Any:
+    if isinstance(item, datetime):
+        return item.isoformat()
+    if not is_dataclass(item):
+        raise TypeError(f"A {type(item).__name__} has no JSON form.")
+    data = {field.name: getattr(item, field.name) for field in fields(item)}
+    data |= {name: json.loads(to_json(data[name])) for name in _VALUES.get(type(item), ())}
+    if isinstance(item, Filter):
+        return {name: data[name] for name in FILTER_FIELDS if data[name] is not None}
+    return data | {"remaining": item.remaining} if isinstance(item, Progress) else data
