@@ -3,10 +3,16 @@ VENV ?= .venv
 JOBS ?= auto
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint matrix chaos soak bench
+.PHONY: demo agent orders test lint matrix floors chaos soak bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python -m examples.billing.demo $(ARGS)
+
+agent: $(VENV)/.installed
+	$(BIN)/python -m examples.agent
+
+orders: $(VENV)/.examples
+	$(BIN)/python -m examples.orders $(ARGS)
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses=$(JOBS) --dist=worksteal $(ARGS)
@@ -15,9 +21,13 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 matrix: $(VENV)/.dev
 	$(BIN)/python -m tests.matrix $(ARGS)
+
+floors: $(VENV)/.installed
+	$(BIN)/python -m tests.floors $(ARGS)
 
 chaos: $(VENV)/.dev
 	$(BIN)/python -m tests.chaos $(ARGS)
@@ -35,6 +45,6 @@ $(VENV)/.installed: pyproject.toml
 	$(BIN)/pip install --quiet --editable '.[dashboard,local,otel]'
 	@touch $@
 
-$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.installed
+$(VENV)/.dev $(VENV)/.bench $(VENV)/.examples: $(VENV)/.%: $(VENV)/.installed
 	$(BIN)/pip install --quiet --group $*
 	@touch $@

@@ -95,6 +95,11 @@ def empty_url(server_url, front_url):
 
 
 @pytest.fixture
+def pooled_url(pooler_url, database_name):
+    return with_database(pooler_url, database_name)
+
+
+@pytest.fixture
 async def client(url):
     async with forkflow.connect(url) as client:
         yield client

@@ -1,5 +1,6 @@
 import asyncio
 import inspect
+import itertools
 import os
 import shutil
 import signal
@@ -15,6 +16,7 @@ from forkflow_workers import Worker
 
 ROOT = Path(__file__).parent.parent
 FORKFLOW = (sys.executable, "-m", "forkflow_console")
+OUR_BACKENDS = "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'forkflow'"
 
 
 def program(name):
@@ -57,6 +59,22 @@ async def until_steps(client, id, count):
     await until(has_steps)
 
 
+async def until_waiting_for_lock(sql, count=1):
+    """Wait until `count` backends are blocked by `sql`."""
+    blocked = "SELECT count(*) >= $1 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))"
+    await until(lambda: sql.fetchval(blocked, count))
+
+
+async def stall(sql, event, table, when="true"):
+    """Stop whoever does this to the table just afterwards, uncommitted, until `sql` unlocks or is gone."""
+    await sql.execute(f"""
+        CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NULL; END';
+        CREATE TRIGGER stall AFTER {event} ON forkflow.{table} FOR EACH ROW WHEN ({when}) EXECUTE FUNCTION stall();
+        SELECT pg_advisory_lock(1)
+    """)
+
+
 async def ended(handle):
     """Wait for the workflow to end in any way, and return what `get` says of it."""
     with suppress(Exception):
@@ -85,11 +103,12 @@ class Processes:
     def __init__(self, folder):
         self._folder = folder
         self._started = []
+        self._numbers = itertools.count()
         self.effects_file = folder / "effects"
         self.effects_file.touch()
 
     async def start(self, *command, **environment):
-        log = self._folder / f"process-{len(self._started)}.log"
+        log = self._folder / f"process-{next(self._numbers)}.log"
         with log.open("w") as output:
             process = await asyncio.create_subprocess_exec(
                 *command,

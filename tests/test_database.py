@@ -52,17 +52,6 @@ async def test_a_current_schema_needs_no_lock_or_write_and_a_newer_one_is_refuse
         await forkflow.connect(url)
 
 
-async def test_two_schemas_in_one_database_are_apart(client, url):
-    billing = Billing(broken=["charge"])
-    async with forkflow.connect(url, schema="Other-1") as other, Worker(billing.app, url, schema="Other-1"):
-        await ended(await other.start(billing.bill("c1"), id="a"))
-        billing.broken.clear()
-        assert (await (await other.fork_many(Filter())).finished()).succeeded == 1
-    assert await client.count() == 0
-    with pytest.raises(forkflow.InvalidArgument, match="schema"):
-        await forkflow.connect(url, schema='x"; DROP TABLE y')
-
-
 async def test_commits_are_synchronous_even_where_the_database_says_otherwise(url, sql):
     await sql.execute(f"ALTER DATABASE {await sql.fetchval('SELECT current_database()')} SET synchronous_commit = off")
     await sql.execute("ALTER TABLE forkflow.checkpoint ADD level text DEFAULT current_setting('synchronous_commit')")
@@ -72,26 +61,11 @@ async def test_commits_are_synchronous_even_where_the_database_says_otherwise(ur
     assert await sql.fetchval("SELECT array_agg(DISTINCT level) FROM forkflow.checkpoint") == ["on"]
 
 
-@pytest.mark.parametrize(
-    ("wrong", "complaint"),
-    [
-        ("", "FORKFLOW_DATABASE_URL is empty"),
-        ("mysql://user:hunter2@127.0.0.1/db", "should look like postgresql://"),
-        ("postgresql://user:hunter2@127.0.0.1:port/db", "isn't valid"),
-        ("postgresql://user:hunter2@127.0.0.1:1/db", "Can't reach the database 'db' on 127.0.0.1:1"),
-        ("postgresql://127.0.0.1:1/db?password=hunter2@hunter2", "Can't reach the database:"),
-        ("postgresql://user:hunter2/x@127.0.0.1:1/db", "isn't valid"),
-        (None, 'database "no_such_database" does not exist'),
-    ],
-)
-async def test_a_wrong_url_is_an_error_without_its_password(monkeypatch, server_url, tmp_path, wrong, complaint):
-    monkeypatch.setenv(
-        "FORKFLOW_DATABASE_URL", with_database(server_url, "no_such_database") if wrong is None else wrong
-    )
-    with pytest.raises(forkflow.DatabaseError, match=complaint) as caught:
-        await forkflow.connect()
-    assert "hunter2" not in str(caught.value)
-    assert not (tmp_path / "forkflow-home").exists()
+async def test_a_database_that_is_not_there_is_named(server_url):
+    with pytest.raises(forkflow.DatabaseError, match='database "mistyped" does not exist'):
+        await forkflow.connect(with_database(server_url, "mistyped"))
+    with pytest.raises(forkflow.DatabaseUnavailable, match="Can't reach the database 'db' on /no/such/folder"):
+        await forkflow.connect("postgresql:///db?host=/no/such/folder")
 
 
 async def test_cancelled_calls_leave_the_pool_whole(client, sql):

@@ -1,11 +1,10 @@
 """Finds the database, checks that it will do, and opens connections to it."""
 
 import os
-import re
+import ssl
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
-from urllib.parse import parse_qs, urlsplit
 
 import anyio.to_thread
 import asyncpg
@@ -13,10 +12,9 @@ import asyncpg
 from forkflow.errors import DatabaseError, DatabaseUnavailable
 from forkflow.log import logger
 from forkflow.store.statements import check_schema, statement
+from forkflow.store.url import CONNECT_SECONDS, Url, invalid_url
 
 URL_VARIABLE = "FORKFLOW_DATABASE_URL"
-_EXAMPLE = "postgresql://user:password@host:5432/database"
-_CONNECT_SECONDS = 10
 
 # Queue tables go from empty to a million rows between two runs of ANALYZE, so the engine's statements
 # get plans that don't depend on statistics.
@@ -41,23 +39,24 @@ TRANSIENT = (
     asyncpg.IdleInTransactionSessionTimeoutError,
     asyncpg.LockNotAvailableError,
     asyncpg.UniqueViolationError,  # another process made the same fork or write first; the next try sees it
+    asyncpg.InvalidCachedStatementError,  # a newer Forkflow has migrated the schema
     asyncpg.InternalClientError,
 )
 
 
 @dataclass(frozen=True)
 class Server:
-    url: str = field(repr=False)
+    url: Url
     schema: str
     is_pooled: bool = True  # behind a pooler such as PgBouncer, a connection keeps no state
     settings: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     async def find(cls, url: str | None, schema: str) -> "Server":
-        server = cls(await resolve_url(url), check_schema(schema))
+        server = cls(Url.parse(await resolve_url(url)), check_schema(schema))
         connection = await server.connect()
         try:
-            (facts,) = await connection.fetch(statement("probe", schema).text, timeout=_CONNECT_SECONDS)
+            (facts,) = await connection.fetch(statement("probe", schema).text, timeout=CONNECT_SECONDS)
             is_pooled = facts["pid"] != connection.get_server_pid()
         except TRANSIENT as error:
             raise server.unavailable(error) from None
@@ -67,9 +66,12 @@ class Server:
             raise DatabaseError(f"Forkflow needs PostgreSQL 15 or later, and {server} is older.")
         if facts["encoding"] != "UTF8":
             raise DatabaseError(f"{server} is encoded in {facts['encoding']}. Create one with ENCODING 'UTF8'.")
-        # Durable means committed. A stricter level, such as remote_apply, is left alone.
-        durability = {"synchronous_commit": "on"} if facts["synchronous_commit"] == "off" else {}
-        return replace(server, is_pooled=is_pooled, settings=ENGINE_SETTINGS | durability)
+        settings = dict(ENGINE_SETTINGS)
+        if facts["synchronous_commit"] == "off":  # Durable means committed. A stricter level is left alone.
+            settings["synchronous_commit"] = "on"
+        if not facts["is_windows"]:  # Otherwise a statement that we gave up on keeps its connection and its locks.
+            settings["client_connection_check_interval"] = "1s"
+        return replace(server, is_pooled=is_pooled, settings=settings)
 
     async def connect(self, *, for_user: bool = False) -> "asyncpg.Connection[Any]":
         """A connection for the user's own statements is planned as the server is configured."""
@@ -77,36 +79,33 @@ class Server:
             {} if self.is_pooled or for_user else self.settings | {"default_transaction_isolation": "read committed"}
         )
         try:
-            return await asyncpg.connect(
-                # asyncpg would pass this option of libpq's on to the server.
-                re.sub(r"(?<=[?&])connect_timeout=\d+&?", "", self.url).rstrip("?&"),
-                timeout=_CONNECT_SECONDS,
+            connection: asyncpg.Connection[Any] = await asyncpg.connect(
+                **self.url.arguments(),
                 statement_cache_size=0 if self.is_pooled else 200,
                 max_cached_statement_lifetime=0,
-                server_settings={"application_name": "forkflow", **settings},
+                server_settings=settings,
             )
+        except ssl.SSLCertVerificationError as error:
+            raise DatabaseError(
+                f"The certificate of {self} isn't trusted: {error.verify_message}. Check the host and sslrootcert."
+            ) from None
         except TRANSIENT as error:
             raise self.unavailable(error) from None
         except asyncpg.PostgresError as error:
-            raise DatabaseError(f"{self} refused the connection: {error}. Check the database URL.") from None
-        except (ValueError, OverflowError, asyncpg.InterfaceError):
-            # The parser's own message may quote the password.
-            raise DatabaseError(
-                f"The database URL isn't valid. It should look like {_EXAMPLE}, with any special "
-                "characters in the password percent-encoded."
-            ) from None
+            raise DatabaseError(f"{self} refused the connection: {error.args[0]}. Check the database URL.") from None
+        except asyncpg.ClientConfigurationError as error:
+            raise DatabaseError(f"The URL of {self} can't be used: {error.args[0]}.") from None
+        except (ValueError, OverflowError, IndexError, asyncpg.InterfaceError):
+            raise invalid_url() from None  # the parser's own message may quote the password
+        return connection
 
     def unavailable(self, error: BaseException) -> DatabaseUnavailable:
-        cause = str(error) or "it didn't answer in time"
+        # Only the message: PostgreSQL's details can quote users' values.
+        cause = error.args[0] if isinstance(error, asyncpg.PostgresError) else str(error) or "it didn't answer in time"
         return DatabaseUnavailable(f"Can't reach {self}: {cause}. Check that it is running, and the URL.")
 
     def __str__(self) -> str:
-        """Says which database, and never the credentials."""
-        parts = urlsplit(self.url)
-        if "@" in parts.path + parts.query + parts.fragment:  # an unescaped password may be anywhere
-            return "the database"
-        host = parts.netloc.rpartition("@")[2] or parse_qs(parts.query).get("host", ["this machine"])[0]
-        return f"the database {parts.path[1:]!r} on {host}"
+        return str(self.url)
 
 
 async def resolve_url(url: str | None) -> str:
@@ -120,12 +119,7 @@ async def resolve_url(url: str | None) -> str:
         local = LocalDatabase()
         url = await anyio.to_thread.run_sync(local.start)
         _say_once(str(local.home))
-    try:
-        is_valid = isinstance(url, str) and urlsplit(url).scheme in ("postgres", "postgresql")
-    except ValueError:
-        is_valid = False
-    if not is_valid:
-        raise DatabaseError(f"{source} is {'not valid' if url else 'empty'}. It should look like {_EXAMPLE}.")
+    Url.parse(url, source)
     return url
 
 

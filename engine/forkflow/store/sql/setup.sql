@@ -3,7 +3,8 @@ SELECT
     pg_backend_pid() AS pid,
     current_setting('server_version_num')::integer AS server_version,
     current_setting('server_encoding') AS encoding,
-    current_setting('synchronous_commit') AS synchronous_commit;
+    current_setting('synchronous_commit') AS synchronous_commit,
+    version() ~* 'windows|visual c|mingw' AS is_windows;
 
 -- name: apply_settings
 SELECT set_config(name, value, $locally) FROM unnest($names::text[], $values::text[]) AS setting (name, value);
