@@ -21,7 +21,7 @@ URL_VARIABLE = "FORKFLOW_DATABASE_URL"
 ENGINE_SETTINGS = {
     "enable_seqscan": "off",
     "enable_bitmapscan": "off",
-    "jit": "off",
+    "jit_above_cost": "-1",  # asyncpg would make jit=off outlast the transaction, on a pooler's shared connection
     "plan_cache_mode": "force_generic_plan",
     "idle_in_transaction_session_timeout": "60s",  # so that a frozen process can't hold locks for good
 }
