@@ -121,8 +121,8 @@ async def test_bad_calls_name_their_cause_and_start_nothing(client):
     for attempt, complaint in [
         (lambda: client.start(bill), r"Call it first, as in bill\(\.\.\.\)"),
         (lambda: client.start("bill"), "Expected a call"),
-        (lambda: client.start(bill(42)), r"input\.customer is a int"),
-        (lambda: client.start(Call("bill", customer=object())), r"input\.customer is a object"),
+        (lambda: client.start(bill(42)), r"input\.customer is an int"),
+        (lambda: client.start(Call("bill", customer=object())), r"input\.customer is an object"),
         (lambda: client.start(bill("c"), id="x" * 256), "1 to 255 characters"),
         (lambda: client.start(bill("c"), id=7), "must be a string"),
         (lambda: client.start(bill("c"), id="a~fork1"), "marks the ids of forks"),

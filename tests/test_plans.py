@@ -8,6 +8,7 @@ from forkflow.store.statements import statement
 
 BACKLOG = 60_000
 WORKER = {"worker": "1", "workflows": "'{bill}'", "version": "'v1'", "queues": "NULL", "limit": "1", "bulk_limit": "1"}
+WORKER |= {"light_bytes": "100"}
 CASES = {
     "claim": WORKER,
     "claim_suspect": WORKER | {"queue": "'q'"},
@@ -19,7 +20,8 @@ CASES = {
     "children_ended": {"id": "'{done5}'", "parent": "'{1}'"},
     "children_of": {"mailbox": "'{5}'", "withdrawn_from": "'{}'"},
     "latest_children": {"members": "'{5}'"},
-    "unread": {"mailbox": "'{1}'", "topic": "'{t}'", "after": "'{0}'", "received": """'{"{}"}'""", "limit": "5"},
+    "unread": {"mailbox": "'{1}'", "topic": "'{t}'", "after": "'{0}'", "received": """'{"{}"}'""", "limit": "5"}
+    | {"receivers": "1", "light_bytes": "9"},
     "purge": {"roots": "'{9}'", "age": "0", "keep_failures": "false"},
     "write": {
         **dict.fromkeys(statement("write", "forkflow").parameters, "'{}'"),
@@ -38,6 +40,10 @@ CASES = {
     "queues": {"name": "NULL", "count_to": "10"},
     "stranded": {"count_to": "10"},
     "workers": {},
+    "weigh": {"key": "5"},
+    "load_history": {"key": "5"},
+    "find_all": {"ids": "'{done5}'"},
+    "forks_by_key": {"keys": "'{5}'"},
     "latest": {"id": "'done5'"},
     "survey": {"members": "'{5}'", "overridden": "'{}'"},
     "outlines": {"keys": "'{5}'"},

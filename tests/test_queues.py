@@ -93,7 +93,9 @@ async def test_a_second_claim_gets_nothing_while_the_first_is_uncommitted_or_cou
 
     async def claim(connection):
         arguments = {"workflows": ["flow"], "version": "v1", "queues": None, "worker": 1, "cursor": "", "bulk_limit": 1}
-        (row,) = await Borrowed(connection, "forkflow").fetch("claim_gated", queue="q", limit=5, **arguments)
+        (row,) = await Borrowed(connection, "forkflow").fetch(
+            "claim_gated", queue="q", limit=5, light_bytes=0, **arguments
+        )
         return len(row["claims"])
 
     await client.start(meter.flow("first"))

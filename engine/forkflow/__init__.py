@@ -40,15 +40,17 @@ from forkflow.errors import (
     WorkflowTimeout,
 )
 from forkflow.fork.cut import SkipReason
+from forkflow.histories.checking import ReplayReport, check_replay
+from forkflow.histories.file import HistoryFileError
 from forkflow.operations.children import ChildHandle, spawn
 from forkflow.operations.messages import emit, publish, receive, send
 from forkflow.operations.time import now, patched, sleep, sleep_until, uuid
 from forkflow.recovery.handle import Recovery, RecoveryInfo
 from forkflow.recovery.preview import ForkPlan, StepPlan
 from forkflow.recovery.progress import Progress, RecoveryState
-from forkflow.recovery.rehearsals import Problem
 from forkflow.recovery.triage import FailureGroup
-from forkflow.replay.scope import current
+from forkflow.replay.problems import Problem
+from forkflow.replay.scope import Current, current, log_context
 from forkflow.status import Status, StepStatus
 from forkflow.values.codec import from_json, to_json
 
@@ -59,6 +61,7 @@ __all__ = [
     "Change",
     "ChildHandle",
     "Client",
+    "Current",
     "DatabaseError",
     "DatabaseInfo",
     "DatabaseUnavailable",
@@ -71,6 +74,7 @@ __all__ = [
     "ForkRefused",
     "ForkflowError",
     "Handle",
+    "HistoryFileError",
     "IdConflict",
     "InvalidArgument",
     "Limit",
@@ -91,6 +95,7 @@ __all__ = [
     "RecoveryInfo",
     "RecoveryState",
     "ReplayMismatch",
+    "ReplayReport",
     "ResultTimeout",
     "Retry",
     "ScheduleHandle",
@@ -113,10 +118,12 @@ __all__ = [
     "WorkflowCrashed",
     "WorkflowInfo",
     "WorkflowTimeout",
+    "check_replay",
     "connect",
     "current",
     "emit",
     "from_json",
+    "log_context",
     "migrate",
     "now",
     "patched",

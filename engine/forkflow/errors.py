@@ -34,7 +34,7 @@ class UnloadableValue(ForkflowError):
 
 
 class LimitExceeded(ForkflowError):
-    """A workflow has more steps than the limit."""
+    """A workflow has more steps, or a larger history, than the limit."""
 
 
 class ReplayMismatch(ForkflowError):

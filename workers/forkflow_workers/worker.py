@@ -2,37 +2,34 @@
 
 import asyncio
 from collections.abc import Iterable
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack
 from typing import Self
 
 import anyio
-from anyio.abc import TaskGroup
 
+from forkflow import tracing
 from forkflow.definitions.app import App
 from forkflow.errors import DefinitionError, InvalidArgument
 from forkflow.limits import Duration, check_integer, check_name, seconds
 from forkflow.log import logger
+from forkflow.replay.host import Observer
 from forkflow.replay.loop_hooks import loop_hooks
 from forkflow.store.database import Database
-from forkflow.store.link import Link
 from forkflow.store.statements import DEFAULT_SCHEMA
-from forkflow_workers.services import recoveries, schedules, upkeep
-from forkflow_workers.services.inbox import Inbox
-from forkflow_workers.services.lease import Abilities, Lease
-from forkflow_workers.services.pool import Pool
-from forkflow_workers.services.scheduler import Scheduler
-from forkflow_workers.services.writer import Writer
+from forkflow_workers.services.crew import Crew, Terms
 
 DEFAULT_CONCURRENCY = 500
 DEFAULT_LEASE = 15.0
 DEFAULT_GRACE = 10.0
-_RELEASE_SECONDS = 3.0
+DEFAULT_LOADED_MIB = 128
 
 
 class Worker:
     """Runs up to `concurrency` of the app's workflows at once, from `queues` or else from every queue.
 
     If it dies, other workers take over after `lease`. When it stops, steps in flight get `grace` to finish.
+    Large workflows take turns, so that their inputs and histories add up to no more than `loaded_mib`.
+    With `metrics_port` it serves /metrics and /health.
     """
 
     def __init__(
@@ -45,19 +42,30 @@ class Worker:
         lease: Duration = DEFAULT_LEASE,
         grace: Duration = DEFAULT_GRACE,
         schema: str = DEFAULT_SCHEMA,
+        loaded_mib: int = DEFAULT_LOADED_MIB,
+        metrics_port: int | None = None,
+        metrics_host: str = "127.0.0.1",
     ) -> None:
         if not isinstance(app, App):
             raise InvalidArgument(f"Worker takes a forkflow.App first, not {type(app).__name__}.")
         self._app, self._url, self._schema = app, url, schema
-        self._concurrency = check_integer("concurrency", concurrency)
-        self._lease_seconds = seconds("lease", lease)
-        self._grace = seconds("grace", grace, zero=True)
-        names = [queues] if isinstance(queues, str) else queues
-        self._queues = None if names is None else [check_name("A queue's name", name) for name in names]
-        if self._queues == []:
-            raise InvalidArgument("queues is empty, so the worker would run nothing. Leave it out for every queue.")
+        self._terms = Terms(
+            check_integer("concurrency", concurrency),
+            None if queues is None else _queue_names(queues),
+            seconds("lease", lease),
+            seconds("grace", grace, zero=True),
+            check_integer("loaded_mib", loaded_mib) * 2**20,
+        )
+        self.metrics_port = None if metrics_port is None else check_integer("metrics_port", metrics_port, least=0)
+        self._metrics_host = check_name("metrics_host", metrics_host)
         self._task: asyncio.Task[None] | None = None
         self._stop = asyncio.Event()
+        self._crew: Crew | None = None
+
+    @property
+    def is_healthy(self) -> bool:
+        """It has its lease, and within the length of one it has both looked for work and had its writes committed."""
+        return self._crew is not None and self._crew.is_working()
 
     async def __aenter__(self) -> Self:
         if self._task is not None:
@@ -103,73 +111,60 @@ class Worker:
         async with AsyncExitStack() as resources:
             database = await Database.open(self._url, self._schema)
             resources.push_async_callback(database.close)
-            await self._declare(database)
+            self._crew = crew = Crew(self._app, database, self._terms, resources)
+            resources.callback(setattr, self, "_crew", None)
+            crew.pool.observers = self._observers(crew, resources)
+            await crew.declare()
             resources.enter_context(loop_hooks())
             try:
                 async with anyio.create_task_group() as tasks:
-                    scheduler, pool = await self._start_services(database, tasks, resources)
+                    await crew.start(tasks)
+                    self._say_started()
                     started.set_result(None)
                     await self._stop.wait()
-                    await self._shut_down(scheduler, pool)
+                    logger().info("Worker stopping", running=len(crew.pool.held), grace=self._terms.grace)
+                    await crew.shut_down()
                     tasks.cancel_scope.cancel()
             except Exception:
                 logger().exception("The worker failed and has stopped")
                 raise
         logger().info("Worker stopped")
 
-    async def _declare(self, database: Database) -> None:
-        for queue in self._app.queues.values():
-            await database.fetch("declare_queue", declared=repr(queue.columns()), **queue.columns())
-        await schedules.declare_schedules(database, list(self._app.schedules.values()))
+    def _observers(self, crew: Crew, resources: AsyncExitStack) -> list[Observer]:
+        """Their libraries are imported only if they are wanted."""
+        observers: list[Observer] = []
+        if tracer := tracing.tracer():
+            from forkflow_workers.telemetry.traces import Traces
 
-    async def _start_services(
-        self, database: Database, tasks: TaskGroup, resources: AsyncExitStack
-    ) -> tuple[Scheduler, Pool]:
-        def own_link() -> Link:
-            return resources.enter_context(closing(Link(database.server, max(self._lease_seconds, 10))))
+            observers.append(Traces(tracer))
+        if self.metrics_port is not None:
+            from forkflow_workers.telemetry.endpoint import serve_endpoint
+            from forkflow_workers.telemetry.metrics import Metrics
 
-        app, hints = self._app, database.hints
-        abilities = Abilities(app.version, list(app.workflows), list(app.steps), self._queues)
-        lease = Lease(database.server, abilities, self._lease_seconds, on_loss=lambda: pool.interrupt_all())
-        writer = Writer(own_link(), hints, stop=lambda token, error: pool.interrupt(token, error))
-        inbox = Inbox(own_link(), hints)
-        pool: Pool = Pool(app, self._concurrency, database, lease, writer, inbox, tasks)
-        scheduler = Scheduler(own_link(), hints, abilities, lease, pool, writer)
-        resources.callback(pool.transactions.close)
-        resources.push_async_callback(lease.wait_until_given_up)
+            observers.append(metrics := Metrics(crew))
+            endpoint = serve_endpoint(self._metrics_host, self.metrics_port, metrics.registry, crew.is_working)
+            self.metrics_port = resources.enter_context(endpoint)
+        return observers
 
-        tasks.start_soon(lease.keep)
-        await lease.wait_until_valid()
-        for service in (writer, inbox, pool.children, scheduler):
-            tasks.start_soon(service.run)
-        tasks.start_soon(upkeep.reap, database, lease)
-        for chore in (upkeep.wake, upkeep.answer_doorbells, recoveries.drive, upkeep.report):
-            tasks.start_soon(chore, database)
-        tasks.start_soon(recoveries.rehearse_for_plans, database, app)
-        if app.schedules:
-            tasks.start_soon(schedules.tick, database, list(app.schedules))
-        if app.retention_policy:
-            tasks.start_soon(upkeep.apply_retention, database, abilities.workflows, app.retention_policy)
+    def _say_started(self) -> None:
         logger().info(
             "Worker started",
-            version=app.version,
-            workflows=abilities.workflows,
-            queues=self._queues,
-            concurrency=self._concurrency,
+            version=self._app.version,
+            workflows=list(self._app.workflows),
+            queues=self._terms.queues,
+            concurrency=self._terms.concurrency,
+            metrics_port=self.metrics_port,
         )
-        return scheduler, pool
-
-    async def _shut_down(self, scheduler: Scheduler, pool: Pool) -> None:
-        logger().info("Worker stopping", running=len(pool.held), grace=self._grace)
-        scheduler.drain()
-        with anyio.move_on_after(self._grace):
-            await scheduler.has_drained.wait()
-        pool.interrupt_all()
-        with anyio.move_on_after(_RELEASE_SECONDS):
-            await scheduler.has_drained.wait()
 
 
 def check_app(app: App) -> None:
     if not app.workflows:
         raise DefinitionError("This app has no workflows. Import the modules that declare them with @app.workflow.")
     app.check()
+
+
+def _queue_names(queues: str | Iterable[str]) -> list[str]:
+    names = [check_name("A queue's name", name) for name in ([queues] if isinstance(queues, str) else queues)]
+    if not names:
+        raise InvalidArgument("queues is empty, so the worker would run nothing. Leave it out for every queue.")
+    return names

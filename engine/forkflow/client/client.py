@@ -1,11 +1,14 @@
 """`connect`, and the client that it gives."""
 
+import asyncio
 import builtins
 from collections.abc import AsyncIterable, AsyncIterator, Generator, Iterable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
+from os import PathLike
 from typing import Any, Literal, TypeVar, Unpack, overload
 from uuid import uuid4
 
+from forkflow import tracing
 from forkflow.client.cancelling import announce_cancellation, cancel_trees
 from forkflow.client.filter import Filter, check_filter
 from forkflow.client.handle import Handle
@@ -25,15 +28,16 @@ from forkflow.client.overview import (
 from forkflow.client.purging import purge
 from forkflow.client.queues import QueueHandle, QueueInfo, find_queues
 from forkflow.client.schedules import ScheduleHandle, ScheduleInfo, schedule_info
-from forkflow.client.starting import new_start, start_all, start_batch
+from forkflow.client.starting import insert, new_start, start_all, start_one
 from forkflow.client.watcher import Watcher
 from forkflow.definitions.call import Call, Options
 from forkflow.definitions.queue import Queue
 from forkflow.definitions.workflow import Workflow
 from forkflow.errors import InvalidArgument, no_workflow
 from forkflow.fork.request import ForkOptions, StepName, make_request
-from forkflow.fork.single import fork_one
+from forkflow.fork.single import fork_one, fork_together
 from forkflow.fork.versions import warn
+from forkflow.histories.exporting import export
 from forkflow.limits import Duration, check_integer, check_name, seconds
 from forkflow.operations.messages import dump_message
 from forkflow.recovery.controls import RecoveryOptions, split_options
@@ -41,6 +45,7 @@ from forkflow.recovery.creating import check_hold, create_recovery
 from forkflow.recovery.handle import Recovery, RecoveryInfo, recovery_info
 from forkflow.recovery.preview import ForkPlan, preview
 from forkflow.recovery.triage import FailureGroup, triage
+from forkflow.store.batcher import Batcher
 from forkflow.store.database import Database
 from forkflow.store.link import Borrowed, Fetcher, Row
 from forkflow.store.statements import DEFAULT_SCHEMA
@@ -48,12 +53,15 @@ from forkflow.store.statements import DEFAULT_SCHEMA
 R = TypeVar("R")
 
 _EVERYTHING = Filter()
+_UNTRACED = nullcontext()
 
 
 class Client:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._watcher = Watcher(database)
+        self._starts = Batcher(database.server, insert)
+        self._forks = Batcher(database.server, fork_together)
 
     async def start(self, call: Call[R], /, *, connection: Any = None, **options: Unpack[Options]) -> Handle[R]:
         """Enqueue a workflow. The same id with the same name and input gives the same workflow again.
@@ -61,7 +69,11 @@ class Client:
         With `connection`, here and elsewhere, it joins the transaction on that asyncpg connection.
         """
         start = new_start(call.options(**options) if options and isinstance(call, Call) else call)
-        (id,) = await start_batch(self._database, [start], self._store(connection))
+        attributes = {"workflow": start.run.workflow, "workflow_id": start.run.id}
+        with tracing.span(tracer, f"start {call.workflow}", attributes) if (tracer := tracing.tracer()) else _UNTRACED:
+            if tracer:
+                start = start._replace(run=start.run._replace(trace=tracing.traceparent()))
+            id = await start_one(self._database, self._starts, start, self._store(connection))
         return Handle(self, id, call.definition, start.run.version)
 
     async def start_many(
@@ -190,7 +202,8 @@ class Client:
         """Enqueue a copy of a workflow that reuses its results up to `from_step`, by default its failure."""
         id = _id(id)
         results_by_id, input_by_id = ({} if given is None else {id: given} for given in (results, input))
-        fork = await fork_one(self._database, id, make_request(from_step, version, results_by_id, input_by_id, options))
+        request = make_request(from_step, version, results_by_id, input_by_id, options)
+        fork = await fork_one(self._database, self._forks, id, request)
         warn(fork.warnings)
         return Handle(self, fork.id, None, fork.version, tuple(fork.warnings))
 
@@ -233,13 +246,13 @@ class Client:
         """The unrecovered failures among the matches, grouped by cause, largest first."""
         return await triage(self._database, await self._checked(filter))
 
-    async def recoveries(self) -> AsyncIterator[RecoveryInfo]:
-        """Every recovery, newest first."""
-        before = 2**63 - 1
-        while rows := await self._database.fetch("recoveries", before=before, page=50):
+    async def recoveries(self, *, after: str | None = None, limit: int | None = None) -> AsyncIterator[RecoveryInfo]:
+        """Every recovery, newest first. `after` is the last id of the page before."""
+        before, left = await self.recovery(after)._key() if after else 2**63 - 1, _bound("limit", limit) or 2**63
+        while rows := await self._database.fetch("recoveries", before=before, page=min(left, 50)):
             for row in rows:
                 yield await recovery_info(self._database, row)
-            before = rows[-1]["key"]
+            before, left = rows[-1]["key"], left - len(rows)
 
     async def lineage(self, id: str, *, fold: int | None = None) -> builtins.list[WorkflowInfo]:
         """The first workflow of this one's lineage and all its forks, oldest first."""
@@ -254,12 +267,16 @@ class Client:
             raise InvalidArgument(f"Workflow {id!r} isn't a fork. Pass source= to compare it with another.")
         return compare_steps(*[await self._steps(each, fold, with_fingerprints=True) for each in (source, id)])
 
+    async def export(self, filter: Filter, path: str | PathLike[str], *, limit: int | None = None) -> int:
+        """Write the matches' histories, newest first, to a file for `forkflow.check_replay`. Returns how many."""
+        return await export(self._database, await self._checked(filter), path, limit)
+
     def recovery(self, id: str) -> Recovery:
         return Recovery(self._database, check_name("A recovery's id", id))
 
     async def close(self) -> None:
         try:
-            await self._watcher.close()
+            await asyncio.gather(self._watcher.close(), self._starts.close(), self._forks.close())
         finally:
             await self._database.close()
 
@@ -310,16 +327,17 @@ class connect:
     """Connects, and migrates on first use. Use it with `async with`, or await it and call `close` later.
 
     Without `url` it reads FORKFLOW_DATABASE_URL, and without that it runs the local database.
+    With `migrate=False`, a schema that is missing or old is an error.
     """
 
-    def __init__(self, url: str | None = None, *, schema: str = DEFAULT_SCHEMA) -> None:
-        self._url, self._schema = url, schema
+    def __init__(self, url: str | None = None, *, schema: str = DEFAULT_SCHEMA, migrate: bool = True) -> None:
+        self._url, self._schema, self._may_migrate = url, schema, migrate
 
     def __await__(self) -> Generator[Any, None, Client]:
         return self.__aenter__().__await__()
 
     async def __aenter__(self) -> Client:
-        self._client = Client(await Database.open(self._url, self._schema))
+        self._client = Client(await Database.open(self._url, self._schema, may_migrate=self._may_migrate))
         return self._client
 
     async def __aexit__(self, *_: object) -> None:

@@ -49,7 +49,7 @@ class Handle(Generic[R]):
         if row["status"] is None:
             raise no_workflow(self.id)
         if row["error"] is not None:
-            raise load_exception(row["error"])
+            raise self._error(row)
         if row["status"] == Status.CANCELLED:
             raise WorkflowCancelled(f"Workflow {self.id!r} was cancelled. Fork it to carry on from where it stopped.")
         result: R = self._load(row)
@@ -90,6 +90,12 @@ class Handle(Generic[R]):
         for id, version in await self._client._database.fetch("latest", id=self.id):
             return Handle(self._client, id, self._definition if id == self.id else None, version)
         raise no_workflow(self.id)
+
+    def _error(self, row: Row) -> Exception:
+        """Its traceback says which workflow failed, and whether that is old news."""
+        step = f", at step {row['failed_step']!r}" if row["failed_step"] else ""
+        fork = f" It has since been forked as {row['forked_to']!r}: see handle.latest()." if row["forked_to"] else ""
+        return load_exception(row["error"], f"in workflow {self.id!r}{step}.{fork}")
 
     def _load(self, row: Row) -> Any:
         if self._definition:

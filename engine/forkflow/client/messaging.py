@@ -9,6 +9,7 @@ from forkflow.errors import no_workflow
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Hints, Topic
 from forkflow.store.link import Fetcher
+from forkflow.store.statements import BATCH_CHARACTERS
 from forkflow.values.codec import load_plain
 
 _PAGE = 500
@@ -35,16 +36,16 @@ async def read_published(database: Database, id: str, kind: str, topic: str) -> 
                 after=after,
                 newest_first=is_value,
                 limit=1 if is_value else _PAGE,
+                bytes=BATCH_CHARACTERS,
             )
-            pause = 2 * (
-                monotonic() - began
-            )  # hints are for every workflow, so many readers must not swamp the database
+            # Hints are for every workflow, so many readers must not swamp the database.
+            pause = 2 * (monotonic() - began)
             if not rows:
                 raise no_workflow(id)
             has_ended, items = rows[0]
             for after, stored in items:  # noqa: B007
                 yield load_plain(stored)
-            if len(items) < _PAGE:
+            if len(items) < _PAGE and 4 * sum(len(stored) for _, stored in items) < BATCH_CHARACTERS:  # surely not full
                 if has_ended:
                     return
                 await asyncio.sleep(min(pause, POLL_SECONDS))

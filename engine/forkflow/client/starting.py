@@ -6,19 +6,21 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable
 from typing import Any, NamedTuple, cast
 
+from forkflow import tracing
 from forkflow.definitions.call import Call, check_debounce
 from forkflow.definitions.workflow import Workflow
 from forkflow.errors import IdConflict, InvalidArgument
+from forkflow.store.batcher import Batcher
 from forkflow.store.database import Database
 from forkflow.store.hints import Hints, Topic
 from forkflow.store.link import Fetcher
-from forkflow.store.statements import columns
+from forkflow.store.statements import BATCH_CHARACTERS, columns
 from forkflow.values.codec import dump_plain, load_plain
 from forkflow.values.digest import digest_arguments
 
 DEFAULT_QUEUE = "default"
 _BATCH_ROWS = 1000
-_BATCH_CHARACTERS = 4 * 2**20
+_SHARED_CHARACTERS = 2**15
 
 
 class NewRun(NamedTuple):
@@ -41,6 +43,7 @@ class NewRun(NamedTuple):
     is_branch: bool | None = None
     in_bulk: bool | None = None
     held_by: int | None = None
+    trace: str | None = None
 
 
 class Start(NamedTuple):
@@ -52,9 +55,10 @@ Batch = list[Start]
 Calls = Iterable[Call[Any]] | AsyncIterable[Call[Any]]
 
 
-def new_start(call: Call[Any], stored_input: str | None = None) -> Start:
+def new_start(call: Call[Any], stored_input: str | None = None, trace: str | None = None) -> Start:
     if not isinstance(call, Call):
         hint = f"Call it first, as in {call.name}(...)." if isinstance(call, Workflow) else "Is it a step?"
+        hint = f"To go by name, use forkflow.Call({call!r:.80}, ...)." if isinstance(call, str) else hint
         raise InvalidArgument(f"Expected a call of a workflow, such as bill('c42'), not {type(call).__name__}. {hint}")
     option: Any = call.settings.get
     attributes, debounce = option("attributes"), option("debounce")
@@ -74,6 +78,7 @@ def new_start(call: Call[Any], stored_input: str | None = None) -> Start:
         option("key"),
         option("dedupe"),
         True if debounce else None,
+        trace=trace,
     )
     return Start(run, call)
 
@@ -105,9 +110,20 @@ async def insert(store: Fetcher, batch: Batch) -> list[str | IdConflict]:
     return ids
 
 
+async def start_one(
+    database: Database, batcher: "Batcher[Start, str | IdConflict]", start: Start, store: Fetcher
+) -> str:
+    may_share = store is database and len(start.run.input) <= _SHARED_CHARACTERS
+    id = (await batcher.attempt(start) if may_share else None) or (await insert(store, [start]))[0]
+    return _announced(database.hints, [start], [id])[0]
+
+
 async def start_batch(database: Database, batch: Batch, store: Fetcher | None = None) -> list[str]:
-    ids = await insert(store or database, batch)
-    announce(database.hints, batch)
+    return _announced(database.hints, batch, await insert(store or database, batch))
+
+
+def _announced(hints: Hints, batch: Batch, ids: list[str | IdConflict]) -> list[str]:
+    announce(hints, batch)
     for id in ids:
         if isinstance(id, IdConflict):
             raise id
@@ -149,13 +165,13 @@ async def start_all(
 
 async def _batches(calls: Calls) -> AsyncIterator[Batch]:
     batch: Batch = []
-    size = 0
+    size, trace = 0, (parent := tracing.traceparent()) and tracing.LINK + parent
 
     def is_full_with(call: Call[Any]) -> bool:
         nonlocal size
-        batch.append(start := new_start(call))
+        batch.append(start := new_start(call, None, trace))
         size += len(start.run.input)
-        return len(batch) >= _BATCH_ROWS or size >= _BATCH_CHARACTERS
+        return len(batch) >= _BATCH_ROWS or size >= BATCH_CHARACTERS
 
     if isinstance(calls, AsyncIterable):
         async for call in calls:

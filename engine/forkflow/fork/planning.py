@@ -16,7 +16,7 @@ from forkflow.store.link import Link, Row
 
 _NO_OVERRIDE = Override()
 _FAILED = (Status.ERROR, Status.CANCELLED)
-_PURGED = ForkRefused("it has been purged.", SkipReason.PURGED)
+PURGED = ForkRefused("it has been purged.", SkipReason.PURGED)
 
 
 class Plan(NamedTuple):
@@ -93,7 +93,7 @@ async def _plan_each(link: Link, request: Request, members: list[int]) -> tuple[
 
     refused: dict[int, ForkRefused] = {}
     if sum(len(group["members"]) for group in groups) < len(members):
-        refused = dict.fromkeys(set(members).difference(*(group["members"] for group in groups)), _PURGED)
+        refused = dict.fromkeys(set(members).difference(*(group["members"] for group in groups)), PURGED)
     eligible = {}
     for group in groups:
         if refusal := _refusal(group, request, unfinished):

@@ -3,9 +3,10 @@
 import getpass
 import os
 import socket
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from functools import cache
 from typing import Any, TypeAlias, TypedDict
 from uuid import uuid4
 
@@ -75,7 +76,7 @@ class Request:
         rules = replace(self.rules, from_step=0 if restart else None, every_call=False)
         return replace(self, rules=rules, version=None, cancel=restart, statuses=None, versions={})
 
-    async def save(self, link: Link, filter: str | None = None) -> bool:
+    async def save(self, link: Link, *, filter: str | None = None, sources: Sequence[int] = ()) -> bool:
         """False if an earlier try, whose reply was lost, already did."""
         options = asdict(self.rules) | {
             "version": self.version,
@@ -92,7 +93,7 @@ class Request:
             filter=filter,
             options=orjson.dumps(options).decode(),
             overrides=orjson.dumps(self.overrides).decode(),
-            versions=None,
+            sources=sources,
         )
         self.key = saved[0]["key"] if saved else 0
         return bool(saved)
@@ -194,6 +195,7 @@ def _optional(check: Callable[[str, object], str], what: str, value: object) -> 
     return None if value is None else check(what, value)
 
 
+@cache
 def _whoami() -> str:
     user = str(os.getuid())
     with suppress(KeyError, OSError):  # containers often run under a uid with no name

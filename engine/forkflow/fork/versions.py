@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable
 
-from forkflow.errors import ForkRefused, NoLiveWorkerWarning
+from forkflow.errors import ForkRefused, NoLiveWorkerWarning, suggest
 from forkflow.store.link import Link
 
 
@@ -37,6 +37,14 @@ class Versions:
             f"until one starts. Live versions: {', '.join(live) or 'none'}."
             for workflow, version in sorted(set(targets))
             if version not in (live := self._live.get(workflow, [])) and (version or not live)
+        ]
+
+    def unknown(self, workflows: Iterable[str]) -> list[str]:
+        """For a filter that selected nothing, perhaps because of a typo."""
+        return [
+            f"Nothing was selected, and no live worker has a workflow named {name!r}. {suggest(name, self._live)}"
+            for name in workflows
+            if self._live and name not in self._live
         ]
 
 

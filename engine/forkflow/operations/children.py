@@ -13,6 +13,7 @@ from forkflow.operations.calling import this_branch
 from forkflow.replay.checkpoint import ERROR, SUCCESS, WAITING, Checkpoint
 from forkflow.replay.operation import Operation
 from forkflow.replay.step_call import StepCall
+from forkflow.tracing import traceparent
 from forkflow.values.codec import dump_plain, load_plain
 from forkflow.values.digest import digest, digest_of_call
 from forkflow.values.exceptions import dump_exception
@@ -123,7 +124,7 @@ def spawn(child: Call[R]) -> Coroutine[Any, Any, ChildHandle[R]]:
 
 def _spawning(operation: type[_Run | _Spawn], child: Call[Any], what: str) -> StepCall:
     branch = this_branch(what, _OUTSIDE)
-    start = new_start(child)  # bad arguments are raised here, as they are for a step
+    start = new_start(child, None, traceparent())  # bad arguments are raised here, as they are for a step
     defaults = child.definition.parameters.defaults if child.definition else {}
     call = StepCall(operation(child), digest_of_call(child.workflow, child.arguments, defaults), branch)
     call.place, call.args = digest(call.id), (start,)

@@ -22,7 +22,7 @@ async def create_recovery(database: Database, filter: Filter, request: Request, 
 
     async def create(link: Link) -> list[str]:
         request.statuses = statuses_to_fork(filter)
-        if not await request.save(link, filter.describe()):
+        if not await request.save(link, filter=filter.describe()):
             return []
         warnings = await select_members(link, filter, request)
         warnings += await check_hold(link, controls, is_version_live=not warnings)
@@ -69,9 +69,12 @@ async def select_members(link: Link, filter: Filter, request: Request) -> list[s
             raise InvalidArgument(f"results= or input= names workflow {id!r}, which the filter doesn't select.")
     versions = await Versions.now(link)
     request.versions = {}
-    for workflow, version, is_needed in await link.fetch(
+    lanes = await link.fetch(
         "select_members", conditions, request=request.key or None, chunk_size=CHUNK_SIZE, statuses=request.statuses
-    ):
+    )
+    if not lanes:
+        return versions.unknown(conditions.get("workflow", ()))
+    for workflow, version, is_needed in lanes:
         if is_needed or request.rules.branch:
             request.versions.setdefault(workflow, {})[version] = versions.choose(workflow, version, request.version)
     return versions.warnings((name, each) for name, chosen in request.versions.items() for each in chosen.values())

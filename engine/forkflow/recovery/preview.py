@@ -10,8 +10,9 @@ from forkflow.fork.planning import Plan, plan_all
 from forkflow.fork.request import Request
 from forkflow.limits import check_integer
 from forkflow.recovery import creating
-from forkflow.recovery.rehearsals import Problem, Rehearsals
+from forkflow.recovery.rehearsals import Rehearsals
 from forkflow.replay.checkpoint import ASIDES, SUCCESS
+from forkflow.replay.problems import Problem
 from forkflow.store.database import Database
 
 
@@ -66,7 +67,7 @@ async def preview(database: Database, filter: Filter, request: Request, replay: 
         await rehearsals.run(own + descendants)
     result.skipped = dict(skipped)
     result.versions = {workflow: sorted(chosen) for workflow, chosen in versions.items()}
-    result.replayed, result.problems = rehearsals.count, rehearsals.problems()
+    result.replayed, result.problems = rehearsals.count, rehearsals.problems.commonest_first()
     result.replay_checked = rehearsals.count > 0 and not rehearsals.warnings
     result.warnings += sorted(rehearsals.warnings)
     return result

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import defaultdict
-from dataclasses import dataclass
 from math import ceil
 from time import monotonic
 from typing import Any
@@ -13,25 +12,12 @@ from forkflow.fork.forking import fork_rows, supplied_rows
 from forkflow.fork.planning import Plan
 from forkflow.fork.request import Request
 from forkflow.fork.versions import Versions
+from forkflow.replay.problems import Problems
 from forkflow.store.database import Database, back_off
 from forkflow.store.hints import Topic
-from forkflow.values.causes import pattern_of
 
 _AT_ONCE = 250
 _PATIENCE_SECONDS = 30.0
-_SAMPLE_IDS = 5
-
-
-@dataclass
-class Problem:
-    """Something that didn't fit, in `count` of the workflows that were replayed."""
-
-    workflow: str
-    step: str | None
-    error: str
-    message: str  # the first one's
-    count: int
-    sample_ids: list[str]
 
 
 class Rehearsals:
@@ -42,7 +28,7 @@ class Rehearsals:
         self._sample, self._total = sample, total
         self._seen = self._chosen = 0
         self._kinds: set[Any] = set()
-        self._problems: dict[Any, Problem] = {}
+        self.problems = Problems()
         self._silent: set[tuple[str, str]] = set()
         self.count = 0
         self.warnings: set[str] = set()
@@ -50,9 +36,6 @@ class Rehearsals:
     @classmethod
     async def open(cls, database: Database, request: Request, sample: int | None, total: int) -> "Rehearsals":
         return cls(database, request, await database.use(Versions.now), sample, total)
-
-    def problems(self) -> list[Problem]:
-        return sorted(self._problems.values(), key=lambda problem: -problem.count)
 
     async def run(self, plans: list[Plan]) -> None:
         targets = defaultdict(list)
@@ -100,8 +83,5 @@ class Rehearsals:
         finally:
             await self._database.fetch("forget_rehearsals", key=key)
         self.count += len(forks)
-        for id, step, error, message in orjson.loads(answer[0]["answer"]):
-            alike = (workflow, step, error, pattern_of(message.replace(repr(id), "")))
-            problem = self._problems.setdefault(alike, Problem(workflow, step, error, message, 0, []))
-            problem.count += 1
-            problem.sample_ids = [*problem.sample_ids, id][:_SAMPLE_IDS]
+        for misfit in orjson.loads(answer[0]["answer"]):
+            self.problems.add(workflow, *misfit)

@@ -14,6 +14,7 @@ from forkflow.values.snapshot import snapshot
 
 if TYPE_CHECKING:
     from forkflow.definitions.step import Step
+    from forkflow.replay.host import Observer
     from forkflow.replay.step_call import StepCall
 
 
@@ -124,7 +125,16 @@ def _invoke(step: "Step[..., Any]", call: "StepCall", *connection: Any) -> Any:
     else:
         work = partial(step.function, *args, **kwargs)
         running = anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=call.execution.host.threads)
-    return running if step.timeout is None else _within(step.timeout, step.name, running)
+    if step.timeout is not None:
+        running = _within(step.timeout, step.name, running)
+    for observer in call.execution.host.observers:
+        running = _observed(observer, call, running)
+    return running
+
+
+async def _observed(observer: "Observer", call: "StepCall", running: Any) -> Any:
+    with observer.attempt(call):
+        return await running
 
 
 async def _within(seconds: float, name: str, running: Any) -> Any:

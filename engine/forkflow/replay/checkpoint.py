@@ -23,6 +23,13 @@ FINAL = frozenset({SUCCESS, ERROR, CANCELLED, UNKNOWN})
 ASIDES = frozenset({TIMER, PATCH, NOTE})  # these don't say how a call stands
 WITH_EFFECTS = frozenset({None, "transaction", "child", "spawn", "send"})  # the kinds that act on the world
 
+LIGHT_BYTES = 2**16  # an input or a history up to this size comes with its claim
+
+
+def weight(checkpoints: int, characters: int) -> int:
+    """Roughly the bytes that a history takes when it is loaded."""
+    return 400 * checkpoints + characters
+
 
 def first_position(generation: int) -> int:
     """Positions order a lineage's checkpoints: the high half counts forks, and the low half checkpoints."""
@@ -78,7 +85,7 @@ class Claim(NamedTuple):
     token: int
     id: str
     workflow: str
-    input: str
+    input: str | None  # None until a large workflow is loaded
     lineage: int  # the key of the first workflow of its lineage
     mailbox: int
     generation: int
@@ -94,6 +101,7 @@ class Claim(NamedTuple):
     claimed_at: float  # times are the database's, in seconds since the epoch
     deadline: float | None
     checkpoints: list[tuple[Any, ...]] | None
+    trace: str | None = None
 
 
 class Outcome(NamedTuple):
@@ -109,6 +117,8 @@ class Outcome(NamedTuple):
     wake_at: float | None = None  # these three are for WAITING; see the store's wake.sql
     signals_seen: int | None = None
     nap: float | None = None
+    is_heavy: bool | None = None
+    trace: str | None = None
 
 
 def failure(error: BaseException) -> Outcome:

@@ -8,7 +8,7 @@ from contextvars import Context, copy_context
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from forkflow.errors import ForkflowError, LimitExceeded, WorkflowCancelled, WorkflowTimeout
-from forkflow.limits import FORK_MARK, MAX_STEPS
+from forkflow.limits import FORK_MARK, MAX_HISTORY_BYTES, MAX_STEPS
 from forkflow.replay.blame import Blame, Verdict
 from forkflow.replay.checkpoint import (
     CANCELLED,
@@ -129,10 +129,13 @@ class Execution:
     async def _run_body(self) -> None:
         if self.ending is not None:
             return
+        while (stored_input := self.claim.input) is None:
+            self.claim = await self.host.load(self)
+            self.history = History(self.claim)
         self._outer_exception = sys.exception()
         scope.set(Branch(self))
         try:
-            result, _ = self.workflow.results.round_trip(await self.workflow.invoke(self.claim.input))
+            result, _ = self.workflow.results.round_trip(await self.workflow.invoke(stored_input))
             # Outside a workflow such a call needs no await, so this slip is easy. In a task it may be cancelled.
             for call in () if self._has_had_tasks else self.unawaited:
                 raise ForkflowError(f"The workflow called {describe(call.id)} and never awaited it, so it didn't run.")
@@ -174,12 +177,14 @@ class Execution:
         error = sys.exception()
         return branch.handling if error is self._outer_exception else error
 
-    def count_call(self) -> bool:
+    def count_call(self, is_replayed: bool = False) -> bool:
         self._calls += 1
-        if self._calls > MAX_STEPS:
-            advice = "Split the work between several workflows."
-            self.halt(LimitExceeded(f"Workflow {self.claim.id!r} is past the limit of {MAX_STEPS:,} steps. {advice}"))
-        return self._calls <= MAX_STEPS
+        if self._calls <= MAX_STEPS and (is_replayed or self.history.characters <= MAX_HISTORY_BYTES):
+            return True
+        limit = f"{MAX_STEPS:,} steps" if self._calls > MAX_STEPS else f"{MAX_HISTORY_BYTES // 2**20} MiB of results"
+        advice = "Split the work between several workflows."
+        self.halt(LimitExceeded(f"Workflow {self.claim.id!r} is past the limit of {limit}. {advice}"))
+        return False
 
     def record(self, checkpoint: Checkpoint) -> "asyncio.Future[None]":
         self.history.append(checkpoint)
@@ -288,8 +293,9 @@ class Execution:
             self._settled.set_result(None)
 
     def _outcome(self) -> Outcome:
+        is_heavy = self.history.is_heavy or None
         if self.ending is None or self.ending is _RELEASE:
-            return self._release
+            return self._release._replace(is_heavy=is_heavy)
         status, result, error, step, verdict = self.ending
         stored_error = blame = None
         if error is not None:
@@ -299,6 +305,6 @@ class Execution:
             blame, step = found.dump(), step or (first.name if first else None)
             origin = self.blame.checkpoint_of(error)
             stored_error = origin.value if origin and origin.status == ERROR else dump_exception(error)
-        shape = digest([self.history.outline, blame, step])
+        shape = None if self.claim.input is None else digest([self.history.outline, blame, step])
         cause = cause_of(stored_error, step, self.claim.id) if stored_error and status == ERROR else None
-        return Outcome(status, result, stored_error, step, blame, shape, cause)
+        return Outcome(status, result, stored_error, step, blame, shape, cause, is_heavy=is_heavy)

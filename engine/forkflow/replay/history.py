@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from forkflow.errors import ReplayMismatch
 from forkflow.replay.checkpoint import (
     FINAL,
+    LIGHT_BYTES,
     NOTE,
     OUTLINE,
     PATCH,
@@ -18,6 +19,7 @@ from forkflow.replay.checkpoint import (
     describe,
     first_position,
     paths_to,
+    weight,
 )
 from forkflow.replay.once import Heritage, OnceSuccesses
 
@@ -35,19 +37,21 @@ class History:
         self.unused: dict[CallId, Checkpoint] = {}
         self.received: list[tuple[str, int]] = []
         self.once: OnceSuccesses | None = None
+        self.characters = 0  # of all its values
         has_once_success = False
         for row in sorted(claim.checkpoints or ()):
             self.outline.append(row[:OUTLINE])
             checkpoint = Checkpoint._make(row)
             if checkpoint.status != NOTE:
                 self.unused[row[1:4]] = checkpoint
+            self.characters += len(checkpoint.value or "")
             if checkpoint.message:
                 self.received.append((checkpoint.topic or "", checkpoint.message))
             has_once_success |= checkpoint.once and checkpoint.status == SUCCESS
         if has_once_success:
             self.once = OnceSuccesses(self.unused, self.heritage, claim.trusted_below)
         self.last_loaded: int = self.outline[-1][0] if self.outline else 0
-        self.next_position = max(first_position(claim.generation), self.last_loaded + 1)
+        self._first_new = self.next_position = max(first_position(claim.generation), self.last_loaded + 1)
         self._by_arguments: dict[tuple[str, int | None], list[Checkpoint]] | None = None
         self._known_branches: set[str] | None = None
         self._last_in: dict[tuple[str, str], int] | None = None
@@ -55,6 +59,15 @@ class History:
 
     def append(self, checkpoint: Checkpoint) -> None:
         self.outline.append(checkpoint[:OUTLINE])
+        self.characters += len(checkpoint.value or "")
+
+    @property
+    def has_grown(self) -> bool:
+        return self.next_position > self._first_new
+
+    @property
+    def is_heavy(self) -> bool:
+        return weight(len(self.outline), self.characters) > LIGHT_BYTES
 
     def take_position(self) -> int:
         self.next_position += 1

@@ -1,16 +1,18 @@
 """What an execution needs from the worker that runs it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Container
+from collections.abc import Awaitable, Callable, Container, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol
 
 from anyio import CapacityLimiter
 
-from forkflow.replay.checkpoint import Checkpoint
+from forkflow.replay.checkpoint import Checkpoint, Claim, Outcome
 
 if TYPE_CHECKING:
     from forkflow.client.starting import Start
     from forkflow.replay.execution import Execution
+    from forkflow.replay.step_call import StepCall
     from forkflow.replay.waits import Waits
 
 
@@ -49,7 +51,16 @@ class Transactions(Protocol):
         """Commit what `work` does on a connection together with the checkpoint that it returns."""
 
 
+class Observer(Protocol):
+    """Telemetry. It sees what really runs, and nothing that is replayed."""
+
+    async def run(self, execution: "Execution", proceed: Callable[[], Awaitable[Outcome]]) -> Outcome: ...
+
+    def attempt(self, call: "StepCall") -> AbstractContextManager[object]: ...
+
+
 class Host(Protocol):
+    observers: Sequence[Observer]
     version: str
     workflows: Container[str]
     clock: Clock
@@ -61,6 +72,9 @@ class Host(Protocol):
 
     @property
     def transactions(self) -> Transactions: ...
+
+    async def load(self, execution: "Execution") -> Claim:
+        """The whole claim of a large workflow, once there is memory for it."""
 
     def record(self, execution: "Execution", checkpoint: Checkpoint) -> "asyncio.Future[None]":
         """Resolves on commit. Commits keep the order of these calls."""

@@ -82,3 +82,12 @@ def current() -> Current:
     if place is None:
         raise ForkflowError("forkflow.current() works only inside a workflow or step that a worker is running.")
     return Current(place.execution, None if isinstance(place, Branch) else place)
+
+
+def log_context() -> dict[str, str]:
+    """The fields that say which workflow and step a log line comes from. Outside a workflow there are none."""
+    if scope.get() is None:
+        return {}
+    now = current()
+    fields = {"workflow_id": now.workflow_id, "workflow": now.workflow, "version": now.version}
+    return fields if now.step is None else fields | {"step": now.step}

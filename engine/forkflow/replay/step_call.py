@@ -83,7 +83,8 @@ class StepCall:
         if type(awaiting := scope.get()) is Branch:
             self.within = awaiting.within
         self.began_after = execution.turns.latest
-        if not execution.count_call() or not execution.turns.is_open or (recorded and not self._fits(recorded)):
+        is_counted = execution.count_call(recorded is not None)
+        if not is_counted or not execution.turns.is_open or (recorded and not self._fits(recorded)):
             await execution.stay()
         try:
             if (

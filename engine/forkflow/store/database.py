@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from forkflow.errors import DatabaseUnavailable, InvalidArgument
 from forkflow.store.hints import Hints
 from forkflow.store.link import Link, Row
-from forkflow.store.migrate import migrate
+from forkflow.store.migrate import migrate, require_current
 from forkflow.store.server import Server
 
 T = TypeVar("T")
@@ -31,10 +31,10 @@ class Database:
         self.applied: list[int] = []  # the migrations that opening it applied
 
     @classmethod
-    async def open(cls, url: str | None, schema: str) -> "Database":
+    async def open(cls, url: str | None, schema: str, *, may_migrate: bool = True) -> "Database":
         database = cls(await Server.find(url, schema))
         try:
-            database.applied = await database.use(migrate)
+            database.applied = await database.use(migrate if may_migrate else require_current)
         except BaseException:
             await database.close()
             raise

@@ -48,3 +48,13 @@ async def _version(link: Link) -> int:
             f"{LATEST}. Upgrade Forkflow."
         )
     return version
+
+
+async def require_current(link: Link) -> list[int]:
+    if (version := await _version(link)) < LATEST:
+        problem = "an old" if version else "no"
+        raise DatabaseError(
+            f"There is {problem} Forkflow schema {link.server.schema!r} in {link.server}. "
+            "Check the database and the schema, or run `forkflow migrate`."
+        )
+    return []

@@ -12,6 +12,7 @@ import orjson
 from forkflow.errors import InvalidArgument
 
 DEFAULT_SCHEMA = "forkflow"
+BATCH_CHARACTERS = 4 * 2**20  # a batch of values, sent or fetched, ends once it holds this many
 
 # These are sent as text, which orjson writes ten times faster than asyncpg encodes an array.
 _NUMERIC_ARRAY = re.compile(r"\$([a-z_]+)::((?:bigint|integer|boolean|float8)\[\])")

@@ -9,7 +9,7 @@ from forkflow.errors import DefinitionError, InvalidArgument, UnloadableValue, U
 from forkflow.values.flatten import Flattener, flat_json, is_flat, tree_json
 from forkflow.values.loaders import Loader, Loaders, load_at
 from forkflow.values.records import Model, record_of
-from forkflow.values.tags import Misfit, untag
+from forkflow.values.tags import Misfit, a_type, untag
 
 UNREADABLE = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)  # from a malformed tag
 _ADVICE = "Fix the annotation or the value, then fork the workflow."
@@ -111,8 +111,7 @@ def _compare(before: Any, after: Any) -> None:
     kind = type(before)
     if kind is not type(after):
         raise Misfit(
-            f"is a {kind.__name__} and would come back as a {type(after).__name__}. "
-            "Make the annotation name the value's own type"
+            f"is {a_type(before)} and would come back as {a_type(after)}. Make the annotation name the value's own type"
         )
     if kind is list or kind is tuple:
         _compare_items(dict(enumerate(before)), dict(enumerate(after)))

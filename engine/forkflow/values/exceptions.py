@@ -58,13 +58,13 @@ def dump_exception(error: BaseException) -> str:
     return orjson.dumps(tree).decode()
 
 
-def load_exception(text: str) -> Exception:
+def load_exception(text: str, where: str = "") -> Exception:
     tree = orjson.loads(text)
     error = root = _rebuild(tree)
     while root.__cause__ is not None:
         root = root.__cause__  # type: ignore[assignment]
     # Through `object`, since the class may be a frozen dataclass.
-    object.__setattr__(root, "__context__", OriginalTraceback("\n" + tree.get("traceback", "")))
+    object.__setattr__(root, "__context__", OriginalTraceback(f"{where}\n{tree.get('traceback', '')}"))
     return error
 
 

@@ -1,6 +1,7 @@
 """From a Python value to a tree that orjson writes without changing it."""
 
 from enum import Enum
+from inspect import isawaitable
 from math import isfinite
 from typing import Any
 
@@ -8,8 +9,9 @@ import orjson
 
 from forkflow.limits import MAX_NESTING, MAX_VALUE_BYTES, UNSTORABLE_CHARACTER
 from forkflow.values.records import Model, Record, record_of
-from forkflow.values.tags import CLASS, COLLECTIONS, DICT, ENUM, SCALARS, UNSET, Misfit, Tree
+from forkflow.values.tags import CLASS, COLLECTIONS, DICT, ENUM, SCALARS, UNSET, Misfit, Tree, a_type
 
+_AWAIT_IT = "Put an await before the call that gave it"
 _FLAT = frozenset({str, int, bool, type(None)})
 _is_flat = _FLAT.issuperset
 
@@ -77,10 +79,8 @@ class Flattener:
         return self.foreign(value, depth)
 
     def foreign(self, value: Any, depth: int) -> Tree:
-        raise Misfit(
-            f"is a {type(value).__name__}, which can't be stored. "
-            "Use plain data, a dataclass, a pydantic model or an enum"
-        )
+        advice = "Use plain data, a dataclass, a pydantic model or an enum"
+        raise Misfit(f"is {a_type(value)}, which can't be stored. {_AWAIT_IT if isawaitable(value) else advice}")
 
     def spend(self, size: int, depth: int) -> None:
         self.room -= size

@@ -22,7 +22,7 @@ from typing import (
 import orjson
 
 from forkflow.values.records import Model, Record, record_of
-from forkflow.values.tags import CLASS, COLLECTIONS, DICT, ENUM, SCALARS, UNSET, Misfit, Tree, tag_of, untag
+from forkflow.values.tags import CLASS, COLLECTIONS, DICT, ENUM, SCALARS, UNSET, Misfit, Tree, a_type, tag_of, untag
 
 Loader: TypeAlias = Callable[[Tree], Any]
 Bindings: TypeAlias = dict[Any, Any]  # type variables, and what they stand for here
@@ -102,7 +102,7 @@ class Loaders:
                 return _pydantic_loader(hint)(tree)
             except Misfit:
                 pass
-        raise Misfit(f"is a {type(value).__name__}, where the annotation says {_name_of(hint)}")
+        raise Misfit(f"is {a_type(value)}, where the annotation says {_name_of(hint)}")
 
     def _leaf(self, kind: type) -> Loader:
         accepted = (int, float) if kind is float else kind
@@ -200,7 +200,7 @@ class Loaders:
             if not _is_object(tree):
                 if self._on_mismatch == "keep":
                     return untag(tree)
-                raise Misfit(f"is a {type(untag(tree)).__name__}, not the fields of {record.cls.__name__}")
+                raise Misfit(f"is {a_type(untag(tree))}, not the fields of {record.cls.__name__}")
             fields = _load_fields(loaders, tree)
             try:
                 value = record.restore(fields) if CLASS in tree else record.construct(fields)

@@ -38,6 +38,11 @@ class Misfit(Exception):
         return f"{root}{''.join(reversed(self.path)):.300} {self.problem}"
 
 
+def a_type(value: object) -> str:
+    name = type(value).__name__
+    return f"{'an' if name[0] in 'aeioAEIO' else 'a'} {name}"
+
+
 def _spell_clock(moment: datetime | time) -> str:
     """ISO 8601, followed by what that can't say: `[zone]`, and `*` for the repeat of an hour."""
     text = moment.isoformat()

@@ -6,6 +6,8 @@ from typing import Any, Literal, TypeAlias
 
 import structlog
 
+from forkflow import log_context
+
 LogFormat: TypeAlias = Literal["text", "json"]
 LogLevel: TypeAlias = Literal["debug", "info", "warning", "error"]
 
@@ -14,6 +16,7 @@ def configure_logs(format: LogFormat, level: LogLevel) -> None:
     """Send structlog's events and those of `logging` to standard error, in one format."""
     context: list[Any] = [
         structlog.contextvars.merge_contextvars,
+        lambda _logger, _level, event: log_context() | event,
         structlog.stdlib.add_log_level,
         structlog.processors.TimeStamper("iso"),
         structlog.processors.CallsiteParameterAdder([structlog.processors.CallsiteParameter.PROCESS]),

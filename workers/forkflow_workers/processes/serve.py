@@ -16,7 +16,7 @@ from forkflow.store.server import resolve_url
 from forkflow_workers.processes.loading import load_app
 from forkflow_workers.processes.logs import LogFormat, LogLevel, configure_logs
 from forkflow_workers.processes.supervisor import supervise
-from forkflow_workers.worker import Worker, check_app
+from forkflow_workers.worker import DEFAULT_LOADED_MIB, Worker, check_app
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,9 @@ class Settings:
     grace: float
     log_format: LogFormat
     log_level: LogLevel
+    metrics_port: int | None = None
+    metrics_host: str = "127.0.0.1"
+    loaded_mib: int = DEFAULT_LOADED_MIB
 
 
 def serve(settings: Settings, processes: int | None) -> None:
@@ -40,7 +43,9 @@ def serve(settings: Settings, processes: int | None) -> None:
     else:
         # Mistakes are reported once, here, and not by each child over and over.
         settings = replace(settings, url=uvloop.run(_check_database(settings)))
-        supervise(_serve_child, settings, processes, patience=settings.grace + 10)
+        port = settings.metrics_port
+        each = [replace(settings, metrics_port=port and port + place) for place in range(processes)]
+        supervise(_serve_child, each, patience=settings.grace + 10)
 
 
 def _prepare(settings: Settings) -> Worker:
@@ -56,6 +61,9 @@ def _prepare(settings: Settings) -> Worker:
         lease=settings.lease,
         grace=settings.grace,
         schema=settings.schema,
+        loaded_mib=settings.loaded_mib,
+        metrics_port=settings.metrics_port,
+        metrics_host=settings.metrics_host,
     )
 
 

@@ -15,11 +15,11 @@ T = TypeVar("T")
 _STEADY_SECONDS = 10.0  # a child that lived this long wasn't failing at start-up
 
 
-def supervise(main: Callable[[T], None], argument: T, count: int, *, patience: float) -> None:
-    """Restart children until SIGINT or SIGTERM. Then they get SIGTERM, and SIGKILL after `patience` seconds."""
+def supervise(main: Callable[[T], None], arguments: list[T], *, patience: float) -> None:
+    """Keep a child for each argument until SIGINT or SIGTERM. They get SIGTERM then, and SIGKILL after `patience`."""
     children: set[BaseProcess] = set()
 
-    async def keep_one() -> None:
+    async def keep_one(argument: T) -> None:
         pause = 0.0
         while True:
             child = multiprocessing.get_context("spawn").Process(target=main, args=(argument,))
@@ -43,8 +43,8 @@ def supervise(main: Callable[[T], None], argument: T, count: int, *, patience: f
     async def run() -> None:
         with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
             async with anyio.create_task_group() as keepers:
-                for _ in range(count):
-                    keepers.start_soon(keep_one)
+                for argument in arguments:
+                    keepers.start_soon(keep_one, argument)
                 await anext(signals)
                 keepers.cancel_scope.cancel()
             async with anyio.create_task_group() as stopping:

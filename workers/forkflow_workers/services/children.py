@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from itertools import islice, takewhile
+from itertools import islice
 from typing import Any, NamedTuple, NoReturn
 
 from forkflow.client.cancelling import announce_cancellation, cancel_descendants, cancel_trees
@@ -14,7 +14,7 @@ from forkflow.fork.respawning import spawn_again
 from forkflow.replay.execution import Execution
 from forkflow.store.database import Database
 from forkflow.store.link import Link
-from forkflow.store.statements import columns
+from forkflow.store.statements import BATCH_CHARACTERS, columns
 from forkflow_workers.services.outage import repeat
 
 _BATCH = 1000
@@ -54,7 +54,7 @@ class Children:
 
     async def _turn(self) -> None:
         await self._has_work.wait()
-        batch: list[Any] = list(takewhile(lambda job: type(job) is type(self._jobs[0]), islice(self._jobs, _BATCH)))
+        batch = self._next_batch()
         if isinstance(batch[0], Spawn):
             outcomes = await self._database.transact(partial(self._spawn, batch))
             announce(self._database.hints, [job.start for job in batch])
@@ -70,6 +70,16 @@ class Children:
                 (job.done.set_exception if isinstance(outcome, ForkflowError) else job.done.set_result)(outcome)
         if not self._jobs:
             self._has_work.clear()
+
+    def _next_batch(self) -> list[Any]:
+        batch: list[Any] = []
+        size = 0
+        for job in islice(self._jobs, _BATCH):
+            if type(job) is not type(self._jobs[0]) or size >= BATCH_CHARACTERS:
+                break
+            batch.append(job)
+            size += len(job.start.run.input) if isinstance(job, Spawn) else 0
+        return batch
 
     async def _cancel(self, batch: list[Cancel], link: Link) -> dict[int, Any]:
         rows = await link.fetch("own_children", **columns(("mailbox", "id"), (job[:2] for job in batch)))

@@ -4,6 +4,7 @@ import asyncio
 from time import monotonic
 from typing import NoReturn
 
+from forkflow.replay.checkpoint import LIGHT_BYTES
 from forkflow.replay.waits import ChildEnd, Message, Waits
 from forkflow.store.hints import POLL_SECONDS, Hints, Topic
 from forkflow.store.link import Link
@@ -62,8 +63,9 @@ class Inbox:
             for (waits, name), topic, numbers in zip(wanted, topics, skipped, strict=True)
         ]
         arrays = columns(("mailbox", "topic", "after", "received"), queries)
-        limit = max(_MESSAGES_AT_ONCE, *(waits.receivers(name) for waits, name in wanted))
-        for place, *message in await self._link.fetch("unread", limit=limit, **arrays):
+        receivers = max(1, *(waits.receivers(name) for waits, name in wanted))
+        bounds = {"receivers": receivers, "limit": max(_MESSAGES_AT_ONCE, receivers), "light_bytes": LIGHT_BYTES}
+        for place, *message in await self._link.fetch("unread", **bounds, **arrays):
             topics[place - 1].add(Message(*message))
 
     async def _fetch_children(self, wanted: list[tuple[Waits, str]]) -> None:

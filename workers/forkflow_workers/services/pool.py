@@ -1,7 +1,8 @@
 """The coroutines that run claimed workflows, one workflow at a time each."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Container
+from collections.abc import Awaitable, Callable, Container, Sequence
+from functools import partial
 from time import monotonic
 from typing import NoReturn
 
@@ -12,15 +13,16 @@ from forkflow.client.messaging import send_message
 from forkflow.definitions.app import App
 from forkflow.errors import DatabaseError
 from forkflow.log import logger
-from forkflow.replay.checkpoint import ERROR, Checkpoint, Claim, failure
+from forkflow.replay.checkpoint import ERROR, Checkpoint, Claim, Outcome, failure
 from forkflow.replay.execution import Execution
-from forkflow.replay.host import Clock
+from forkflow.replay.host import Clock, Observer
 from forkflow.status import LIVE
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Topic
 from forkflow_workers.services.children import Children
 from forkflow_workers.services.inbox import Inbox
 from forkflow_workers.services.lease import Lease
+from forkflow_workers.services.loader import Loader
 from forkflow_workers.services.outage import persist
 from forkflow_workers.services.transactions import Transactions
 from forkflow_workers.services.writer import Writer
@@ -29,9 +31,13 @@ from forkflow_workers.services.writer import Writer
 class Pool:
     """Also the `Host` of its executions."""
 
+    tasks: TaskGroup  # owns the coroutines
+
     def __init__(
-        self, app: App, size: int, database: Database, lease: Lease, writer: Writer, inbox: Inbox, tasks: TaskGroup
+        self, app: App, size: int, database: Database, lease: Lease, writer: Writer, inbox: Inbox, loader: Loader
     ) -> None:
+        self.observers: Sequence[Observer] = ()
+        self.load, self._loader = loader.load, loader
         self.version = app.version
         self.workflows: Container[str] = app.workflows
         self.clock = Clock(monotonic)
@@ -46,7 +52,7 @@ class Pool:
         self.in_bulk = 0  # how many of those are part of a recovery
         self.is_draining = False
         self.on_vacancy: Callable[[], None] = lambda: None
-        self._app, self.size, self._lease, self._writer, self._tasks = app, size, lease, writer, tasks
+        self._app, self.size, self._lease, self._writer = app, size, lease, writer
         self._claimed: asyncio.Queue[Execution] = asyncio.Queue()
         self._coroutines = 0
 
@@ -62,7 +68,7 @@ class Pool:
         self._claimed.put_nowait(execution)
         if self._coroutines < len(self.held):
             self._coroutines += 1
-            self._tasks.start_soon(self._work)
+            self.tasks.start_soon(self._work)
         return execution
 
     def record(self, execution: Execution, checkpoint: Checkpoint) -> "asyncio.Future[None]":
@@ -97,8 +103,11 @@ class Pool:
 
     async def _run(self, execution: Execution) -> None:
         claim = execution.claim
+        run: Callable[[], Awaitable[Outcome]] = execution.run
+        for observer in self.observers:
+            run = partial(observer.run, execution, run)
         try:
-            outcome = await execution.run()
+            outcome = await run()
         except Exception as error:
             logger().exception("Forkflow itself failed while running a workflow", workflow_id=claim.id)
             outcome = failure(error)
@@ -106,6 +115,7 @@ class Pool:
             await self.children.cancel(claim.mailbox, None)  # first, so that a crash between the two repeats both
         await self._writer.write(claim.key, claim.token, outcome)
         del self.held[claim.token]
+        self._loader.release(claim.token)
         self.in_bulk -= claim.in_bulk
         if outcome.status in LIVE:  # one that waits may have been signalled meanwhile, and makes room in its queue
             self._database.hints.announce(Topic.WORK)

@@ -1,6 +1,7 @@
 """A worker's part in recoveries: it carries them on, and replays forks for plans."""
 
 import asyncio
+from time import monotonic
 from typing import Any, NoReturn
 
 import orjson
@@ -8,7 +9,7 @@ import orjson
 from forkflow.definitions.app import App
 from forkflow.fork.forking import ForkRow
 from forkflow.recovery.driving import Driver
-from forkflow.replay.checkpoint import Claim, first_position
+from forkflow.replay.checkpoint import LIGHT_BYTES, Claim, first_position
 from forkflow.replay.rehearsal import rehearse
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Topic
@@ -32,14 +33,21 @@ async def drive(database: Database) -> NoReturn:
     await repeat("recoveries", turn)
 
 
+async def settle(database: Database) -> NoReturn:
+    async def turn() -> None:
+        began = monotonic()
+        await database.fetch("settle_chunks")
+        await asyncio.sleep(max(POLL_SECONDS, 50 * (monotonic() - began)))
+
+    await repeat("recoveries", turn)
+
+
 async def rehearse_for_plans(database: Database, app: App) -> NoReturn:
     alarm = database.hints.alarm(Topic.REHEARSAL)
 
     async def turn() -> None:
         for key, task in await database.fetch("take_rehearsal", workflows=list(app.workflows), version=app.version):
-            claims = await _claims(database, orjson.loads(task))
-            misfits = await asyncio.gather(*(rehearse(app, claim) for claim in claims))
-            answer = [(claim.id, *misfit) for claim, misfit in zip(claims, misfits, strict=True) if misfit]
+            answer = await _misfits(database, app, orjson.loads(task), LIGHT_BYTES)
             await database.fetch("answer_rehearsal", key=key, answer=orjson.dumps(answer).decode())
             return
         await alarm.wait_at_most(4 * POLL_SECONDS)
@@ -47,14 +55,27 @@ async def rehearse_for_plans(database: Database, app: App) -> NoReturn:
     await repeat("rehearsals", turn)
 
 
-async def _claims(database: Database, task: dict[str, Any]) -> list[Claim]:
+async def _misfits(database: Database, app: App, task: dict[str, Any], light_bytes: int | None) -> list[Any]:
+    """The light ones are replayed all at once, and the large ones each by itself."""
+    claims = await _claims(database, task, light_bytes)
+    misfits = await asyncio.gather(*(rehearse(app, claim) for claim in claims))
+    answer = [(claim.id, *misfit) for claim, misfit in zip(claims, misfits, strict=True) if misfit]
+    done = {claim.key for claim in claims}
+    for fork in task["forks"] if light_bytes else ():
+        if fork[0] not in done:
+            answer += await _misfits(database, app, task | {"forks": [fork]}, None)
+    return answer
+
+
+async def _claims(database: Database, task: dict[str, Any], light_bytes: int | None) -> list[Claim]:
     """The claims that these forks would have, if they existed."""
     forks = {fork[0]: (ForkRow(*fork[:-1]), fork[-1]) for fork in task["forks"]}
     claims = []
     for row in await database.fetch(
-        "would_be_claims", **columns(ForkRow._fields, (fork for fork, _ in forks.values()))
+        "would_be_claims", light_bytes=light_bytes, **columns(ForkRow._fields, (fork for fork, _ in forks.values()))
     ):
-        claim = Claim._make(row)
+        if (claim := Claim._make(row)).input is None:
+            continue
         fork, supplied = forks[claim.key]
         claims.append(
             claim._replace(

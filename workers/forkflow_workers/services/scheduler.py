@@ -5,7 +5,7 @@ from collections import deque
 from time import monotonic
 from typing import Any, NoReturn
 
-from forkflow.replay.checkpoint import RELEASED, Claim
+from forkflow.replay.checkpoint import LIGHT_BYTES, RELEASED, Claim
 from forkflow.replay.execution import Execution
 from forkflow.store.hints import POLL_SECONDS, Hints, Topic
 from forkflow.store.link import Link, Row
@@ -29,13 +29,14 @@ class Scheduler:
         self._pool, self._writer = pool, writer
         self._alarm = hints.alarm(Topic.WORK, Topic.CANCELLED, Topic.REAPED)
         self._review_now = hints.alarm(Topic.CANCELLED, Topic.REAPED)
-        self._review_at = self._find_gated_at = self._asked_at = 0.0
+        self.reviewed_at = monotonic()
+        self._find_gated_at = self._asked_at = 0.0
         self._share = RecoveryShare(pool, writer)
         self._retry_in = POLL_SECONDS
         self._sources: deque[str | None] = deque([None])
         self._cursors: dict[str, str] = {}  # for each gated queue, the key that was served last
         self._expects_work = self._expects_suspects = True
-        self._trial: tuple[Execution, int, float] | None = None
+        self._trial: tuple[Execution, float] | None = None
         pool.on_vacancy = self._on_vacancy
 
     async def run(self) -> NoReturn:
@@ -52,7 +53,7 @@ class Scheduler:
     async def _turn(self) -> None:
         pool = self._pool
         is_over = pool.is_draining and not pool.held
-        if is_over or self._review_now.is_set() or monotonic() >= self._review_at:
+        if is_over or self._review_now.is_set() or monotonic() >= self.reviewed_at + POLL_SECONDS:
             await self._review()
         if is_over:
             self.has_drained.set()
@@ -108,13 +109,15 @@ class Scheduler:
         for (queue,) in await self._link.fetch("suspect_queues", **vars(self._abilities)):
             for suspect in self._hold(await self._ask("claim_suspect", queue=queue, limit=1)):
                 seconds = min(2.0**suspect.claim.crashes / 8, _LONGEST_TRIAL_SECONDS)
-                self._trial = suspect, suspect.history.next_position, monotonic() + seconds
+                self._trial = suspect, monotonic() + seconds
                 return True
         return False
 
     async def _ask(self, statement: str, **parameters: object) -> list[Row]:
         worker, self._asked_at = self._lease.worker, monotonic()
-        rows = await self._link.fetch(statement, worker=worker, **parameters, **vars(self._abilities))
+        rows = await self._link.fetch(
+            statement, worker=worker, light_bytes=LIGHT_BYTES, **parameters, **vars(self._abilities)
+        )
         return rows if worker == self._lease.worker else []  # the lease was lost meanwhile, and these will be reaped
 
     def _hold(self, rows: list[Any]) -> list[Execution]:
@@ -127,8 +130,8 @@ class Scheduler:
     def _is_trial_under_way(self) -> bool:
         """Nothing is claimed beside a suspect until it makes progress, so that a crash now is surely its doing."""
         if self._trial:
-            suspect, position, until = self._trial
-            if suspect.is_closed or suspect.history.next_position > position or monotonic() > until:
+            suspect, until = self._trial
+            if suspect.is_closed or suspect.history.has_grown or monotonic() > until:
                 self._trial = None
         return self._trial is not None
 
@@ -144,4 +147,4 @@ class Scheduler:
         )
         if (live_for := self._share.live_until - monotonic()) > 0:
             await self._link.fetch("note_live_traffic", worker=self._lease.worker, seconds=live_for)
-        self._review_at, self._expects_suspects = monotonic() + POLL_SECONDS, True
+        self.reviewed_at, self._expects_suspects = monotonic(), True

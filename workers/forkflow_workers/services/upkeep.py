@@ -79,6 +79,7 @@ async def answer_doorbells(database: Database) -> NoReturn:
 async def apply_retention(database: Database, workflows: list[str], policy: Retention) -> NoReturn:
     async def turn() -> None:
         await purge(database, Filter(workflow=workflows), *policy)
+        await database.fetch("forget_recoveries", age=policy.seconds)
         await asyncio.sleep(min(max(policy.seconds / 10, 1), _RETENTION_SECONDS))
 
     await repeat("retention", turn)

@@ -8,6 +8,8 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import count
+from math import inf
+from time import monotonic
 from typing import Any, NoReturn, TypeAlias
 
 import asyncpg
@@ -16,12 +18,11 @@ from forkflow.errors import DatabaseError
 from forkflow.replay.checkpoint import Checkpoint, Outcome, failure
 from forkflow.store.hints import Hints, Topic
 from forkflow.store.link import Fetcher, Link
-from forkflow.store.statements import columns
+from forkflow.store.statements import BATCH_CHARACTERS, columns
 from forkflow_workers.services.outage import Outage
 
 # Less than a full pool, so that Python runs some workflows while the server commits for the others.
 _BATCH_ROWS = 300
-_BATCH_CHARACTERS = 4 * 2**20
 _BUSY_SECONDS = 0.002
 
 _CHECKPOINT_COLUMNS = ("run", "token", *Checkpoint._fields)
@@ -39,6 +40,7 @@ class Writer:
         self._put_off: list[Write] = []  # their runs were locked; they go first in the next batch
         self._has_repeats = False
         self._sending = 0
+        self.sending_since = inf
         self._has_work = asyncio.Event()
         self._create_future = asyncio.get_running_loop().create_future
         self._outage = Outage("writer")
@@ -63,15 +65,16 @@ class Writer:
                     await asyncio.sleep(_BUSY_SECONDS)
                 put_off, self._put_off = self._put_off, []
                 self._sending = len(batch := put_off + self._take_batch())
+                self.sending_since = monotonic()
                 await self._commit(batch)
-                self._sending = 0
+                self._sending, self.sending_since = 0, inf
                 self._has_repeats &= bool(self._put_off)
             self._has_work.clear()
 
     def _take_batch(self) -> list[Write]:
         batch: list[Write] = []
         size = 0
-        while self._waiting and len(batch) < _BATCH_ROWS and size < _BATCH_CHARACTERS:
+        while self._waiting and len(batch) < _BATCH_ROWS and size < BATCH_CHARACTERS:
             batch.append(write := self._waiting.popleft())
             record = write[2]
             size += len((record.value if isinstance(record, Checkpoint) else record.result or record.error) or "")

@@ -16,6 +16,7 @@ CREATE TABLE forkflow.run (
     crashes       smallint NOT NULL DEFAULT 0,      -- workers that died holding it since it last made progress
     in_bulk       boolean NOT NULL DEFAULT false,   -- part of a recovery, so it gives way to live traffic
     is_branch     boolean NOT NULL DEFAULT false,
+    is_heavy      boolean NOT NULL DEFAULT false,   -- its history may be too large to come with a claim
     id            text COLLATE "C" NOT NULL UNIQUE,
     workflow      text COLLATE "C" NOT NULL,
     queue         text COLLATE "C" NOT NULL,
@@ -59,6 +60,7 @@ CREATE TABLE forkflow.run (
     cause         bigint,                           -- of an ERROR; see values/causes.py
     failed_step   text,
     blame         text,
+    trace         text,                             -- see tracing.py
     attributes    text,
     input         text,
     result        text,
@@ -202,6 +204,7 @@ CREATE TABLE forkflow.fork_request (
     reason     text,
     filter     text,
     options    text NOT NULL,
+    sources    bigint[],                            -- of single forks, which share a request if they are made at once
     overrides  text NOT NULL,                       -- results and inputs, by workflow id
     versions   text                                 -- the version chosen for each workflow and source version
 );
@@ -241,11 +244,13 @@ CREATE TABLE forkflow.recovery_chunk (
     selected integer NOT NULL,
     forks    int8multirange,                        -- their keys; NULL until the chunk is forked
     descendants int8multirange,                     -- forks of the members' failed children
+    outcomes integer[],                             -- succeeded, failed and cancelled, once all its forks have ended
     skipped  jsonb,                                 -- counts by reason
     members  bigint[] NOT NULL,
     PRIMARY KEY (request, number)
 );
 CREATE INDEX recovery_chunk_open ON forkflow.recovery_chunk (request, number) WHERE forks IS NULL;
+CREATE INDEX recovery_chunk_under_way ON forkflow.recovery_chunk (request) WHERE forks IS NOT NULL AND outcomes IS NULL;
 
 CREATE TABLE forkflow.recovery_skip (
     request bigint NOT NULL,

@@ -203,16 +203,46 @@ SET status = 'RUNNING', worker = $worker, token = nextval('forkflow.claim_token'
 WHERE key = ANY (ARRAY(SELECT key FROM taken))
 RETURNING
     key, token, id, workflow,
-    coalesce(input, (SELECT input FROM forkflow.run AS holder WHERE holder.key = run.input_of)) AS input,
+    {light_input} AS input,
     coalesce(ancestors[1], key) AS lineage, coalesce(mailbox, key) AS mailbox,
     coalesce(cardinality(ancestors), 0) AS generation, request, is_branch, parent IS NOT NULL AS is_child, in_bulk, held_by,
     CASE WHEN held_by IS NOT NULL THEN (SELECT hold_before FROM forkflow.recovery WHERE request = held_by) END AS hold_before,
     coalesce(trusted_below, 0) AS trusted_below, heritage, crashes, date_part('epoch', forkflow.clock()) AS claimed_at,
     date_part('epoch', started_at + timeout) AS deadline,
-    CASE WHEN ancestors IS NOT NULL OR started_at <> forkflow.clock() THEN ARRAY(
+    CASE WHEN NOT is_heavy AND (ancestors IS NOT NULL OR started_at <> forkflow.clock()) THEN ARRAY(
         SELECT {checkpoint_fields}
         FROM forkflow.history(run.key, run.ancestors, run.inherited)
-    ) END AS checkpoints;
+    ) END AS checkpoints, trace;
+
+-- name: light_input
+-- NULL for a large workflow, which the worker loads when it has the memory.
+CASE
+    WHEN run.is_heavy OR octet_length(run.input) > $light_bytes THEN NULL
+    ELSE coalesce(run.input, (
+        SELECT input FROM forkflow.run AS holder WHERE holder.key = run.input_of AND octet_length(input) <= $light_bytes
+    ))
+END;
+
+-- name: weigh
+SELECT octet_length({input}) AS input, history.*
+FROM forkflow.run, LATERAL (
+    SELECT count(*) AS checkpoints, coalesce(sum(octet_length(value)), 0) AS values
+    FROM forkflow.history(run.key, run.ancestors, run.inherited)
+) AS history
+WHERE key = $key;
+
+-- name: load_input
+SELECT {input} FROM forkflow.run WHERE key = $key;
+
+-- name: load_history
+-- As rows, since an array holds only a gigabyte.
+SELECT history.* FROM forkflow.run, LATERAL (
+    SELECT {checkpoint_fields} FROM forkflow.history(run.key, run.ancestors, run.inherited)
+) AS history
+WHERE key = $key;
+
+-- name: input
+coalesce(run.input, (SELECT input FROM forkflow.run AS holder WHERE holder.key = run.input_of));
 
 -- name: checkpoint_fields
 (

@@ -1,6 +1,7 @@
 -- name: endings
 -- A row for each id that is unknown or has ended.
-SELECT wanted.id, run.workflow, run.version, run.status, run.result, run.error
+SELECT wanted.id, run.workflow, run.version, run.status, run.result, run.error, run.failed_step,
+    CASE WHEN run.error IS NOT NULL THEN (SELECT id FROM forkflow.run AS fork WHERE supersedes = run.key) END AS forked_to
 FROM unnest($ids::text[]) AS wanted (id)
 LEFT JOIN LATERAL (SELECT * FROM forkflow.run WHERE id = wanted.id OFFSET 0) AS run ON true
 WHERE run.key IS NULL OR run.finished_at IS NOT NULL;
@@ -11,6 +12,9 @@ WHERE key = (SELECT latest FROM forkflow.run, forkflow.latest(key) WHERE id = $i
 
 -- name: live_keys
 SELECT key FROM forkflow.run WHERE key > $after AND finished_at IS NULL AND {conditions} ORDER BY key LIMIT $page;
+
+-- name: find_all
+SELECT id, key, workflow, version FROM forkflow.run WHERE id = ANY ($ids::text[]);
 
 -- name: find
 SELECT key, workflow, version FROM forkflow.run WHERE id = $id;
@@ -23,7 +27,7 @@ WITH live AS MATERIALIZED (
 )
 UPDATE forkflow.run
 SET status = 'CANCELLED', finished_at = forkflow.clock(), worker = NULL, token = NULL, wake_at = NULL,
-    cancelled_by_parent = $by_parent,
+    cancelled_by_parent = $by_parent, is_heavy = is_heavy OR worker IS NOT NULL,
     -- A child that a parent's fork has spawned anew stays in its lineage, since that parent refers to it.
     supersedes = CASE WHEN started_at IS NOT NULL OR NOT $withdraw
         OR spawned_in > (SELECT spawned_in FROM forkflow.run AS source WHERE source.key = run.supersedes) THEN supersedes END
@@ -48,8 +52,13 @@ SELECT FROM target;
 -- name: published
 -- One snapshot, so that `has_ended` never hides a value that came just before the end.
 SELECT finished_at IS NOT NULL AS has_ended, ARRAY(
-    SELECT (position, value) FROM forkflow.history(key, ancestors, inherited, $after)
-    WHERE kind = $kind AND topic = $topic AND status IN ('SUCCESS', 'NOTE')
-    ORDER BY CASE WHEN $newest_first THEN -position ELSE position END LIMIT $limit
+    SELECT (position, value) FROM (
+        SELECT position, value, sum(octet_length(value)) OVER (ORDER BY position) - octet_length(value) AS bytes_before
+        FROM (
+            SELECT position, value FROM forkflow.history(key, ancestors, inherited, $after)
+            WHERE kind = $kind AND topic = $topic AND status IN ('SUCCESS', 'NOTE')
+            ORDER BY CASE WHEN $newest_first THEN -position ELSE position END LIMIT $limit
+        ) AS page
+    ) AS item WHERE bytes_before < $bytes ORDER BY position
 ) AS items
 FROM forkflow.run WHERE id = $id;

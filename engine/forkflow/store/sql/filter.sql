@@ -57,8 +57,7 @@ EXISTS (
 coalesce(run.attributes, '{}')::jsonb @> $attributes::text::jsonb;
 
 -- name: where_input
-coalesce(run.input, (SELECT input FROM forkflow.run AS holder WHERE holder.key = run.input_of))::jsonb
-    @> $input::text::jsonb;
+{input}::jsonb @> $input::text::jsonb;
 
 -- name: where_step_result
 NOT EXISTS (
@@ -92,4 +91,8 @@ run.key IN (
 );
 
 -- name: where_forked_in
-run.request = (SELECT key FROM forkflow.fork_request WHERE id = $forked_in);
+run.key >= lower(({keys_forked})) AND run.key < upper(({keys_forked})) AND run.key <@ ({keys_forked});
+
+-- name: keys_forked
+SELECT range_agg(forks + coalesce(descendants, '{}')) FROM forkflow.recovery_chunk
+WHERE request = (SELECT key FROM forkflow.fork_request WHERE id = $forked_in);

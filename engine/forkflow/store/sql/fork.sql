@@ -1,7 +1,7 @@
 -- name: create_request
 -- No row means that this is a retry, and the first try committed.
-INSERT INTO forkflow.fork_request (id, forked_by, reason, filter, options, overrides, versions)
-VALUES ($id, $forked_by, $reason, $filter, $options, $overrides, $versions)
+INSERT INTO forkflow.fork_request (id, forked_by, reason, filter, options, overrides, sources)
+VALUES ($id, $forked_by, $reason, $filter, $options, $overrides, nullif($sources::bigint[], '{}'))
 ON CONFLICT (id) DO NOTHING
 RETURNING key;
 
@@ -65,7 +65,7 @@ WITH plan AS MATERIALIZED (  -- takes its keys in one go, so that they form few 
     INSERT INTO forkflow.run (
         key, id, workflow, queue, priority, attributes, timeout, version, in_bulk, is_branch,
         ancestors, inherited, input, input_of, supersedes, request, trusted_below, heritage,
-        fair_key, mailbox, parent, place, spawned_in, call_digest, held_by
+        fair_key, mailbox, parent, place, spawned_in, call_digest, held_by, is_heavy, trace
     )
     SELECT
         plan.key, left(split_part(source.id, '~fork', 1), 230) || '~fork' || plan.key,
@@ -77,7 +77,8 @@ WITH plan AS MATERIALIZED (  -- takes its keys in one go, so that they form few 
         CASE WHEN $trust THEN (coalesce(cardinality(source.ancestors), 0) + 1)::bigint << 32 ELSE source.trusted_below END,
         plan.heritage, source.fair_key, CASE WHEN NOT $branch THEN coalesce(source.mailbox, source.key) END,
         CASE WHEN NOT $branch THEN source.parent END, source.place, source.spawned_in, source.call_digest,
-        CASE WHEN $is_held THEN $request::bigint END
+        CASE WHEN $is_held THEN $request::bigint END, source.is_heavy OR source.worker IS NOT NULL,
+        '~' || ltrim(source.trace, '~')
     FROM (SELECT * FROM plan ORDER BY source) AS plan,
     LATERAL (SELECT * FROM forkflow.run WHERE key = plan.source OFFSET 0) AS source
     RETURNING key, ancestors[cardinality(ancestors)] AS source
@@ -93,13 +94,20 @@ SELECT *, 'SUCCESS', 0, forkflow.clock() FROM unnest(
     $began_after::bigint[], $within::text[], $kind::text[], $place::bigint[], $value::text[]
 );
 
--- name: fork_made_by
-SELECT id, version FROM forkflow.run
-WHERE key > $source AND request = (SELECT key FROM forkflow.fork_request WHERE id = $request)
-ORDER BY key DESC LIMIT 1;
+-- name: forks_made_by
+SELECT source, fork.* FROM forkflow.fork_request AS request, unnest(sources) AS source, LATERAL (
+    SELECT id, version FROM forkflow.run
+    WHERE run.request = request.key AND key = ANY (ARRAY(
+        SELECT key FROM forkflow.run WHERE supersedes = source
+        UNION ALL
+        SELECT key FROM forkflow.run WHERE ancestors IS NOT NULL AND supersedes IS NULL
+            AND ancestors[1] = (SELECT coalesce(ancestors[1], key) FROM forkflow.run WHERE key = source)
+    )) OFFSET 0
+) AS fork
+WHERE request.id = $request;
 
--- name: fork_by_key
-SELECT id, version FROM forkflow.run WHERE key = $key;
+-- name: forks_by_key
+SELECT ancestors[cardinality(ancestors)] AS source, id, version FROM forkflow.run WHERE key = ANY ($keys::bigint[]);
 
 -- name: successors
 SELECT supersedes AS source, key, id, version, request FROM forkflow.run WHERE supersedes = ANY ($sources::bigint[]);

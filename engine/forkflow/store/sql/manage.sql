@@ -88,6 +88,30 @@ WITH RECURSIVE tree (root, key) AS (
 ), runs AS (
     DELETE FROM forkflow.run WHERE key = ANY (ARRAY(SELECT key FROM doomed)) RETURNING request
 ), requests AS (
-    DELETE FROM forkflow.fork_request WHERE key = ANY (ARRAY(SELECT request FROM runs)) AND filter IS NULL
+    DELETE FROM forkflow.fork_request WHERE key = ANY (ARRAY(SELECT request FROM runs)) AND filter IS NULL AND NOT EXISTS (
+        SELECT FROM forkflow.run WHERE key = ANY (sources) AND key <> ALL (ARRAY(SELECT key FROM doomed)) OFFSET 0
+    )
 )
 SELECT count(*) FROM runs;
+
+-- name: forget_recoveries
+-- Old ones, once all their members have been purged.
+WITH gone AS MATERIALIZED (
+    SELECT request FROM forkflow.recovery, LATERAL (
+        SELECT FROM forkflow.fork_request
+        WHERE key = request AND created_at <= forkflow.clock() - make_interval(secs => $age) OFFSET 0
+    ) AS old
+    WHERE NOT is_active AND (
+        SELECT true FROM forkflow.recovery_chunk AS chunk, unnest(members) AS member,
+            LATERAL (SELECT FROM forkflow.run WHERE key = member OFFSET 0) AS run
+        WHERE chunk.request = recovery.request LIMIT 1
+    ) IS NULL
+    FOR UPDATE OF recovery SKIP LOCKED
+), chunks AS (
+    DELETE FROM forkflow.recovery_chunk WHERE request = ANY (ARRAY(TABLE gone))
+), skips AS (
+    DELETE FROM forkflow.recovery_skip WHERE request = ANY (ARRAY(TABLE gone))
+), recoveries AS (
+    DELETE FROM forkflow.recovery WHERE request = ANY (ARRAY(TABLE gone))
+)
+DELETE FROM forkflow.fork_request WHERE key = ANY (ARRAY(TABLE gone));

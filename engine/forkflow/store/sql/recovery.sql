@@ -98,12 +98,33 @@ WHERE request = $request AND number = $number;
 -- name: live_forks
 -- With those of the members' descendants. The newest are the likeliest to be live, so they come first.
 SELECT fork.* FROM (
-    SELECT forks + coalesce(descendants, '{}') AS keys FROM forkflow.recovery_chunk
-    WHERE request = $request ORDER BY upper(forks) DESC OFFSET 0
-) AS chunk, LATERAL (SELECT unnest(keys) AS span ORDER BY 1 DESC) AS spans, LATERAL (
+    SELECT forks, descendants FROM forkflow.recovery_chunk
+    WHERE request = $request AND forks IS NOT NULL AND outcomes IS NULL ORDER BY upper(forks) DESC OFFSET 0
+) AS chunk, LATERAL ({live_forks_of_chunk}) AS fork;
+
+-- name: live_forks_of_chunk
+SELECT fork.* FROM (SELECT unnest(forks + coalesce(descendants, '{}')) AS span ORDER BY 1 DESC) AS spans, LATERAL (
     SELECT key, status, started_at, held_by FROM forkflow.run
     WHERE key >= lower(span) AND key < upper(span) AND finished_at IS NULL ORDER BY key DESC OFFSET 0
 ) AS fork;
+
+-- name: outcomes_of_chunk
+SELECT ARRAY[
+    count(*) FILTER (WHERE status = 'SUCCESS'), count(*) FILTER (WHERE status = 'ERROR'),
+    count(*) FILTER (WHERE status = 'CANCELLED'), count(*) FILTER (WHERE status IN ('PENDING', 'RUNNING', 'WAITING'))
+]::integer[]
+FROM unnest(forks) AS span,
+LATERAL (SELECT status FROM forkflow.run WHERE key >= lower(span) AND key < upper(span) OFFSET 0) AS fork;
+
+-- name: settle_chunks
+-- Their forks are counted for the last time, so that progress costs only what is still under way.
+WITH ended AS MATERIALIZED (
+    SELECT request, number FROM forkflow.recovery_chunk
+    WHERE forks IS NOT NULL AND outcomes IS NULL AND (SELECT true FROM ({live_forks_of_chunk}) AS live LIMIT 1) IS NULL
+    FOR NO KEY UPDATE SKIP LOCKED
+)
+UPDATE forkflow.recovery_chunk AS chunk SET outcomes = ({outcomes_of_chunk}) FROM ended
+WHERE chunk.request = ANY (ARRAY[ended.request]) AND chunk.number = ANY (ARRAY[ended.number]);
 
 -- name: unstarted_forks
 SELECT count(*) FROM (
@@ -142,7 +163,8 @@ FROM forkflow.recovery WHERE request = $request;
 
 -- name: progress
 WITH chunk AS MATERIALIZED (
-    SELECT selected, forks, skipped FROM forkflow.recovery_chunk WHERE request = $request
+    SELECT selected, forks, skipped, coalesce(outcomes, ({outcomes_of_chunk})) AS outcomes
+    FROM forkflow.recovery_chunk WHERE request = $request
 ), stands AS MATERIALIZED ({recovery_state})
 SELECT
     (SELECT state FROM stands) AS state,
@@ -151,16 +173,13 @@ SELECT
     ARRAY(
         SELECT (reason, sum(count::integer)) FROM chunk, jsonb_each_text(skipped) AS skip (reason, count) GROUP BY reason
     ) AS skipped,
-    count(*) FILTER (WHERE status = 'SUCCESS') AS succeeded,
-    count(*) FILTER (WHERE status = 'ERROR') AS failed,
-    count(*) FILTER (WHERE status = 'CANCELLED') AS cancelled,
-    count(*) FILTER (WHERE status IN ('PENDING', 'RUNNING', 'WAITING')) AS live,
+    coalesce(sum(outcomes[1]), 0) AS succeeded, coalesce(sum(outcomes[2]), 0) AS failed,
+    coalesce(sum(outcomes[3]), 0) AS cancelled, coalesce(sum(outcomes[4]), 0) AS live,
     (
         SELECT coalesce(paused_because, format('The forks are held before %L.', hold_before))
         FROM forkflow.recovery, stands WHERE request = $request AND state = 'PAUSED'
     ) AS reason
-FROM chunk, unnest(forks) AS span,
-LATERAL (SELECT status FROM forkflow.run WHERE key >= lower(span) AND key < upper(span) OFFSET 0) AS fork;
+FROM chunk;
 
 -- name: lock_unstarted
 SELECT key FROM forkflow.run

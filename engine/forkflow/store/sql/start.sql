@@ -2,12 +2,12 @@
 WITH started AS (
     INSERT INTO forkflow.run (
         id, workflow, queue, version, priority, input, attributes, wake_at, timeout, fair_key, dedupe, is_debounced,
-        parent, place, spawned_in, call_digest, is_branch, in_bulk, held_by
+        parent, place, spawned_in, call_digest, is_branch, in_bulk, held_by, trace
     )
     SELECT
         id, workflow, queue, version, priority, input, attributes,
         forkflow.clock() + make_interval(secs => delay), make_interval(secs => timeout), coalesce(key, ''), dedupe,
-        is_debounced, parent, place, spawned_in, call_digest, is_branch IS TRUE, in_bulk IS TRUE, held_by
+        is_debounced, parent, place, spawned_in, call_digest, is_branch IS TRUE, in_bulk IS TRUE, held_by, trace
     FROM ({new_runs}) AS call
     ON CONFLICT DO NOTHING
     RETURNING 1
@@ -24,7 +24,7 @@ SELECT
     unnest($parent::bigint[]) AS parent, unnest($place::bigint[]) AS place,
     unnest($spawned_in::integer[]) AS spawned_in, unnest($call_digest::bigint[]) AS call_digest,
     unnest($is_branch::boolean[]) AS is_branch, unnest($in_bulk::boolean[]) AS in_bulk,
-    unnest($held_by::bigint[]) AS held_by;
+    unnest($held_by::bigint[]) AS held_by, unnest($trace::text[]) AS trace;
 
 -- name: started_as
 SELECT id, workflow, input FROM forkflow.run_detail WHERE id = ANY ($ids::text[]);
@@ -55,7 +55,8 @@ UPDATE forkflow.run
 SET input = call.input, input_of = NULL, version = call.version, queue = call.queue, priority = call.priority,
     fair_key = coalesce(call.key, ''), attributes = call.attributes, timeout = make_interval(secs => call.timeout),
     wake_at = forkflow.clock() + make_interval(secs => call.delay), spawned_in = call.spawned_in,
-    in_bulk = call.in_bulk IS TRUE, held_by = call.held_by, place = call.place, call_digest = call.call_digest
+    in_bulk = call.in_bulk IS TRUE, held_by = call.held_by, place = call.place, call_digest = call.call_digest,
+    trace = call.trace
 FROM ({new_runs}) AS call WHERE run.id = ANY (ARRAY[call.id]);
 
 -- name: latest_of

@@ -43,10 +43,12 @@ RETURNING key, task;
 -- The fields of replay.checkpoint.Claim, under the source's key and id.
 SELECT
     key, 0, id, workflow,
-    coalesce(run.input, (SELECT input FROM forkflow.run AS holder WHERE holder.key = run.input_of)),
+    CASE WHEN $light_bytes::integer IS NULL THEN {input} ELSE {light_input} END,
     coalesce(ancestors[1], key), key, coalesce(cardinality(ancestors), 0) + 1, NULL, false, false, false, NULL, NULL,
     coalesce(trusted_below, 0), NULL, 0, date_part('epoch', forkflow.clock()), NULL,
-    ARRAY(SELECT {checkpoint_fields} FROM forkflow.history(0, run.ancestors || run.key, fork.inherited::int8multirange))
+    CASE WHEN $light_bytes IS NULL OR NOT is_heavy THEN ARRAY(
+        SELECT {checkpoint_fields} FROM forkflow.history(0, run.ancestors || run.key, fork.inherited::int8multirange)
+    ) END, NULL
 FROM unnest($source::bigint[], $inherited::text[]) AS fork (source, inherited),
 LATERAL (SELECT * FROM forkflow.run WHERE key = fork.source OFFSET 0) AS run;
 

@@ -74,15 +74,18 @@ SELECT key, coalesce(signals, 0) AS signals,
 FROM forkflow.run WHERE key = ANY ($keys::bigint[]);
 
 -- name: unread
+-- One message for each receiver that waits, and more while they are small.
 SELECT wanted.place, message.number, message.value, date_part('epoch', sent_at)
 FROM unnest($mailbox::bigint[], $topic::text[], $after::bigint[], $received::text[])
     WITH ORDINALITY AS wanted (mailbox, topic, after, received, place),
 LATERAL (SELECT received::int8multirange OFFSET 0) AS parsed (numbers),
 LATERAL (
-    SELECT number, value, sent_at FROM forkflow.message
+    SELECT number, value, sent_at, row_number() OVER in_order AS rank, sum(octet_length(value)) OVER in_order AS bytes
+    FROM forkflow.message
     WHERE mailbox = wanted.mailbox AND topic = wanted.topic AND number > wanted.after AND NOT numbers @> number
-    ORDER BY number LIMIT $limit
-) AS message;
+    WINDOW in_order AS (ORDER BY number ROWS UNBOUNDED PRECEDING) ORDER BY number LIMIT $limit
+) AS message
+WHERE rank <= $receivers OR bytes <= $light_bytes;
 
 -- name: children_ended
 -- For each awaited id that is unknown, has ended, or isn't a child of the parent and so won't ring it.

@@ -38,6 +38,7 @@ WITH unwritten AS MATERIALIZED (
         wake_at = CASE WHEN (signals > outcome.signals_seen) IS NOT TRUE THEN to_timestamp(outcome.wake_at) END,
         nap = make_interval(secs => outcome.nap), result = outcome.result, error = outcome.error, failed_step = outcome.failed_step,
         blame = outcome.blame, shape = outcome.shape, cause = outcome.cause, worker = NULL, token = NULL, crashes = 0, strikes = NULL,
+        is_heavy = run.is_heavy OR outcome.is_heavy IS TRUE, trace = coalesce(outcome.trace, run.trace),
         finished_at = CASE WHEN outcome.status NOT IN ('PENDING', 'WAITING') THEN forkflow.clock() END
     FROM (
         SELECT
@@ -47,7 +48,8 @@ WITH unwritten AS MATERIALIZED (
             unnest($outcome_blame::text[]) AS blame, unnest($outcome_shape::bigint[]) AS shape,
             unnest($outcome_cause::bigint[]) AS cause,
             unnest($outcome_wake_at::float8[]) AS wake_at, unnest($outcome_signals_seen::bigint[]) AS signals_seen,
-            unnest($outcome_nap::float8[]) AS nap
+            unnest($outcome_nap::float8[]) AS nap, unnest($outcome_is_heavy::boolean[]) AS is_heavy,
+            unnest($outcome_trace::text[]) AS trace
     ) AS outcome
     WHERE run.key = ANY (ARRAY[outcome.key]) AND outcome.token <> ALL (ARRAY(SELECT token FROM unwritten))
     RETURNING run.status
@@ -115,6 +117,7 @@ WITH RECURSIVE holder AS (
 ), outcomes AS (
     UPDATE forkflow.run
     SET worker = NULL, token = NULL, crashes = judged.crashes, strikes = judged.strikes, crashed_at = judged.position,
+        is_heavy = true,  -- nobody knows what it wrote
         status = CASE WHEN judged.strikes < 3 THEN 'PENDING' ELSE 'ERROR' END,
         error = CASE WHEN judged.strikes >= 3 THEN $error END,
         cause = CASE WHEN judged.strikes >= 3 THEN $cause::bigint END,

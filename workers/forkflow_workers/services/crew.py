@@ -1,0 +1,81 @@
+"""The services of one worker, wired together."""
+
+from contextlib import AsyncExitStack, closing
+from dataclasses import dataclass
+from time import monotonic
+
+import anyio
+from anyio.abc import TaskGroup
+
+from forkflow.definitions.app import App
+from forkflow.store.database import Database
+from forkflow.store.hints import POLL_SECONDS
+from forkflow.store.link import Link
+from forkflow_workers.services import recoveries, schedules, upkeep
+from forkflow_workers.services.inbox import Inbox
+from forkflow_workers.services.lease import Abilities, Lease
+from forkflow_workers.services.loader import Loader
+from forkflow_workers.services.pool import Pool
+from forkflow_workers.services.scheduler import Scheduler
+from forkflow_workers.services.writer import Writer
+
+_RELEASE_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Terms:
+    concurrency: int
+    queues: list[str] | None
+    lease: float
+    grace: float
+    loaded_bytes: int
+
+
+class Crew:
+    def __init__(self, app: App, database: Database, terms: Terms, resources: AsyncExitStack) -> None:
+        def own_link() -> Link:
+            return resources.enter_context(closing(Link(database.server, max(terms.lease, 10))))
+
+        self._app, self._database, self._terms = app, database, terms
+        hints, abilities = database.hints, Abilities(app.version, list(app.workflows), list(app.steps), terms.queues)
+        self.lease = Lease(database.server, abilities, terms.lease, on_loss=lambda: self.pool.interrupt_all())
+        self.writer = Writer(own_link(), hints, stop=lambda token, error: self.pool.interrupt(token, error))
+        self.inbox = Inbox(own_link(), hints)
+        self.loader = Loader(database, terms.loaded_bytes)
+        self.pool: Pool = Pool(app, terms.concurrency, database, self.lease, self.writer, self.inbox, self.loader)
+        self.scheduler = Scheduler(own_link(), hints, abilities, self.lease, self.pool, self.writer)
+        resources.callback(self.pool.transactions.close)
+        resources.push_async_callback(self.lease.wait_until_given_up)
+
+    async def declare(self) -> None:
+        for queue in self._app.queues.values():
+            await self._database.fetch("declare_queue", declared=repr(queue.columns()), **queue.columns())
+        await schedules.declare_schedules(self._database, list(self._app.schedules.values()))
+
+    async def start(self, tasks: TaskGroup) -> None:
+        app, database = self._app, self._database
+        tasks.start_soon(self.lease.keep)
+        await self.lease.wait_until_valid()
+        self.pool.tasks = tasks
+        for service in (self.writer, self.inbox, self.pool.children, self.scheduler):
+            tasks.start_soon(service.run)
+        tasks.start_soon(upkeep.reap, database, self.lease)
+        for chore in (upkeep.wake, upkeep.answer_doorbells, upkeep.report, recoveries.drive, recoveries.settle):
+            tasks.start_soon(chore, database)
+        tasks.start_soon(recoveries.rehearse_for_plans, database, app)
+        if app.schedules:
+            tasks.start_soon(schedules.tick, database, list(app.schedules))
+        if app.retention_policy:
+            tasks.start_soon(upkeep.apply_retention, database, list(app.workflows), app.retention_policy)
+
+    def is_working(self) -> bool:
+        silence = monotonic() - min(self.scheduler.reviewed_at, self.writer.sending_since)
+        return self.lease.is_valid() and silence < max(self.lease.seconds, 4 * POLL_SECONDS)
+
+    async def shut_down(self) -> None:
+        self.scheduler.drain()
+        with anyio.move_on_after(self._terms.grace):
+            await self.scheduler.has_drained.wait()
+        self.pool.interrupt_all()
+        with anyio.move_on_after(_RELEASE_SECONDS):
+            await self.scheduler.has_drained.wait()

@@ -1,0 +1,1 @@
+"""What a worker tells the outside: traces, metrics and its health."""

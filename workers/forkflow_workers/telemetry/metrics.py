@@ -1,0 +1,52 @@
+"""Prometheus metrics. Their labels are names from the code, never ids or values."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from time import monotonic
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from forkflow.replay.checkpoint import CANCELLED, ERROR, SUCCESS, Outcome
+from forkflow.replay.execution import Execution
+from forkflow.replay.step_call import StepCall
+from forkflow_workers.services.crew import Crew
+
+_SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 3600)
+
+
+class Metrics:
+    def __init__(self, crew: Crew) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        Gauge("forkflow_worker_info", "Its version", ["version"], registry=registry).labels(crew.pool.version).set(1)
+        for name, description, read in (
+            ("healthy", "1 while /health answers 200", crew.is_working),
+            ("slots", "Workflows that it may run at once", lambda: crew.pool.size),
+            ("slots_used", "Workflows that it holds", lambda: len(crew.pool.held)),
+            ("writes_waiting", "Checkpoints and outcomes not yet committed", lambda: crew.writer.backlog),
+            ("loaded_bytes", "Inputs and histories of the large workflows that it runs", lambda: crew.loader.used),
+        ):
+            Gauge(f"forkflow_{name}", description, registry=registry).set_function(read)
+        self._workflows = Counter(
+            "forkflow_workflows", "Workflows that left this worker, and how", ["workflow", "status"], registry=registry
+        )
+        self._steps = Histogram(
+            "forkflow_step_seconds", "Attempts of steps", ["step", "status"], buckets=_SECONDS, registry=registry
+        )
+
+    async def run(self, execution: Execution, proceed: Callable[[], Awaitable[Outcome]]) -> Outcome:
+        outcome = await proceed()
+        self._workflows.labels(execution.claim.workflow, outcome.status).inc()
+        return outcome
+
+    @contextmanager
+    def attempt(self, call: StepCall) -> Iterator[None]:
+        began, status = monotonic(), str(CANCELLED)
+        try:
+            yield
+            status = SUCCESS
+        except Exception:
+            status = ERROR
+            raise
+        finally:
+            self._steps.labels(call.operation.name, status).observe(monotonic() - began)
