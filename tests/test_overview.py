@@ -84,3 +84,17 @@ def test_values_have_a_public_spelling():
     for text in ("{", '{"$decimal":"x"}', '{"$dict":3}'):
         with pytest.raises(forkflow.InvalidArgument, match="isn't a value"):
             forkflow.from_json(text)
+
+
+async def test_a_wait_is_timed_from_its_beginning(client, app, url, clock):
+    @app.workflow
+    async def nap():
+        await forkflow.sleep(3600)
+
+    async with Worker(app, url):
+        handle = await client.start(nap())
+        await until_status(client, handle.id, "WAITING")
+        await clock.skip(hours=1)
+        await handle.result()
+    (step,) = await handle.steps()
+    assert step.finished_at - step.started_at >= timedelta(hours=1)

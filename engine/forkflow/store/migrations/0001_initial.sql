@@ -276,15 +276,6 @@ RETURNS SETOF forkflow.checkpoint LANGUAGE sql STABLE PARALLEL SAFE AS $$
     ) AS checkpoint
 $$;
 
--- The last checkpoint of each call of a step.
-CREATE FUNCTION forkflow.calls(key bigint, ancestors bigint[], inherited int8multirange)
-RETURNS SETOF forkflow.checkpoint LANGUAGE sql STABLE PARALLEL SAFE AS $$
-    SELECT DISTINCT ON (branch, name, occurrence) *
-    FROM forkflow.history(key, ancestors, inherited)
-    WHERE status NOT IN ('TIMER', 'PATCH', 'NOTE')
-    ORDER BY branch, name, occurrence, position DESC
-$$;
-
 -- The end of a run's line of successors.
 CREATE FUNCTION forkflow.latest(first bigint) RETURNS SETOF bigint LANGUAGE sql STABLE PARALLEL SAFE AS $$
     WITH RECURSIVE line (key) AS (
@@ -332,9 +323,16 @@ FROM forkflow.run, LATERAL (
         CASE WHEN call.status NOT IN ('SUCCESS', 'WAITING') THEN value END AS error,
         call.run <> run.key AS inherited,
         digest IS NULL AS supplied,
-        once, attempt AS attempts, branch, occurrence, call.started_at,
+        once, attempt AS attempts, branch, occurrence, call.first_started_at AS started_at,
         CASE WHEN call.status NOT IN ('STARTED', 'RETRYING', 'WAITING') THEN call.finished_at END AS finished_at
-    FROM forkflow.calls(run.key, run.ancestors, run.inherited) AS call
+    FROM (
+        -- The last checkpoint of each call.
+        SELECT DISTINCT ON (branch, name, occurrence)
+            *, min(history.started_at) OVER (PARTITION BY branch, name, occurrence) AS first_started_at
+        FROM forkflow.history(run.key, run.ancestors, run.inherited)
+        WHERE history.status NOT IN ('TIMER', 'PATCH', 'NOTE')
+        ORDER BY branch, name, occurrence, position DESC
+    ) AS call
 ) AS step;
 
 CREATE VIEW forkflow.workflows AS

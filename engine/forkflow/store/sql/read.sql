@@ -17,7 +17,7 @@ FROM (
 ) AS step;
 
 -- name: count_steps
-SELECT (SELECT count(*) FROM forkflow.calls(key, ancestors, inherited)) FROM forkflow.run WHERE id = $id;
+SELECT (SELECT count(*) FROM forkflow.step_detail WHERE workflow_id = $id) FROM forkflow.run WHERE id = $id;
 
 -- name: oldest_first
 SELECT detail.*
