@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from forkflow import InvalidArgument
@@ -63,20 +64,21 @@ def parse_ids(text: str, column: str | None) -> IdFile:
 
 
 def _id_cells(lines: list[str], column: str | None) -> Iterator[tuple[int, str]]:
-    """The number of each line that holds data, with its id."""
+    """The number of each line that holds data, with its id or else nothing."""
     name = (column or "id").strip().casefold()
     filled = [(number, line.strip()) for number, line in enumerate(lines, 1) if _holds_data(line)]
     for place, (number, line) in enumerate(filled[:_HEADER_WITHIN]):
+        title = [(above, "") for above, _ in filled[:place]]
         if _unquote(line).casefold() == name and "\t" not in lines[number - 1]:
             # Further down a plain list, "id" is just an id, and no header that would hide those above it.
             if place == 0 or column or _is_underlined(lines, number):
-                return ((number, _unquote(line)) for number, line in filled[place + 1 :])
+                return chain(title, ((number, _unquote(line)) for number, line in filled[place + 1 :]))
             continue
         for delimiter in _DELIMITERS:
             if name in (header := [cell.casefold() for cell in _split(lines[number - 1], delimiter)]):
                 if header.count(name) > 1:
                     raise InvalidArgument(f"line {number} has several columns named {name!r}. Rename the others.")
-                return _column(lines, number, delimiter, header, name)
+                return chain(title, _column(lines, number, delimiter, header, name))
     if column is not None and filled:
         names = [cell for each in _DELIMITERS for cell in _split(filled[0][1], each)]
         hint = nearest(column, names) or f"Its first line is {shorten(filled[0][1], 80)!r}."

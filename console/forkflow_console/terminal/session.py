@@ -15,7 +15,7 @@ from forkflow_console.terminal.errors import Refused
 from forkflow_console.terminal.flags import Flag, command_line
 from forkflow_console.terminal.screen import Screen
 
-_PASSWORD = re.compile(r"(?P<user>^\w+://[^:/@]*):[^/]*(?=@)|(?<=[?&])\w*password=[^&]*&?")
+_PASSWORD = re.compile(r"(?P<user>^\w+://[^:/@]*):[^/?]*(?=@)|(?<=[?&])\w*password=[^&]*&?")
 
 
 class Session:
