@@ -1,1 +1,4 @@
-"""Forkflow, DBOS and Absurd on one workload and one PostgreSQL. Run it with `python -m benchmarks`."""
+"""Forkflow's benchmarks, alone and beside DBOS and Absurd. Run `python -m benchmarks --help`.
+
+A suite is a list of scenarios. Each takes a `rig.bench.Bench`, checks its outcome and adds figures to tables.
+"""

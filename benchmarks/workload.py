@@ -28,22 +28,22 @@ class World:
     """What the steps can see and touch: the outage switch, and a tally of their calls."""
 
     def __init__(self) -> None:
-        self.reset(workflows=0, outage=False)
-
-    def reset(self, *, workflows: int, outage: bool) -> None:
-        self.outage = outage
+        self.outage = False
         self.calls: Counter[str] = Counter()
+        self._last_step = ""
+
+    def reset(self, *, workflows: int, last_step: str, outage: bool = False) -> None:
+        self.outage, self.calls = outage, Counter()
         self.first_call_at = float("inf")
         self.all_reached_last_step = asyncio.Event()
-        self._workflows = workflows
-        self._last_step = "charge" if outage else "send_receipt"
+        self._workflows, self._last_step, self._loop = workflows, last_step, asyncio.get_running_loop()
 
     def record(self, step: str) -> None:
         if not self.calls:
             self.first_call_at = time.perf_counter()
         self.calls[step] += 1
         if step == self._last_step and self.calls[step] == self._workflows:
-            self.all_reached_last_step.set()
+            self._loop.call_soon_threadsafe(self.all_reached_last_step.set)
 
 
 world = World()

@@ -10,5 +10,5 @@ NAMES = (SUBJECT, "dbos", "absurd")
 
 
 def load(name: str) -> Engine:
-    """Imports on demand, so a trial's process holds one engine only."""
+    """Imports on demand, so Forkflow runs without the peers installed."""
     return cast(Engine, import_module(f"{__name__}.{name}"))

@@ -11,12 +11,15 @@ from absurdctl import BUNDLED_SCHEMA_SQL
 from psycopg import AsyncConnection
 from psycopg.types.json import Jsonb
 
-from benchmarks import database, workload
-from benchmarks.engines.protocol import Enqueue, ForkFailures, Setting, StoredWorkflow
+from benchmarks import workload
+from benchmarks.engines.protocol import Enqueue, ForkFailures, Setting, StartAndAwait, ways
+from benchmarks.rig import copying, database
 from benchmarks.workload import Document, Order, Step
 
-DISTRIBUTION = "absurd-sdk"
+NAME = "Absurd"
+DISTRIBUTIONS = ("absurd-sdk", "psycopg")
 FORKS_IN_PLACE = True
+COUNT_BY_STATUS_SQL = "SELECT state, count(*) FROM absurd.t_billing GROUP BY state"
 ANY_UNFINISHED_SQL = "SELECT EXISTS (SELECT FROM absurd.t_billing WHERE state IN ('pending', 'running'))"
 COUNT_CHECKPOINTS_OF_SUCCESSES_SQL = """
     SELECT count(*) FROM absurd.c_billing JOIN absurd.t_billing AS task USING (task_id)
@@ -29,6 +32,7 @@ STATUSES = {"pending": "PENDING", "completed": "SUCCESS", "failed": "ERROR"}
 
 Connection = AsyncConnection[Any]
 Send = Callable[[Connection, Sequence[Any]], Coroutine[Any, Any, None]]
+Call = Callable[[AsyncAbsurd, Any], Awaitable[object]]
 
 
 async def bill(params: Document, context: AsyncTaskContext) -> Document:
@@ -60,16 +64,33 @@ async def install(url: str) -> None:
         await client_on(connection).create_queue()
 
 
-async def read_workflows(url: str) -> list[StoredWorkflow]:
-    rows = await database.fetch(url, "SELECT state, completed_payload FROM absurd.t_billing")
-    return [StoredWorkflow(STATUSES.get(state, state), result) for state, result in rows]
+async def read_results(url: str) -> list[Any]:
+    rows = await database.fetch(url, "SELECT completed_payload FROM absurd.t_billing WHERE state = 'completed'")
+    return [result for (result,) in rows]
+
+
+async def multiply(url: str, times: int) -> None:
+    def renumbered(*columns: str) -> dict[str, str]:
+        # Its ids are in the order of time, and these stay so.
+        return {name: f"overlay({name}::text PLACING lpad(to_hex(copy), 6, '0') FROM 1)::uuid" for name in columns}
+
+    changes = {
+        "absurd.t_billing": renumbered("task_id", "last_attempt_run"),
+        "absurd.r_billing": renumbered("task_id", "run_id"),
+        "absurd.c_billing": renumbered("task_id", "owner_run_id"),
+    }
+    await copying.multiply_rows(url, changes, times)
+
+
+async def spawn(client: AsyncAbsurd, order: Order) -> None:
+    await client.spawn("bill", params_of(order))
 
 
 async def spawn_by_sdk(connection: Connection, orders: Sequence[Order]) -> None:
     client = client_on(connection)
     async with connection.transaction():
         for order in orders:
-            await client.spawn("bill", params_of(order))
+            await spawn(client, order)
 
 
 async def spawn_by_sql(connection: Connection, orders: Sequence[Order]) -> None:
@@ -100,9 +121,15 @@ async def sender(url: str, *, send: Send, connections: int) -> AsyncIterator[Enq
 
 
 @asynccontextmanager
-async def retrier(url: str, *, send: Send, connections: int) -> AsyncIterator[ForkFailures]:
+async def caller(url: str, *, send: Call, connections: int) -> AsyncIterator[Enqueue]:
+    async with database.open_many(connect, url, connections) as opened:
+        yield partial(database.call_singly, [partial(send, client_on(connection)) for connection in opened])
+
+
+@asynccontextmanager
+async def retrier(url: str, *, through: Any = sender, **options: Any) -> AsyncIterator[ForkFailures]:
     failed = await database.fetch(url, "SELECT task_id::text FROM absurd.t_billing WHERE state = 'failed'")
-    async with sender(url, send=send, connections=connections) as retry:
+    async with through(url, **options) as retry:
         yield partial(retry, [task_id for (task_id,) in failed])
 
 
@@ -118,23 +145,13 @@ async def worker(url: str, *, connections: int) -> AsyncIterator[None]:
             client.stop_worker()
 
 
-ENQUEUERS = {
-    f"{way}, connections {connections}": Setting(count, partial(sender, send=send, connections=connections))
-    for way, send, count, connections in (
-        ("SQL spawn_task over an array", spawn_by_sql, 10_000, 2),
-        ("SQL spawn_task over an array", spawn_by_sql, 10_000, 4),
-        ("spawn in a transaction", spawn_by_sdk, 3_000, 2),
-        ("spawn in a transaction", spawn_by_sdk, 3_000, 6),
-    )
-}
+ENQUEUERS = ways("spawn in a transaction", 11_000, sender, spawn_by_sdk, 2, 6)
+SQL_ENQUEUERS = ways("spawn_task over an array", 32_000, sender, spawn_by_sql, 2, 4)
+SINGLE_ENQUEUERS = ways("spawn", 6000, caller, spawn, 6, 2, 16)
 WORKERS = {
     f"connections {connections}": Setting(960, partial(worker, connections=connections)) for connections in (4, 2, 3, 6)
 }
-FORKERS = {
-    f"{way}, connections {connections}": Setting(960, partial(retrier, send=send, connections=connections))
-    for way, send, connections in (
-        ("SQL retry_task (in place) over an array", retry_by_sql, 2),
-        ("SQL retry_task (in place) over an array", retry_by_sql, 4),
-        ("retry_task (in place) in a transaction", retry_by_sdk, 4),
-    )
-}
+FORKERS = ways("retry_task (in place) in a transaction", 10_000, retrier, retry_by_sdk, 4)
+SQL_FORKERS = ways("retry_task (in place) over an array", 18_000, retrier, retry_by_sql, 2, 4)
+SINGLE_FORKERS = ways("retry_task (in place)", 6000, partial(retrier, through=caller), AsyncAbsurd.retry_task, 6, 2, 16)
+ROUND_TRIPS: dict[str, Setting[StartAndAwait]] = {}

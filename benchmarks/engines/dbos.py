@@ -12,12 +12,15 @@ from typing import Any, NamedTuple
 import sqlalchemy
 from dbos import DBOS, DBOSClient, EnqueueOptions
 
-from benchmarks import database, workload
-from benchmarks.engines.protocol import Enqueue, ForkFailures, Setting, StoredWorkflow
+from benchmarks import workload
+from benchmarks.engines.protocol import Enqueue, ForkFailures, Setting, StartAndAwait, ways
+from benchmarks.rig import copying, database
 from benchmarks.workload import Document, Order
 
-DISTRIBUTION = "dbos"
+NAME = "DBOS"
+DISTRIBUTIONS = ("dbos", "psycopg")
 FORKS_IN_PLACE = False
+COUNT_BY_STATUS_SQL = "SELECT status, count(*) FROM dbos.workflow_status GROUP BY status"
 ANY_UNFINISHED_SQL = "SELECT EXISTS (SELECT FROM dbos.workflow_status WHERE status IN ('ENQUEUED', 'PENDING'))"
 COUNT_CHECKPOINTS_OF_SUCCESSES_SQL = """
     SELECT count(*) FROM dbos.operation_outputs AS step
@@ -27,6 +30,8 @@ COUNT_CHECKPOINTS_OF_SUCCESSES_SQL = """
 
 APP = QUEUE = "billing"
 VERSION = "v1"
+QUEUE_POLL_SECONDS = 0.02
+RESULT_POLL_SECONDS = 0.002
 FORK_FROM_STEP = workload.FAILING_STEP_INDEX + 1  # DBOS counts from 1
 STATUSES = {"ENQUEUED": "PENDING", "PENDING": "RUNNING"}
 
@@ -47,9 +52,11 @@ Send = Callable[[Link, Sequence[Any]], None]
 
 
 @asynccontextmanager
-async def connect(url: str) -> AsyncIterator[Link]:
+async def connect(url: str, connections: int = 5) -> AsyncIterator[Link]:
     # The client's own pool would ping the server before every call.
-    pool = sqlalchemy.create_engine(sqlalchemy.make_url(url).set(drivername="postgresql+psycopg"))
+    pool = sqlalchemy.create_engine(
+        sqlalchemy.make_url(url).set(drivername="postgresql+psycopg"), pool_size=connections
+    )
     client = DBOSClient(system_database_engine=pool, application_name=APP)
     try:
         yield Link(client, pool)
@@ -62,19 +69,29 @@ async def install(url: str) -> None:
     DBOS.migrate(url)
 
 
-async def read_workflows(url: str) -> list[StoredWorkflow]:
+async def read_results(url: str) -> list[Any]:
     async with connect(url) as link:
-        found = link.client.list_workflows(load_input=False)
-    return [StoredWorkflow(STATUSES.get(each.status, each.status), each.output) for each in found]
+        return [each.output for each in link.client.list_workflows(status="SUCCESS", load_input=False)]
+
+
+async def multiply(url: str, times: int) -> None:
+    tables = ("workflow_status", "workflow_input", "workflow_output", "operation_outputs")
+    changes = {f"dbos.{table}": {"workflow_uuid": "workflow_uuid || '.' || copy"} for table in tables}
+    await copying.multiply_rows(url, changes, times)
+
+
+def options_for(order: Order) -> EnqueueOptions:
+    return EnqueueOptions(workflow_name="bill", queue_name=QUEUE, workflow_id=order.workflow_id, app_version=VERSION)
+
+
+def enqueue_one(link: Link, order: Order) -> None:
+    link.client.enqueue(options_for(order), order.customer, order.period)
 
 
 def enqueue_in_transaction(link: Link, orders: Sequence[Order]) -> None:
     with link.pool.begin() as transaction:
         for order in orders:
-            options = EnqueueOptions(
-                workflow_name="bill", queue_name=QUEUE, workflow_id=order.workflow_id, app_version=VERSION
-            )
-            link.client.enqueue_in_transaction(transaction, options, order.customer, order.period)
+            link.client.enqueue_in_transaction(transaction, options_for(order), order.customer, order.period)
 
 
 def enqueue_by_sql(link: Link, orders: Sequence[Order]) -> None:
@@ -87,9 +104,8 @@ def enqueue_by_sql(link: Link, orders: Sequence[Order]) -> None:
         )
 
 
-def fork_each(link: Link, workflow_ids: Sequence[str]) -> None:
-    for workflow_id in workflow_ids:
-        link.client.fork_workflow(workflow_id, FORK_FROM_STEP, application_version=VERSION, queue_name=QUEUE)
+def fork_one(link: Link, workflow_id: str) -> None:
+    link.client.fork_workflow(workflow_id, FORK_FROM_STEP, application_version=VERSION, queue_name=QUEUE)
 
 
 def fork_batch(link: Link, workflow_ids: Sequence[str]) -> None:
@@ -115,22 +131,34 @@ async def sender(url: str, *, send: Send, connections: int) -> AsyncIterator[Enq
 
 
 @asynccontextmanager
-async def forker(url: str, *, send: Send, connections: int) -> AsyncIterator[ForkFailures]:
+async def caller(url: str, *, send: Callable[[Link, Any], None], connections: int) -> AsyncIterator[Enqueue]:
+    """Its async methods also run the plain ones in threads."""
+    with ThreadPoolExecutor(connections) as threads:
+        async with connect(url, connections) as link:
+            yield partial(database.call_singly, [lambda item: asyncio.wrap_future(threads.submit(send, link, item))])
+
+
+@asynccontextmanager
+async def forker(url: str, *, through: Any = sender, **options: Any) -> AsyncIterator[ForkFailures]:
     failed = await database.fetch(url, "SELECT workflow_uuid FROM dbos.workflow_status WHERE status = 'ERROR'")
-    async with sender(url, send=send, connections=connections) as fork:
+    async with through(url, **options) as fork:
         yield partial(fork, [workflow_id for (workflow_id,) in failed])
 
 
 @asynccontextmanager
-async def worker(url: str, *, concurrency: int, threads: int) -> AsyncIterator[None]:
+async def worker(
+    url: str, *, concurrency: int, threads: int, queue: str = QUEUE, version: str = VERSION, **limits: Any
+) -> AsyncIterator[None]:
     # A queue registered after launch would sit idle for up to a second.
     async with connect(url) as link:
-        link.client.register_queue(QUEUE, worker_concurrency=concurrency, polling_interval_sec=0.02)
+        link.client.register_queue(
+            queue, worker_concurrency=concurrency, polling_interval_sec=QUEUE_POLL_SECONDS, **limits
+        )
     DBOS(
         config={
             "name": APP,
             "system_database_url": url,
-            "application_version": VERSION,
+            "application_version": version,
             "executor_id": f"worker-{os.getpid()}",
             "max_executor_threads": threads,
             "sys_db_pool_size": threads + 4,  # its background threads need connections too
@@ -141,32 +169,37 @@ async def worker(url: str, *, concurrency: int, threads: int) -> AsyncIterator[N
     DBOS.launch()
     try:
         # Any async call hands this launch's threads to the loop, which may still hold the last one's.
-        await DBOS.retrieve_queue_async(QUEUE)
+        await DBOS.retrieve_queue_async(queue)
         yield
     finally:
         DBOS.destroy()
 
 
-ENQUEUERS = {
-    f"{way}, connections {connections}": Setting(count, partial(sender, send=send, connections=connections))
-    for way, send, count, connections in (
-        ("SQL enqueue_workflow over an array", enqueue_by_sql, 20_000, 2),
-        ("SQL enqueue_workflow over an array", enqueue_by_sql, 20_000, 4),
-        ("enqueue_in_transaction", enqueue_in_transaction, 1_500, 1),
-        ("enqueue_in_transaction", enqueue_in_transaction, 1_500, 2),
-    )
-}
+@asynccontextmanager
+async def round_trip(url: str, *, queued: bool) -> AsyncIterator[StartAndAwait]:
+    start = partial(DBOS.enqueue_workflow_async, QUEUE) if queued else DBOS.start_workflow_async
+
+    async def start_and_await(order: Order) -> Document:
+        handle = await start(bill, order.customer, order.period)
+        return await handle.get_result(polling_interval_sec=RESULT_POLL_SECONDS)
+
+    async with worker(url, concurrency=100, threads=4):
+        yield start_and_await
+
+
 WORKERS = {
     f"concurrency {concurrency}, threads {threads}": Setting(
-        500, partial(worker, concurrency=concurrency, threads=threads)
+        400, partial(worker, concurrency=concurrency, threads=threads)
     )
-    for concurrency, threads in ((100, 4), (50, 2), (300, 2), (100, 8), (300, 32))
+    for concurrency, threads in ((100, 4), (300, 32), (50, 2), (300, 2), (100, 8))
 }
-FORKERS = {
-    f"{way}, connections {connections}": Setting(count, partial(forker, send=send, connections=connections))
-    for way, send, count, connections in (
-        ("private batch _sys_db.fork_workflow", fork_batch, 500, 1),
-        ("private batch _sys_db.fork_workflow", fork_batch, 500, 2),
-        ("fork_workflow", fork_each, 200, 2),
-    )
+ENQUEUERS = ways("enqueue_in_transaction", 6500, sender, enqueue_in_transaction, 1, 2)
+SQL_ENQUEUERS = ways("enqueue_workflow over an array", 45_000, sender, enqueue_by_sql, 2, 4)
+SINGLE_ENQUEUERS = ways("enqueue", 3000, caller, enqueue_one, 2, 8, 32)
+FORKERS = ways("private batch _sys_db.fork_workflow", 1400, forker, fork_batch, 1, 2)
+SQL_FORKERS: dict[str, Setting[ForkFailures]] = {}
+SINGLE_FORKERS = ways("fork_workflow", 400, partial(forker, through=caller), fork_one, 2, 8, 32)
+ROUND_TRIPS = {
+    NAME: Setting(100, partial(round_trip, queued=True)),
+    f"{NAME} unqueued": Setting(100, partial(round_trip, queued=False)),
 }

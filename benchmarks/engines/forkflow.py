@@ -1,18 +1,23 @@
 """Forkflow, through its public API and views."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
+from typing import Any
 
 import forkflow
-from benchmarks import database, workload
-from benchmarks.engines.protocol import Enqueue, ForkFailures, Setting, StoredWorkflow
+from benchmarks import workload
+from benchmarks.engines.protocol import Enqueue, ForkFailures, Setting, StartAndAwait
+from benchmarks.rig import copying, database
 from benchmarks.workload import Document, Order
 from forkflow_workers import Worker
 
-DISTRIBUTION = "forkflow"
+NAME = "Forkflow"
+DISTRIBUTIONS = ("forkflow", "asyncpg")
 FORKS_IN_PLACE = False
-ANY_UNFINISHED_SQL = "SELECT EXISTS (SELECT FROM forkflow.workflows WHERE status IN ('PENDING', 'RUNNING'))"
+STATUSES: dict[str, str] = {}
+COUNT_BY_STATUS_SQL = "SELECT status, count(*) FROM forkflow.workflows GROUP BY status"
+ANY_UNFINISHED_SQL = "SELECT EXISTS (SELECT FROM forkflow.workflows WHERE finished_at IS NULL)"
 COUNT_CHECKPOINTS_OF_SUCCESSES_SQL = """
     SELECT count(*) FROM forkflow.steps AS step
     JOIN forkflow.workflows AS workflow ON workflow.id = step.workflow_id
@@ -32,26 +37,40 @@ async def install(url: str) -> None:
     await forkflow.migrate(url)
 
 
-async def read_workflows(url: str) -> list[StoredWorkflow]:
-    rows = await database.fetch(url, "SELECT status::text, result FROM forkflow.workflows")
-    return [StoredWorkflow(*row) for row in rows]
+async def read_results(url: str) -> list[Any]:
+    rows = await database.fetch(url, "SELECT result FROM forkflow.workflows WHERE status = 'SUCCESS'")
+    return [result for (result,) in rows]
+
+
+async def multiply(url: str, times: int) -> None:
+    [(keys,)] = await database.fetch(url, "SELECT max(key) FROM forkflow.run")
+    changes = {
+        "forkflow.run": {"key": f"key + copy * {keys}", "id": "id || '.' || copy"},
+        "forkflow.checkpoint": {"run": f"run + copy * {keys}"},
+    }
+    await copying.multiply_rows(url, changes, times)
+    await database.fetch(url, "SELECT setval('forkflow.run_key', $1)", keys * times)
+
+
+def call_for(order: Order) -> forkflow.Call[Document]:
+    return bill(order.customer, order.period).options(id=order.workflow_id)
 
 
 @asynccontextmanager
 async def start_many(url: str) -> AsyncIterator[Enqueue]:
     async with forkflow.connect(url) as client:
-
-        async def enqueue(orders: Sequence[Order]) -> None:
-            await client.start_many(
-                bill(order.customer, order.period).options(id=order.workflow_id) for order in orders
-            )
-
-        yield enqueue
+        yield lambda orders: client.start_many(map(call_for, orders))
 
 
 @asynccontextmanager
-async def worker(url: str, *, concurrency: int) -> AsyncIterator[None]:
-    async with Worker(app, url, concurrency=concurrency):
+async def start_each(url: str) -> AsyncIterator[Enqueue]:
+    async with forkflow.connect(url) as client:
+        yield partial(database.call_singly, [lambda order: client.start(call_for(order))])
+
+
+@asynccontextmanager
+async def worker(url: str, app: forkflow.App = app, **options: Any) -> AsyncIterator[None]:
+    async with Worker(app, url, **options):
         yield
 
 
@@ -67,9 +86,32 @@ async def fork_many(url: str) -> AsyncIterator[ForkFailures]:
         yield fork_failures
 
 
-ENQUEUERS = {"start_many": Setting(50_000, start_many)}
+@asynccontextmanager
+async def fork_each(url: str) -> AsyncIterator[ForkFailures]:
+    failed = await database.fetch(url, "SELECT id FROM forkflow.workflows WHERE status = 'ERROR'")
+    async with forkflow.connect(url) as client:
+        yield partial(database.call_singly, [partial(client.fork, from_step="charge")], [id for (id,) in failed])
+
+
+@asynccontextmanager
+async def round_trip(url: str) -> AsyncIterator[StartAndAwait]:
+    async with worker(url), forkflow.connect(url) as client:
+
+        async def start_and_await(order: Order) -> Document:
+            return await (await client.start(call_for(order))).result()
+
+        yield start_and_await
+
+
+ENQUEUERS = {"start_many": Setting(60_000, start_many)}
 WORKERS = {
-    f"concurrency {concurrency}": Setting(20_000, partial(worker, concurrency=concurrency))
-    for concurrency in (1000, 500)
+    f"concurrency {concurrency}": Setting(10_000, partial(worker, concurrency=concurrency))
+    for concurrency in (1000, 2000)
 }
-FORKERS = {"fork_many": Setting(40_000, fork_many)}
+DEFAULT_WORKERS = {"default settings": Setting(10_000, worker)}
+FORKERS = {"fork_many": Setting(60_000, fork_many)}
+SQL_ENQUEUERS: dict[str, Setting[Enqueue]] = {}
+SQL_FORKERS: dict[str, Setting[ForkFailures]] = {}
+SINGLE_ENQUEUERS = {"start": Setting(6000, start_each)}
+SINGLE_FORKERS = {"fork": Setting(1500, fork_each)}
+ROUND_TRIPS = {NAME: Setting(200, round_trip)}

@@ -1,1 +1,14 @@
 """How Forkflow alone behaves at scale, feature by feature."""
+
+from benchmarks.features import recovery, vocabulary
+from benchmarks.rig.bench import by_name
+
+SCENARIOS = by_name(
+    vocabulary.sleepers,
+    vocabulary.many_children,
+    vocabulary.many_messages,
+    vocabulary.queues,
+    recovery.triage,
+    recovery.live_traffic,
+    recovery.fork_shapes,
+)

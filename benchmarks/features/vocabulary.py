@@ -1,85 +1,85 @@
 """Sleep, children, messages and limited queues."""
 
 import asyncio
-import statistics
-from collections.abc import AsyncIterator
 
 import psutil
 
-from benchmarks.checks import require
-from benchmarks.features import app
-from benchmarks.features.rig import rig, timed
-from benchmarks.server import Server
-from forkflow import Filter
+from benchmarks.rig import app
+from benchmarks.rig.bench import Bench
+from benchmarks.rig.checks import require
+from benchmarks.rig.deployment import deployment, megabytes
+from benchmarks.rig.tables import Ratio
+from forkflow import Filter, Handle
 
-BILLS = 20_000
-REPEATS = 3
-WATCH_SECONDS = 5
-
-
-async def sleepers(server: Server) -> AsyncIterator[str]:
-    async with rig(server) as r:
-        async with r.worker() as worker:
-            yield f"idle worker: {await _usage(worker)}"
-            for total, count in ((10_000, 10_000), (100_000, 90_000)):
-                await r.client.start_many(app.sleeper() for _ in range(count))
-                await r.drained()
-                require("sleepers", await r.client.count(Filter(status="WAITING")), total)
-                yield f"the same worker, having put {total:,} to sleep: {await _usage(worker)}"
-        # Copies of those rows, since putting 900,000 more to sleep would only take time.
-        await r.sql.execute("""
-            INSERT INTO forkflow.run (id, workflow, queue, version, status, started_at, wake_at, input)
-            SELECT id || copy, workflow, queue, version, status, started_at, wake_at, input
-            FROM forkflow.run, generate_series(1, 9) AS copy
-        """)
-        await r.sql.execute("CHECKPOINT")
-        beside_sleepers = await r.billing_rate([{}] * BILLS)
-    async with rig(server) as r:
-        alone = await r.billing_rate([{}] * BILLS)
-    yield f"bills a second: {alone:,.0f} alone, {beside_sleepers:,.0f} beside a million"
+BILLS = 8000
+WATCH_SECONDS = 3
+LENGTHS = (500, 5000)
 
 
-async def children(server: Server) -> AsyncIterator[str]:
-    for parent in (app.fan_out, app.one_by_one):
-        for count in (1000, 10_000):
-            async with rig(server) as r, r.worker():
-                seconds, total = await timed((await r.client.start(parent(count))).result())
-                require("the children's sum", total, sum(range(count)))
-                yield f"{parent.name}, {count:,} children: {seconds:.2f} s, {1000 * seconds / count:.2f} ms each"
+async def sleepers(bench: Bench) -> None:
+    async def watch(worker: psutil.Process, row: str) -> None:
+        worker.cpu_percent()
+        await asyncio.sleep(WATCH_SECONDS * min(bench.options.scale, 1))
+        for column, figure in (("Memory, MB", megabytes(worker)), ("Percent of a core", worker.cpu_percent())):
+            bench.table("One worker, at rest").add(row, column, figure)
+
+    async with deployment(bench) as site:
+        async with site.worker() as worker:
+            await watch(worker, "New")
+            for total in (bench.scaled(10_000), bench.scaled(50_000)):
+                await site.client.start_many(app.sleeper() for _ in range(total - await site.client.count()))
+                await site.drained()
+                require("sleepers", await site.client.count(Filter(status="WAITING")), total)
+                await watch(worker, f"Having put {total:,} to sleep")
+        await site.multiply(20)
+        beside, bills = f"Beside {20 * total:,} sleepers", [{}] * bench.scaled(BILLS)
+        table = bench.table("Per second, beside sleepers", Ratio("Ratio", beside, ["Alone"]))
+        for _ in bench.repeats:
+            async with deployment(bench) as empty:
+                table.add("Run", "Alone", await empty.billing_rate(bills))
+            table.add("Run", beside, await site.billing_rate(bills))
 
 
-async def messages(server: Server) -> AsyncIterator[str]:
-    for count in (1000, 10_000):
-        async with rig(server) as r, r.worker():
-            handle = await r.client.start(app.reader(count))
-
-            async def converse(handle=handle, count=count) -> int:
-                for number in range(count):
-                    await handle.send("numbers", number)
-                return await handle.result()
-
-            seconds, total = await timed(converse())
-            require("the messages' sum", total, sum(range(count)))
-            yield f"{count:,} messages, sent one by one: {seconds:.2f} s, {1000 * seconds / count:.2f} ms each"
+async def many_children(bench: Bench) -> None:
+    for row, parent in (("Children, all at once", app.fan_out), ("Children, one by one", app.one_by_one)):
+        for count in map(bench.scaled, LENGTHS):
+            async with deployment(bench) as site, site.worker():
+                seconds, total = await site.timed((await site.client.start(parent(count))).result())
+            require("the children's sum", total, sum(range(count)))
+            _add_time_each(bench, row, count, seconds)
 
 
-async def queues(server: Server) -> AsyncIterator[str]:
+async def many_messages(bench: Bench) -> None:
+    async def converse(reader: Handle[int], count: int) -> int:
+        for number in range(count):
+            await reader.send("numbers", number)
+        return await reader.result()
+
+    for count in map(bench.scaled, LENGTHS):
+        async with deployment(bench) as site, site.worker():
+            seconds, total = await site.timed(converse(await site.client.start(app.reader(count)), count))
+        require("the messages' sum", total, sum(range(count)))
+        _add_time_each(bench, "Messages, sent one by one", count, seconds)
+
+
+async def queues(bench: Bench) -> None:
+    count = bench.scaled(BILLS)
     cases = {
-        "no limit": [{}] * BILLS,
-        "a global limit": [{"queue": "limited"}] * BILLS,
-        "a limit for each of 10,000 keys": [{"queue": "keyed", "key": f"k{n % 10_000}"} for n in range(BILLS)],
+        "No limit": [{}] * count,
+        "A global limit": [{"queue": "limited"}] * count,
+        f"A limit for each of {count // 2:,} keys": [
+            {"queue": "keyed", "key": f"k{n % (count // 2)}"} for n in range(count)
+        ],
     }
-    rates: dict[str, list[float]] = {name: [] for name in cases}
-    for _ in range(REPEATS):
-        for name, options in cases.items():
-            async with rig(server) as r:
-                rates[name].append(await r.billing_rate(options))
-    for name, found in rates.items():
-        median = statistics.median(found)
-        yield f"{name}: {median:,.0f} a second, {median / statistics.median(rates['no limit']):.0%}"
+    unlimited, limited, keyed = cases
+    ratios = Ratio("Global to none", limited, [unlimited]), Ratio("Keyed to none", keyed, [unlimited])
+    for _ in bench.repeats:
+        for column, options in cases.items():
+            async with deployment(bench) as site:
+                bench.table("Per second, by queue", *ratios).add("Run", column, await site.billing_rate(options))
 
 
-async def _usage(worker: psutil.Process) -> str:
-    worker.cpu_percent()
-    await asyncio.sleep(WATCH_SECONDS)
-    return f"{worker.memory_info().rss / 2**20:.0f} MB, {worker.cpu_percent():.1f}% of a core"
+def _add_time_each(bench: Bench, row: str, count: int, seconds: float) -> None:
+    few, many = (f"Of {bench.scaled(length):,}" for length in LENGTHS)
+    table = bench.table("Milliseconds each, in one workflow", Ratio("Ratio", many, [few]))
+    table.add(row, f"Of {count:,}", 1000 * seconds / count)

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import Any, TypeVar
 
@@ -10,6 +10,8 @@ import asyncpg
 
 Item = TypeVar("Item")
 Connection = TypeVar("Connection")
+
+CALLERS = 100
 
 
 @asynccontextmanager
@@ -22,9 +24,9 @@ async def connect(url: str) -> AsyncIterator[asyncpg.Connection]:
         await connection.close()
 
 
-async def fetch(url: str, query: str) -> list[Any]:
+async def fetch(url: str, query: str, *arguments: object) -> list[Any]:
     async with connect(url) as connection:
-        return await connection.fetch(query)
+        return await connection.fetch(query, *arguments)
 
 
 @asynccontextmanager
@@ -44,3 +46,16 @@ async def share_out(
     async with asyncio.TaskGroup() as group:
         for index, connection in enumerate(connections):
             group.create_task(send(connection, items[index :: len(connections)]))
+
+
+async def call_singly(calls: Sequence[Callable[[Item], Awaitable[object]]], items: Sequence[Item]) -> None:
+    """One call for each item, from many tasks at once, as a web server makes them. The tasks share the `calls`."""
+    waiting = iter(items)
+
+    async def caller(call: Callable[[Item], Awaitable[object]]) -> None:
+        for item in waiting:
+            await call(item)
+
+    async with asyncio.TaskGroup() as group:
+        for number in range(CALLERS):
+            group.create_task(caller(calls[number % len(calls)]))

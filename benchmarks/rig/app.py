@@ -1,4 +1,4 @@
-"""The workflows that the worker process runs."""
+"""The workflows that a `Deployment`'s worker process runs."""
 
 import asyncio
 import os
@@ -67,3 +67,21 @@ async def failing(number: int, steps: int = 2, size: int = 120, branches: int = 
     await (asyncio.gather(*(branch(True) for _ in range(branches))) if branches else branch(False))
     await pay(number)
     await work(120)
+
+
+LEGS, STEPS_IN_A_LEG = 10, 5
+broken_legs: set[int] = set()  # always empty in the worker process
+
+
+@app.step
+async def hand_over(leg: int) -> None:
+    if leg in broken_legs:
+        raise ConnectionError(f"leg {leg} is broken")
+
+
+@app.workflow
+async def relay() -> None:
+    for leg in range(LEGS):
+        for _ in range(STEPS_IN_A_LEG - 1):
+            await work(120)
+        await hand_over(leg)

@@ -2,25 +2,26 @@
 
 import os
 import platform
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from benchmarks import engines
-from benchmarks.server import Server
+from benchmarks.rig.bench import Bench
 
 
-def describe(server: Server, names: list[str]) -> dict[str, Any]:
-    distributions = [engines.load(name).DISTRIBUTION for name in names] + ["asyncpg", "psycopg", "uvloop"]
+async def describe(bench: Bench) -> dict[str, dict[str, Any]]:
+    distributions = [name for engine in bench.engines() for name in engine.DISTRIBUTIONS] + ["uvloop"]
     return {
         "versions": {"python": platform.python_version()} | {name: version(name) for name in distributions},
-        "postgresql": server.settings_in_effect(),
+        "postgresql": await bench.server.settings_in_effect(),
         "hardware": {
             "system": platform.platform(),
             "processor": _processor(),
             "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
             "memory_gib": round(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30, 1),
         },
+        "options": asdict(bench.options),
     }
 
 

@@ -1,0 +1,74 @@
+"""The billing workload's timed phases. Each starts on an empty database, and checks its outcome."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+import orjson
+
+from benchmarks import workload
+from benchmarks.engines.protocol import Engine, Enqueue, ForkFailures, Setting, first
+from benchmarks.rig import checks, copying
+from benchmarks.rig.checks import require
+from benchmarks.rig.meter import Cost
+from benchmarks.workload import FAILING_STEP_INDEX, STEPS, Order, Step, make_orders, world
+
+REAL_FAILURES = 100  # the rest are copies of these
+
+
+async def enqueue(enqueuer: Setting[Enqueue], engine: Engine, url: str, count: int) -> Cost:
+    cost = Cost(count)
+    async with enqueuer.open(url) as enqueue_all:
+        await cost.time_call(url, partial(enqueue_all, make_orders(count)))
+    await checks.statuses(engine, url, {"PENDING": count})
+    return cost
+
+
+async def run(worker: Setting[None], engine: Engine, url: str, count: int) -> Cost:
+    """The time is that of the run alone. What the database spent includes the enqueue."""
+    cost = await enqueue(first(engine.ENQUEUERS), engine, url, count)
+    cost.seconds = 0
+    await _drain(engine, url, worker, cost, STEPS)
+    await checks.statuses(engine, url, {"SUCCESS": count})
+    await check_receipts(engine, url, make_orders(count), recovered=False)
+    return cost
+
+
+async def fork(forker: Setting[ForkFailures], engine: Engine, url: str, count: int) -> Cost:
+    originals, times = copying.split(count, REAL_FAILURES)
+    failing = await enqueue(first(engine.ENQUEUERS), engine, url, originals)
+    await _drain(engine, url, first(engine.WORKERS), failing, STEPS[: FAILING_STEP_INDEX + 1], outage=True)
+    await engine.multiply(url, times)
+    cost = Cost(originals * times)
+    await checks.statuses(engine, url, {"ERROR": cost.count})
+
+    async with forker.open(url) as fork_failures:
+        await cost.time_call(url, fork_failures)
+    await checks.statuses(engine, url, {"PENDING": cost.count, "ERROR": 0 if engine.FORKS_IN_PLACE else cost.count})
+    return cost
+
+
+async def recover(forker: Setting[ForkFailures], worker: Setting[None], engine: Engine, url: str, count: int) -> Cost:
+    cost = await fork(forker, engine, url, count)
+    await _drain(engine, url, worker, cost, STEPS[FAILING_STEP_INDEX:])
+    await checks.statuses(engine, url, {"SUCCESS": cost.count, "ERROR": 0 if engine.FORKS_IN_PLACE else cost.count})
+    originals, times = copying.split(count, REAL_FAILURES)
+    await check_receipts(engine, url, make_orders(originals) * times, recovered=True)
+    return cost
+
+
+async def check_receipts(engine: Engine, url: str, orders: Sequence[Order], *, recovered: bool) -> None:
+    """Every order has the right receipt, with a checkpoint for each step behind it."""
+    as_text = partial(orjson.dumps, option=orjson.OPT_SORT_KEYS)
+    expected = Counter(as_text(workload.expected_receipt(order, recovered=recovered)) for order in orders)
+    require("missing receipts", list(expected - Counter(map(as_text, await engine.read_results(url)))), [])
+    await checks.checkpoints_of_successes(engine, url, len(orders) * len(STEPS))
+
+
+async def _drain(
+    engine: Engine, url: str, worker: Setting[None], cost: Cost, steps: Sequence[Step], *, outage: bool = False
+) -> None:
+    """Exactly these steps must run, once for each workflow."""
+    world.reset(workflows=cost.count, last_step=steps[-1].__name__, outage=outage)
+    await cost.time_worker(url, engine, worker.open(url))
+    require("step calls", dict(world.calls), {step.__name__: cost.count for step in steps})

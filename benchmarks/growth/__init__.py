@@ -1,0 +1,13 @@
+"""Whether Forkflow keeps its speed as tables, histories and distances grow."""
+
+from benchmarks.growth import conditions, histories, volume
+from benchmarks.rig.bench import by_name
+
+SCENARIOS = by_name(
+    histories.replay,
+    histories.tenth_fork,
+    conditions.round_trip,
+    conditions.old_snapshot,
+    volume.full_tables,
+    volume.million,
+)
