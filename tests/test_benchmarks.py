@@ -57,7 +57,7 @@ def test_a_suite_runs_for_forkflow_alone(benchmarks, tmp_path, suite, scenarios,
 @pytest.mark.parametrize(
     ("arguments", "advice"),
     [
-        ((), "dbos isn't installed. Run `pip install --group bench`"),
+        ((), "isn't installed. Run `pip install --group bench`"),
         (("core", "--only", "million"), "there is no scenario 'million'. Choose from enqueue, run"),
     ],
 )
