@@ -1,0 +1,134 @@
+"""The ASGI app. Every page passes through `_answer`, and so through the same checks."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import Message, Receive, Scope, Send
+
+import forkflow
+from forkflow_console.dashboard import access
+from forkflow_console.dashboard.pages import ACTIONS, PAGES, View, errors
+from forkflow_console.dashboard.repeats import Repeats
+from forkflow_console.dashboard.visit import Visit
+
+
+class Dashboard:
+    """Needs either `token`, or `authenticate`, which takes the request and returns the user's name.
+
+    `database` is a URL or an open client. With a URL it connects on the first request, since an app that is mounted in
+    another hears of no start-up.
+    """
+
+    def __init__(
+        self,
+        database: str | forkflow.Client | None = None,
+        *,
+        schema: str = "forkflow",
+        token: str | None = None,
+        authenticate: access.Authenticate | None = None,
+        allowed_hosts: str | Iterable[str] = access.LOOPBACK,
+        read_only: bool = False,
+    ) -> None:
+        self.gate: access.TokenGate | access.HostGate
+        if token is not None and authenticate is None:
+            self.gate = access.TokenGate(token)
+        elif authenticate is not None and token is None:
+            self.gate = access.HostGate(authenticate)
+        else:
+            raise forkflow.InvalidArgument("The dashboard needs either token= or authenticate=, and not both.")
+        self._database, self._schema, self._is_read_only = database, schema, read_only
+        self._hosts, self._repeats = access.Hosts(allowed_hosts), Repeats()
+        self._own_client: forkflow.Client | None = None
+        self._connecting = asyncio.Lock()
+        self._app = Starlette(
+            routes=[
+                Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
+                *(Route(path, self._endpoint(view)) for path, view in PAGES.items()),
+                *(Route(path, self._endpoint(view), methods=["POST"]) for path, view in ACTIONS.items()),
+                Route("/{anything:path}", self._endpoint(errors.no_such_page)),
+            ],
+            exception_handlers={Exception: self._on_fault},
+            lifespan=self._lifespan,
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.update(access.HEADERS)
+                headers["cache-control"] = "no-cache" if "etag" in headers else "no-store"
+            await send(message)
+
+        app: Callable[[Scope, Receive, Send], Awaitable[None]] = self._app
+        if scope["type"] == "http" and not self._hosts.allow(Headers(scope=scope).get("host", "")):
+            advice = "The dashboard doesn't answer to this host name. Add it with --allow-host, or allowed_hosts=."
+            app = PlainTextResponse(advice, 400)
+        await app(scope, receive, send_with_headers)
+
+    async def close(self) -> None:
+        """Close the connections that it opened. A client that it was given stays open."""
+        if client := self._own_client:
+            self._own_client = None
+            await client.close()
+
+    def _endpoint(self, view: View) -> Callable[[Request], Awaitable[Response]]:
+        return partial(self._answer, view)
+
+    async def _answer(self, view: View, request: Request) -> Response:
+        visit = self._visit(request)
+        try:
+            verdict = await self.gate.identify(visit)
+            if isinstance(verdict, Response):
+                return verdict
+            visit.user = verdict
+            response = await (self._change if request.method == "POST" else self._show)(visit, view)
+        except (HTTPException, forkflow.ForkflowError) as error:
+            response = errors.explain(visit, error)
+        access.keep_csrf_secret(visit, response)
+        return response
+
+    async def _show(self, visit: Visit, view: View) -> Response:
+        if "keep" in visit.request.query_params:  # from a form: give it the short address that people share
+            return visit.redirect(visit.here())
+        visit.client = await self._client()
+        return await view(visit)
+
+    async def _change(self, visit: Visit, view: View) -> Response:
+        async with visit.request.form(max_files=0) as form:
+            visit.form = [(name, str(text)) for name, text in form.multi_items() if text]
+        access.check_change(visit)
+        visit.client = await self._client()
+        return await self._repeats.act_once(visit, view)
+
+    async def _client(self) -> forkflow.Client:
+        if isinstance(self._database, forkflow.Client):
+            return self._database
+        async with self._connecting:
+            if self._own_client is None:
+                self._own_client = await forkflow.connect(
+                    self._database, schema=self._schema, migrate=not self._is_read_only
+                )
+            return self._own_client
+
+    def _visit(self, request: Request) -> Visit:
+        return Visit(request, access.csrf_secret(request), self._is_read_only)
+
+    async def _on_fault(self, request: Request, _: Exception) -> Response:
+        return errors.explain(self._visit(request), HTTPException(500, "The server's log has the details."))
+
+    @asynccontextmanager
+    async def _lifespan(self, _: Starlette) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            await self.close()

@@ -1,0 +1,57 @@
+"""Queues, schedules and workers."""
+
+from starlette.responses import Response
+
+from forkflow_console.dashboard.visit import Visit
+
+COUNT_TO = 1000  # where a page stops counting a backlog; the exact number follows once it has loaded
+
+
+async def queues(visit: Visit) -> Response:
+    return visit.render("queues.html", queues=await visit.client.queues(count_to=COUNT_TO), cap=COUNT_TO)
+
+
+async def backlog(visit: Visit) -> Response:
+    found = [await visit.client.queue(name).get()] if (name := visit.get("queue")) else await visit.client.queues()
+    count = sum(queue.waiting if visit.get("of") == "waiting" else queue.ready for queue in found)
+    return visit.render("parts/count.html", count=count, noun=None)
+
+
+async def schedules(visit: Visit) -> Response:
+    return visit.render("schedules.html", schedules=await visit.client.schedules())
+
+
+async def workers(visit: Visit) -> Response:
+    client = visit.client
+    return visit.render(
+        "workers.html",
+        workers=await client.workers(),
+        stranded=await client.stranded(count_to=COUNT_TO),
+        database=await client.database(),
+        cap=COUNT_TO,
+    )
+
+
+async def pause_queue(visit: Visit) -> Response:
+    await visit.client.queue(visit.get("name")).pause()
+    return visit.redirect(visit.url("/queues"))
+
+
+async def resume_queue(visit: Visit) -> Response:
+    await visit.client.queue(visit.get("name")).resume()
+    return visit.redirect(visit.url("/queues"))
+
+
+async def pause_schedule(visit: Visit) -> Response:
+    await visit.client.schedule(visit.get("name")).pause()
+    return visit.redirect(visit.url("/schedules"))
+
+
+async def resume_schedule(visit: Visit) -> Response:
+    await visit.client.schedule(visit.get("name")).resume()
+    return visit.redirect(visit.url("/schedules"))
+
+
+async def trigger_schedule(visit: Visit) -> Response:
+    handle = await visit.client.schedule(visit.get("name")).trigger()
+    return visit.redirect(visit.url("/workflow", id=handle.id))

@@ -1,0 +1,77 @@
+"""One workflow: its steps and relatives, a value in full, and a comparison with its source."""
+
+from collections import Counter
+
+from starlette.responses import PlainTextResponse, Response
+
+import forkflow
+from forkflow import Change, Filter
+from forkflow_console.dashboard.figures import values
+from forkflow_console.dashboard.figures.timeline import draw_timeline
+from forkflow_console.dashboard.figures.tree import draw_tree
+from forkflow_console.dashboard.visit import Visit
+
+_STEPS = 100
+_CHILDREN = 10
+_CHARACTERS = 50_000
+
+
+async def show(visit: Visit) -> Response:
+    client, id = visit.client, visit.get("id")
+    info = await client.get(id, fold=values.FOLD)
+    pager = visit.pager(await client.count_steps(id), _STEPS)
+    steps = await client.steps(id, start=pager.start, limit=_STEPS, fold=values.FOLD)
+    children = [child async for child in client.list(Filter(parent=id), limit=_CHILDREN + 1, fold=1)]
+    return visit.render(
+        "workflow.html",
+        info=info,
+        pager=pager,
+        timeline=draw_timeline(info, steps),
+        tree=draw_tree(await client.lineage(id, fold=1), id),
+        children=children[:_CHILDREN],
+        has_more_children=len(children) > _CHILDREN,
+    )
+
+
+async def show_value(visit: Visit) -> Response:
+    id, part = visit.get("id"), visit.get("part")
+    holder: forkflow.WorkflowInfo | forkflow.StepInfo
+    if not visit.get("step"):
+        holder, parts = await visit.client.get(id), ["input", "result", "error", "attributes"]
+    elif steps := await visit.client.steps(id, start=visit.number("step", 0), limit=1):
+        holder, parts = steps[0], ["result", "error"]
+    else:
+        raise forkflow.NotFound(f"Workflow {id!r} has no step at position {visit.get('step')}.")
+    if part not in parts:
+        raise forkflow.NotFound(f"There is no part {part!r}. The choices are: {', '.join(parts)}.")
+    value = getattr(holder, part)
+    is_error = isinstance(value, forkflow.ErrorInfo)
+    text = values.error_details(value) if is_error else values.pretty(value)
+    if visit.get("download"):
+        disposition = f'attachment; filename="{part}.{"txt" if is_error else "json"}"'
+        return PlainTextResponse(text, headers={"content-disposition": disposition})
+    pager = visit.pager(len(text), _CHARACTERS)
+    step = holder if isinstance(holder, forkflow.StepInfo) else None
+    return visit.render("value.html", id=id, step=step, part=part, pager=pager, text=text[pager.start : pager.stop])
+
+
+async def compare(visit: Visit) -> Response:
+    info = await visit.client.get(visit.get("id"), fold=1)
+    source = visit.get("source") or info.forked_from
+    steps = await visit.client.compare(info.id, source, fold=values.FOLD)
+    shown = [step for step in steps if visit.get("change") in ("", step.change)]
+    pager = visit.pager(len(shown), _STEPS)
+    counts = Counter(step.change for step in steps)
+    return visit.render(
+        "compare.html",
+        info=info,
+        source=source,
+        counts={change: counts[change] for change in Change if counts[change]},
+        steps=shown[pager.start : pager.stop],
+        pager=pager,
+    )
+
+
+async def cancel(visit: Visit) -> Response:
+    await visit.client.cancel(visit.get("id"))
+    return visit.redirect(visit.url("/workflow", id=visit.get("id")))
