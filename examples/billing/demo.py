@@ -2,37 +2,33 @@
 
 import argparse
 import asyncio
-import os
 import signal
 import sys
 import time
 from asyncio.subprocess import Process
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
-from pathlib import Path
+from collections.abc import Awaitable, Callable
 
 import asyncpg
-from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 import forkflow
-from examples.billing import audit, customers, payments
+from examples.billing import audit, customers
 from examples.billing.recover import CANARY, GERMANY, OUTAGE, recover, recover_germany
+from examples.billing.stage import console, dashboard_until_interrupted, heading, open_ledger, worker
 from forkflow.local import temporary_database
 
-console = Console(highlight=False, soft_wrap=True)
+HINTS = """\
+   The provider is back, and workers for v1, v1.1 and v2 are running. Under Failures:
+   - ProviderDown needs only a fork from the failure.
+   - InvalidAmount is a bug in generate_invoice. v1.1 claims to fix it, and v2 does.
+   Press Ctrl-C when you are done, and the ledger is audited."""
 
 
 async def play(url: str, count: int) -> list[str]:
     """Returns what went wrong."""
     everyone = customers.everyone(count)
     async with open_ledger(url) as ledger, forkflow.connect(url) as client, worker(url, "v1") as v1:
-        heading(f"1. Bill {count:,} customers on v1, during a payment outage")
-        await ledger.copy_records_to_table("outage", records=[(customer.id,) for customer in everyone[::4]])
-        await bill(client, everyone, v1)
-
-        heading("2. See what broke")
-        await show_failures(client)
+        await break_billing(client, ledger, everyone, v1)
 
         heading(f"3. Deploy a fix for Germany as v1.1, and try it on a canary of {CANARY}")
         async with worker(url, "v1.1"):
@@ -49,14 +45,45 @@ async def play(url: str, count: int) -> list[str]:
             forked_again = await run_recovery(client, v1, v2)
 
         heading("6. Audit the payment ledger")
-        charges = await ledger.fetch("SELECT customer, period, amount FROM charge")
-        console.print(f"   {len(charges):,} charges, {sum(charge['amount'] for charge in charges):,} in all")
-        unrecovered = await client.count(forkflow.Filter(status="ERROR", superseded=False))
-    problems = audit.problems(everyone, charges)
+        problems = await check(client, ledger, everyone)
     problems += [f"the second run forked {forked_again} workflows"] if forked_again else []
-    problems += [f"{unrecovered} workflows are still failed"] if unrecovered else []
     problems += [] if was_stopped else ["the canary didn't stop the broken fix"]
     return problems
+
+
+async def hand_over(url: str, count: int) -> list[str]:
+    """Leaves the recovery to you. Returns what is still wrong when you stop."""
+    everyone = customers.everyone(count)
+    async with open_ledger(url) as ledger, forkflow.connect(url) as client:
+        async with worker(url, "v1") as v1:
+            await break_billing(client, ledger, everyone, v1)
+
+            heading("3. Recover them in the dashboard")
+            await ledger.execute("TRUNCATE outage")
+            async with worker(url, "v1.1"), worker(url, "v2"):
+                console.print(HINTS)
+                await dashboard_until_interrupted(url)
+
+        heading("4. Audit the payment ledger")
+        return await check(client, ledger, everyone)
+
+
+async def break_billing(
+    client: forkflow.Client, ledger: asyncpg.Connection, everyone: list[customers.Customer], v1: Process
+) -> None:
+    heading(f"1. Bill {len(everyone):,} customers on v1, during a payment outage")
+    await ledger.copy_records_to_table("outage", records=[(customer.id,) for customer in everyone[::4]])
+    await bill(client, everyone, v1)
+
+    heading("2. See what broke")
+    await show_failures(client)
+
+
+async def check(client: forkflow.Client, ledger: asyncpg.Connection, everyone: list[customers.Customer]) -> list[str]:
+    charges = await ledger.fetch("SELECT customer, period, amount FROM charge")
+    console.print(f"   {len(charges):,} charges, {sum(charge['amount'] for charge in charges):,} in all")
+    unrecovered = await client.count(forkflow.Filter(status="ERROR", superseded=False))
+    return ([f"{unrecovered} workflows are still failed"] if unrecovered else []) + audit.problems(everyone, charges)
 
 
 async def bill(client: forkflow.Client, everyone: list[customers.Customer], *workers: Process) -> None:
@@ -134,63 +161,25 @@ async def follow(label: str, total: int, done: Callable[[], Awaitable[int]], wor
             await asyncio.sleep(0.1)
 
 
-@asynccontextmanager
-async def worker(url: str, version: str) -> AsyncIterator[Process]:
-    """Runs `forkflow worker`, and waits until it says that it has started."""
-    command = ["worker", f"examples.billing.workflow:{version.replace('.', '_')}", "--url", url, "--log-format", "json"]
-    process = await asyncio.create_subprocess_exec(
-        sys.executable,
-        "-m",
-        "forkflow_console",
-        *command,
-        cwd=Path(__file__).parents[2],
-        stderr=asyncio.subprocess.PIPE,
-    )
-    try:
-        if b"Worker started" not in (line := await process.stderr.readline()):
-            sys.exit(f"The worker didn't start: {(line + await process.stderr.read()).decode()}")
-        discarding = asyncio.create_task(process.stderr.read())  # a line for each failure
-        console.print(f"   [dim]worker for {version} is process {process.pid}[/]")
-        yield process
-    finally:
-        with suppress(ProcessLookupError):
-            process.terminate()
-        await process.wait()
-    await discarding
-
-
-@asynccontextmanager
-async def open_ledger(url: str) -> AsyncIterator[asyncpg.Connection]:
-    admin = await asyncpg.connect(url)
-    await admin.execute("CREATE DATABASE ledger")
-    await admin.close()
-    os.environ[payments.URL_VARIABLE] = ledger_url = url.replace("/postgres?", "/ledger?")
-    ledger = await asyncpg.connect(ledger_url)
-    try:
-        await ledger.execute(payments.SCHEMA)
-        yield ledger
-    finally:
-        await ledger.close()
-
-
-def heading(text: str) -> None:
-    console.print(f"\n[bold]{text}[/]")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--customers", type=int, default=10_000)
-    count = parser.parse_args().customers
+    parser.add_argument("--dashboard", action="store_true", help="leave the failures in place, and open the dashboard")
+    options = parser.parse_args()
+    count, script = options.customers, hand_over if options.dashboard else play
     if count < 1:
         parser.error("--customers must be 1 or more")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is stopped
     try:
         with temporary_database() as database:
-            problems = asyncio.run(play(database.url, count))
+            problems = asyncio.run(script(database.url, count))
     except forkflow.ForkflowError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
         sys.exit(130)
+    if problems and options.dashboard:  # stopping early is no fault of the demo's
+        console.print("\n     ".join(["   [yellow]Not everyone is recovered:[/]", *problems[:4]]))
+        return
     if problems:
         sys.exit("\n".join([f"FAILED with {len(problems):,} problems:", *problems[:10]]))
     console.print(
