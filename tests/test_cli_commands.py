@@ -98,11 +98,15 @@ async def test_mistakes_get_the_flag_the_nearest_name_and_an_exit_code(cli, clie
         "recoveries pause x": (3, "`forkflow recoveries` lists them"),
         "start bill --debounce 5s": (2, "--debounce needs --dedupe"),
         "start bill --id a": (4, "'a'"),
+        "doctor --schema forkflw": (1, "forkflow migrate"),
+        "show postgresql://me:hunter2@127.0.0.1/db": (2, "with --url"),
+        "migrate --ulr=postgresql://me:hunter2@127.0.0.1/db": (2, "--url"),
         "doctor --url postgresql://127.0.0.1:1/db": (1, "Can't reach"),
     }.items():
         ran = await cli(*line.split(), code=code)
         assert complaint in ran.err, line
         assert not ran.out
+        assert "hunter2" not in ran.err
     assert await client.count() == 1
 
 

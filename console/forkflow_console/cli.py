@@ -4,6 +4,7 @@ import io
 import os
 import sys
 from importlib import import_module
+from itertools import pairwise, takewhile
 from pkgutil import iter_modules
 
 from cyclopts import CycloptsError
@@ -30,6 +31,7 @@ def main() -> None:
 
 def run(arguments: list[str]) -> int:
     try:
+        _refuse_stray_url(arguments)
         return int(cli(arguments) or Exit.OK)
     except KeyboardInterrupt:
         return Exit.INTERRUPTED
@@ -40,3 +42,10 @@ def run(arguments: list[str]) -> int:
         if not isinstance(error, CycloptsError | ForkflowError):
             raise
         return report(error)
+
+
+def _refuse_stray_url(arguments: list[str]) -> None:
+    """Taken for an id or a name, it would be quoted in an error, password and all."""
+    for before, argument in pairwise(["", *takewhile(lambda argument: argument != "--", arguments)]):
+        if argument.startswith(("postgres://", "postgresql://")) and before != "--url":
+            raise CycloptsError(msg="Give the database URL with --url, or in FORKFLOW_DATABASE_URL.")

@@ -58,7 +58,7 @@ async def _fork_one(session: Session, id: str, order: _Order) -> Exit:
     except ForkRefused as refusal:
         code = report(refusal)
         if refusal.reason == SkipReason.ALREADY_FORKED:
-            session.offer("To see its latest fork", "show", (await session.client.handle(id).latest()).id)
+            await _offer_latest(session, id)
         offer_remedies(session, str(refusal), id, order.flags)
         return code
     session.out.say(
@@ -79,13 +79,19 @@ async def _plan_one(session: Session, id: str, order: _Order) -> Exit:
     plan = await _plan(session, order, filter, _for_each(order, filter))
     session.document({"plan": plan})
     session.out.say()
+    _offer_ways_round(session, plan, id, order.flags)
+    if SkipReason.ALREADY_FORKED in plan.skipped:
+        await _offer_latest(session, id)
     if plan.skipped.keys() & {SkipReason.IN_RECOVERY, SkipReason.BRANCH}:
         session.out.say("A plan stops there, as a bulk fork would. That alone doesn't stop a fork of one id.")
     elif not plan.forked:
-        _offer_ways_round(session, plan, id, order.flags)
         return Exit.REFUSED
-    session.offer("Nothing was changed. To fork it", "fork", id, order.flags)
+    session.offer("Nothing was changed. To fork it as planned", "fork", id, order.flags)
     return Exit.FAILED if plan.problems else Exit.OK
+
+
+async def _offer_latest(session: Session, id: str) -> None:
+    session.offer("To see its latest fork", "show", (await session.client.handle(id).latest()).id)
 
 
 async def _fork_many(session: Session, order: _Order) -> Exit:
@@ -96,7 +102,7 @@ async def _fork_many(session: Session, order: _Order) -> Exit:
     options = _for_each(order, filter)
     plan = await _plan(session, order, filter, options)
     flags = [*selected.flags(renamed=SOURCE_FLAGS), *order.flags]
-    if plan.skipped or plan.problems:
+    if needs_attention(plan.skipped) or plan.problems:
         session.out.say()
         _offer_ways_round(session, plan, None, flags)
     if conduct.dry_run or not plan.forked:
@@ -154,7 +160,7 @@ def _offer_ways_round(session: Session, plan: ForkPlan, id: str | None, flags: l
     advice = [*plan.examples.values(), *(each.message for each in plan.problems[:1] if gives_advice(each.error))]
     for message in advice:
         offer_remedies(session, message, id, flags)
-    if SkipReason.IN_RECOVERY in plan.skipped:
+    if id is None and SkipReason.IN_RECOVERY in plan.skipped:
         session.offer("To find the recovery to finish or cancel first", "recoveries")
 
 

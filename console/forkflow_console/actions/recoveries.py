@@ -1,9 +1,8 @@
 """Lists and steers recoveries."""
 
-from contextlib import aclosing
 from datetime import timedelta
 
-from forkflow import Progress, Recovery, RecoveryInfo, RecoveryState
+from forkflow import Progress, Recovery, RecoveryState
 from forkflow_console.exits import Exit
 from forkflow_console.terminal.session import Session
 from forkflow_console.terminal.waiting import watch_recovery
@@ -11,12 +10,7 @@ from forkflow_console.views.recovery import show_recoveries, show_standing
 
 
 async def list_recoveries(session: Session, limit: int) -> None:
-    found: list[RecoveryInfo] = []
-    async with aclosing(session.client.recoveries()) as recoveries:  # type: ignore[type-var]
-        async for info in recoveries:
-            found.append(info)
-            if len(found) > limit:
-                break
+    found = [info async for info in session.client.recoveries(limit=limit + 1)]
     session.show(found[:limit], lambda: show_recoveries(session, found[:limit]))
     if len(found) > limit:
         session.err.say(("There are older ones. --limit shows more.", "dim"))

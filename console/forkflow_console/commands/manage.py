@@ -61,7 +61,7 @@ async def start(
         dedupe=dedupe,
         debounce=read_duration("debounce", debounce),
     )
-    async with open_session(url, schema, json) as session:
+    async with open_session(url, schema, json, migrate=True) as session:
         return await starting.start(session, call, wait=wait, force=force)
 
 

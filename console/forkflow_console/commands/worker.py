@@ -22,6 +22,9 @@ def worker(
     grace: float = 10,
     log_format: Literal["text", "json"] = "text",
     log_level: Literal["debug", "info", "warning", "error"] = "info",
+    metrics_port: int | None = None,
+    metrics_host: str = "127.0.0.1",
+    loaded_mib: int = 128,
 ) -> None:
     """Run an app's workflows until SIGTERM or Ctrl-C.
 
@@ -43,7 +46,27 @@ def worker(
         Readable lines, or one JSON object a line, on standard error.
     log_level
         The least level to log.
+    metrics_port
+        Serve /metrics and /health on this port. Several processes take the ports from it upwards.
+    metrics_host
+        The address to serve them on.
+    loaded_mib
+        How many MiB of large workflows' inputs and histories each process has loaded at once.
     """
     from forkflow_workers.processes.serve import Settings, serve
 
-    serve(Settings(app, url, schema, concurrency, queue, lease, grace, log_format, log_level), processes)
+    settings = Settings(
+        app,
+        url,
+        schema,
+        concurrency,
+        queue,
+        lease,
+        grace,
+        log_format,
+        log_level,
+        metrics_port,
+        metrics_host,
+        loaded_mib,
+    )
+    serve(settings, processes)

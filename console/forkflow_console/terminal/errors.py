@@ -1,5 +1,6 @@
 """Turns an error into a message and an exit code."""
 
+import re
 from collections.abc import Sequence
 from functools import reduce
 from operator import getitem
@@ -35,6 +36,8 @@ def report(error: Exception) -> Exit:
         message = _unexpected(error.unused_tokens[0], error.command_chain or ())
     else:
         message = str(error) if code == Exit.ERROR or isinstance(error, CycloptsError) else with_flags(str(error))
+    if isinstance(error, CycloptsError):  # it quotes what was typed, as in --ulr=postgresql://me:secret@host
+        message = re.sub(r"(postgres(?:ql)?://|password=)\S+", r"\1…", message)
     Screen(stderr=True).block(f"forkflow: {message}", "red")
     return code
 

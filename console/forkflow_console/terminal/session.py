@@ -1,5 +1,6 @@
 """What one command works with: a client, places to print, and the flags that lead back to the same database."""
 
+import os
 import re
 import signal
 import sys
@@ -68,9 +69,11 @@ class Session:
 
 
 @asynccontextmanager
-async def open_session(url: str | None, schema: str, json: bool = False) -> AsyncIterator[Session]:
+async def open_session(url: str | None, schema: str, json: bool, *, migrate: bool = False) -> AsyncIterator[Session]:
+    """Only the local database is set up unasked. Elsewhere a mistyped URL or schema would look empty and healthy."""
+    is_local = url is None and "FORKFLOW_DATABASE_URL" not in os.environ and schema == DEFAULT_SCHEMA
     warnings.simplefilter("ignore", forkflow.NoLiveWorkerWarning)  # commands print these in their own way
-    async with forkflow.connect(url, schema=schema) as client:
+    async with forkflow.connect(url, schema=schema, migrate=migrate or is_local) as client:
         session = Session(client, url, schema, json=json)
         try:
             yield session

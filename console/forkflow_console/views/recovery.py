@@ -50,9 +50,9 @@ def show_plan(screen: Screen, plan: ForkPlan) -> None:
     for reason, count in plan.skipped.items():
         screen.heading(f"Skips {count:,}", reason)
         if example := plan.examples.get(reason):
-            screen.say(f"{'Because' if count == 1 else 'For example,'} {with_flags(example)}", indent=2)
+            screen.say(f"{'Because' if count == 1 else 'One of them because'} {with_flags(example)}", indent=2)
         if reason == SkipReason.NOT_FAILED:
-            screen.say("To fork those too, name their --status.", indent=2)
+            screen.say("To fork those, select them by status: --status success.", indent=2)
     for problem in plan.problems[:_MOST_PROBLEMS]:
         where = f"{problem.workflow} at {problem.step}" if problem.step else problem.workflow
         screen.heading(f"Doesn't fit: {where}", f"{problem.count:,} of those replayed, such as {problem.sample_ids[0]}")
