@@ -12,6 +12,7 @@ from forkflow.errors import InvalidArgument, ResultTimeout
 MAX_VALUE_BYTES = 32 * 2**20
 MAX_NESTING = 100
 MAX_NAME_LENGTH = 255
+MAX_LANE_BYTES = 1500  # a row of an index has room for 2,704, of which a version may take 1,020
 MAX_STEPS = 100_000
 MAX_HISTORY_BYTES = 512 * 2**20
 MAX_DURATION = timedelta(days=36_500)
@@ -31,6 +32,11 @@ def check_name(what: str, name: object) -> str:
     if not 0 < len(text) <= MAX_NAME_LENGTH:
         raise InvalidArgument(f"{what} must have 1 to {MAX_NAME_LENGTH} characters, not {len(text)}.")
     return text
+
+
+def check_lane(workflow: str, queue: str, key: str | None) -> None:
+    if len(f"{workflow}{queue}{key or ''}".encode()) > MAX_LANE_BYTES:
+        raise InvalidArgument(f"A workflow's name, queue and key may have {MAX_LANE_BYTES:,} bytes together.")
 
 
 def check_text(what: str, text: object) -> str:

@@ -1,6 +1,7 @@
 """Logging that follows the application's configuration and never sets its own."""
 
 import logging
+from traceback import format_tb
 from typing import Any
 
 
@@ -16,6 +17,12 @@ def logger() -> Any:
         processors=[structlog.stdlib.filter_by_level, _as_line],
         wrapper_class=structlog.stdlib.BoundLogger,
     )
+
+
+def without_messages(error: BaseException) -> str:
+    """A traceback that is safe to log: an exception's message may quote users' data."""
+    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+    return "".join([*format_tb(error.__traceback__), f"{type(error).__name__}\n", *map(without_messages, members)])
 
 
 def _as_line(_logger: object, _level: str, event: Any) -> Any:

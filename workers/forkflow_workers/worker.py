@@ -11,7 +11,7 @@ from forkflow import tracing
 from forkflow.definitions.app import App
 from forkflow.errors import DefinitionError, InvalidArgument
 from forkflow.limits import Duration, check_integer, check_name, seconds
-from forkflow.log import logger
+from forkflow.log import logger, without_messages
 from forkflow.replay.host import Observer
 from forkflow.replay.loop_hooks import loop_hooks
 from forkflow.store.database import Database
@@ -125,8 +125,8 @@ class Worker:
                     logger().info("Worker stopping", running=len(crew.pool.held), grace=self._terms.grace)
                     await crew.shut_down()
                     tasks.cancel_scope.cancel()
-            except Exception:
-                logger().exception("The worker failed and has stopped")
+            except Exception as error:
+                logger().error("The worker failed and has stopped", exception=without_messages(error))
                 raise
         logger().info("Worker stopped")
 

@@ -10,6 +10,7 @@ from forkflow import tracing
 from forkflow.definitions.call import Call, check_debounce
 from forkflow.definitions.workflow import Workflow
 from forkflow.errors import IdConflict, InvalidArgument
+from forkflow.limits import check_lane
 from forkflow.store.batcher import Batcher
 from forkflow.store.database import Database
 from forkflow.store.hints import Hints, Topic
@@ -80,6 +81,7 @@ def new_start(call: Call[Any], stored_input: str | None = None, trace: str | Non
         True if debounce else None,
         trace=trace,
     )
+    check_lane(run.workflow, run.queue, run.key)
     return Start(run, call)
 
 

@@ -220,6 +220,8 @@ class Execution:
     def adopt(self, task: "asyncio.Task[Any]", branch: Branch | None) -> None:
         def forget(_: object) -> None:
             self._tasks.discard(task)
+            if not task.cancelled():
+                task.exception()  # or asyncio would log it, with the user's data in its message
             self.rivals -= 1
             if branch:
                 branch.is_alive = False

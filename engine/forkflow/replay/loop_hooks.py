@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from contextvars import Context, copy_context
 from typing import Any
 
+from forkflow.log import logger
 from forkflow.replay.branching import BranchTask, branch_for
 from forkflow.replay.scope import Branch, scope
 from forkflow.replay.timer import Timer
@@ -36,7 +37,9 @@ def loop_hooks() -> Iterator[None]:
 
 
 def _install(loop: Any) -> Callable[[], None]:
-    original = {name: getattr(loop, name) for name in ("call_soon", "call_later", "call_at", "time")}
+    original = {
+        name: getattr(loop, name) for name in ("call_soon", "call_later", "call_at", "time", "call_exception_handler")
+    }
     plain_call_soon, plain_time, previous_factory = loop.call_soon, loop.time, loop.get_task_factory()
     # An eager task would run before anyio has registered it.
     chained = None if previous_factory is getattr(asyncio, "eager_task_factory", None) else previous_factory
@@ -78,8 +81,21 @@ def _install(loop: Any) -> Callable[[], None]:
         parent.execution.adopt(task, None if branch is parent else branch)
         return task
 
+    def call_exception_handler(report: dict[str, Any]) -> None:
+        """asyncio would log the message of an error that a workflow never awaited."""
+        future = report.get("future")
+        if any(isinstance(task, BranchTask) for task in getattr(future, "_children", [future])):  # as of a gather
+            error = type(report.get("exception")).__name__
+            logger().warning("A task of a workflow failed, and nothing awaited it", error=error)
+        else:
+            original["call_exception_handler"](report)
+
     vars(loop).update(
-        call_soon=call_soon, time=time, call_later=timer_hook("call_later"), call_at=timer_hook("call_at")
+        call_soon=call_soon,
+        time=time,
+        call_later=timer_hook("call_later"),
+        call_at=timer_hook("call_at"),
+        call_exception_handler=call_exception_handler,
     )
     loop.set_task_factory(task_factory)
 

@@ -15,6 +15,8 @@ Row = asyncpg.Record
 
 STATEMENT_SECONDS = 60.0
 _SEARCH_SECONDS = 900.0
+# Behind a pooler even one statement waits for its COMMIT, and a process that freezes there keeps its locks.
+_LONE_STATEMENT_SETTINGS = {"idle_in_transaction_session_timeout": "5s"}
 
 
 class Fetcher(Protocol):
@@ -51,7 +53,7 @@ class Link:
     async def fetch(self, name: str, where: Mapping[str, Any] | None = None, /, **parameters: Any) -> list[Row]:
         """Run a statement. `where` holds the conditions of a filter, with their values."""
         if self.server.is_pooled and not self._in_transaction:
-            async with self.transaction():
+            async with self.transaction(also=_LONE_STATEMENT_SETTINGS):
                 return await self.fetch(name, where, **parameters)
         prepared = statement(name, self.server.schema, tuple(where or ()))
         async with self._connected() as connection:
@@ -62,9 +64,10 @@ class Link:
             await connection.execute(script)
 
     @asynccontextmanager
-    async def transaction(self, *, search: bool = False) -> AsyncIterator[None]:
+    async def transaction(self, *, search: bool = False, also: dict[str, str] | None = None) -> AsyncIterator[None]:
         """`search` is for statements whose cost depends on the user's data, such as a filter's."""
         settings = (self.server.settings if self.server.is_pooled else {}) | (SEARCH_SETTINGS if search else {})
+        settings |= also or {}
         usual_timeout = self._timeout
         await self.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
         self._in_transaction = True

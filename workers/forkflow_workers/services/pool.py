@@ -12,7 +12,7 @@ from anyio.abc import TaskGroup
 from forkflow.client.messaging import send_message
 from forkflow.definitions.app import App
 from forkflow.errors import DatabaseError
-from forkflow.log import logger
+from forkflow.log import logger, without_messages
 from forkflow.replay.checkpoint import ERROR, Checkpoint, Claim, Outcome, failure
 from forkflow.replay.execution import Execution
 from forkflow.replay.host import Clock, Observer
@@ -109,7 +109,9 @@ class Pool:
         try:
             outcome = await run()
         except Exception as error:
-            logger().exception("Forkflow itself failed while running a workflow", workflow_id=claim.id)
+            logger().error(
+                "Forkflow itself failed in a workflow", workflow_id=claim.id, exception=without_messages(error)
+            )
             outcome = failure(error)
         if execution.has_timed_out:
             await self.children.cancel(claim.mailbox, None)  # first, so that a crash between the two repeats both

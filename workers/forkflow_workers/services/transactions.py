@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import count
 from typing import Any
 
@@ -13,14 +13,17 @@ from forkflow.log import logger
 from forkflow.replay.checkpoint import Checkpoint
 from forkflow.replay.execution import Execution
 from forkflow.store.database import Database, back_off
-from forkflow.store.link import Borrowed, Link
+from forkflow.store.link import STATEMENT_SECONDS, Borrowed, Link
+from forkflow.store.server import TRANSIENT
+from forkflow.store.statements import DEFAULT_SCHEMA
 from forkflow_workers.services.outage import persist
 from forkflow_workers.services.writer import send_batch
 
 _CONNECTIONS = 10
 _MOST_LOSSES = 20
 _BUSY_SECONDS = 0.005
-_TRY_AGAIN = (asyncpg.TransactionRollbackError, asyncpg.ReadOnlySQLTransactionError)
+# The last two follow a change to a table or type that one of the connection's cached statements uses.
+_TRY_AGAIN = (asyncpg.TransactionRollbackError, asyncpg.InvalidCachedStatementError, asyncpg.OutdatedSchemaCacheError)
 
 
 class Transactions:
@@ -61,9 +64,14 @@ class Transactions:
             except DatabaseError:
                 return None
             checkpoint, is_reusable = None, False
+            deadline = _drop_if_silent(connection)  # for BEGIN, and then for all that follows the user's work
             try:
                 async with connection.transaction(isolation=isolation):  # type: ignore[arg-type]
-                    checkpoint = await work(connection)
+                    deadline.cancel()
+                    try:
+                        checkpoint = await work(connection)
+                    finally:
+                        deadline = _drop_if_silent(connection)
                     in_order.enter_context(execution.turns.holding(checkpoint.position))
                     await self._write(connection, execution, checkpoint)
                 is_reusable = True
@@ -74,10 +82,11 @@ class Transactions:
                     # The database is plainly up, so the transaction itself must be the cause.
                     if not checkpoint and next(losses) >= _MOST_LOSSES:
                         raise
-                if not is_lost and not isinstance(error, _TRY_AGAIN):
+                if not is_lost and not isinstance(error, _TRY_AGAIN) and not await _is_demoted(connection, error):
                     is_reusable = not connection.is_in_transaction()
                     raise
             finally:
+                deadline.cancel()
                 if is_reusable:
                     self._idle.append(connection)
                 else:
@@ -111,3 +120,16 @@ class Transactions:
             return bool(await link.fetch("has_checkpoint", run=execution.claim.key, position=checkpoint.position))
 
         return await persist("transactions", lambda: self._database.transact(look))
+
+
+def _drop_if_silent(connection: Any) -> asyncio.TimerHandle:
+    return asyncio.get_running_loop().call_later(STATEMENT_SECONDS, connection.terminate)
+
+
+async def _is_demoted(connection: Any, error: Exception) -> bool:
+    """Whether the server has turned read-only, as opposed to the user's own transaction."""
+    if not isinstance(error, asyncpg.ReadOnlySQLTransactionError):
+        return False
+    with suppress(*TRANSIENT, asyncpg.InterfaceError):
+        return bool((await Borrowed(connection, DEFAULT_SCHEMA).fetch("is_read_only"))[0][0])
+    return True

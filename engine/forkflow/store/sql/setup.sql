@@ -6,6 +6,9 @@ SELECT
     current_setting('synchronous_commit') AS synchronous_commit,
     version() ~* 'windows|visual c|mingw' AS is_windows;
 
+-- name: is_read_only
+SELECT current_setting('transaction_read_only')::boolean;
+
 -- name: apply_settings
 SELECT set_config(name, value, $locally) FROM unnest($names::text[], $values::text[]) AS setting (name, value);
 
