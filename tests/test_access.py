@@ -13,11 +13,13 @@ from uuid import uuid4
 
 import asyncpg
 import pytest
+import uvloop
 
 import forkflow
 from forkflow import Call
 from forkflow.local import temporary_database
 from forkflow.local.account import Account
+from forkflow.store.server import Server
 from forkflow_workers import Worker
 from tests.billing import Billing
 from tests.support import program, until, with_options
@@ -146,6 +148,21 @@ async def test_libpqs_options_are_understood(role):
         assert await role.owner.fetchval(names, role.name) == ["a shop"]
 
 
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run])
+def test_both_ends_of_a_connection_check_that_the_other_is_alive(server, role, run):
+    async def check():
+        found = await Server.find(with_options(role.url, keepalives_count=7), role.name)
+        connection = await found.connect(for_user=True)
+        ours = connection._transport.get_extra_info("socket")
+        assert ours.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+        assert ours.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL) == 10
+        assert ours.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPCNT) == 7
+        assert await connection.fetchval("SHOW tcp_keepalives_idle") == "30"
+        await connection.close()
+
+    run(check())
+
+
 @pytest.mark.parametrize(
     ("url", "complaint"),
     [
@@ -155,7 +172,7 @@ async def test_libpqs_options_are_understood(role):
         ("host=127.0.0.1 password=hunter2", "must start with postgresql://"),
         ("postgresql://user:hunter2@127.0.0.1:port/db", "isn't valid"),
         ("postgresql://user:hunter2@127.0.0.1:1,/db", "isn't valid"),
-        ("postgresql://user:hunter2@127.0.0.1:{port}/db?connect_timeout=soon", "isn't valid"),
+        ("postgresql://user:hunter2@127.0.0.1:{port}/db?connect_timeout=soon", "a whole number for connect_timeout"),
         ("postgresql://user:hunter2/x@127.0.0.1:{port}/db", "percent-encoded"),
         ("postgresql://user:hunter2#x@127.0.0.1:{port}/db", "percent-encoded"),
         ("postgresql://user:hunter2?x@127.0.0.1:{port}/db", "percent-encoded"),

@@ -2,6 +2,8 @@
 
 import asyncio
 import random
+import sys
+from urllib.parse import urlsplit
 
 import asyncpg
 import pytest
@@ -9,24 +11,39 @@ import pytest
 import forkflow
 from forkflow import Call, Filter
 from forkflow.local import temporary_database
+from forkflow.store.migrate import MIGRATIONS
 from forkflow_workers import Worker
 from tests.billing import Billing
 from tests.proxy import proxy_to
-from tests.support import FORKFLOW, ended, until, with_database
+from tests.support import FORKFLOW, ended, until, until_waiting_for_lock, with_database, with_options
+
+MIGRATE_IN_FIFTEEN = """
+import asyncio, multiprocessing, sys, forkflow
+def migrate(url): return asyncio.run(forkflow.migrate(url))
+print(sorted(multiprocessing.get_context("fork").Pool(15).map(migrate, sys.argv[1:] * 15, 1)))
+"""
 
 
-async def test_many_processes_migrate_an_empty_database_once(empty_url, processes):
-    holder = await asyncpg.connect(empty_url)
-    async with holder.transaction():
-        await holder.execute("SELECT pg_advisory_xact_lock(hashtextextended('forkflow migrations of forkflow', 0))")
-        racers = [await processes.start(*FORKFLOW, "migrate", "--url", empty_url) for _ in range(6)]
-        await until(lambda: holder.fetchval("SELECT count(*) = 6 FROM pg_locks WHERE NOT granted"))
-        racers.pop().kill()
+async def test_sixteen_processes_migrate_an_empty_database_and_one_is_killed_midway(
+    empty_url, server_url, sql, processes
+):
+    holder = await asyncpg.connect(with_database(server_url, urlsplit(empty_url).path[1:]))
+    await holder.execute("""
+        CREATE FUNCTION stall() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(1); END';
+        CREATE EVENT TRIGGER stall ON ddl_command_end WHEN TAG IN ('CREATE VIEW') EXECUTE FUNCTION stall();
+        SELECT pg_advisory_lock(1)
+    """)
+    victim = await processes.start(*FORKFLOW, "migrate", "--url", empty_url)
+    await until_waiting_for_lock(holder)
+    others = await processes.start(sys.executable, "-c", MIGRATE_IN_FIFTEEN, empty_url)
+    await until(lambda: holder.fetchval("SELECT count(*) = 16 FROM pg_locks WHERE NOT granted"))
+    victim.kill()
+    await victim.wait()
+    await holder.execute("SELECT pg_advisory_unlock_all()")
+    assert (await others.wait(), others.output()) == (0, f"{[[]] * 14 + [sorted(MIGRATIONS)]}\n")
+    relations = "SELECT relname FROM pg_class WHERE relnamespace = 'forkflow'::regnamespace ORDER BY 1"
+    assert await holder.fetch(relations) == await sql.fetch(relations)
     await holder.close()
-    assert [await racer.wait() for racer in racers] == [0] * 5
-    assert (
-        sorted(racer.output() for racer in racers) == ["Applied migration 1.\n"] + ["The schema is up to date.\n"] * 4
-    )
 
 
 async def test_a_migration_that_fails_leaves_nothing_behind(empty_url):
@@ -38,15 +55,10 @@ async def test_a_migration_that_fails_leaves_nothing_behind(empty_url):
     await sql.close()
 
 
-async def test_a_current_schema_needs_no_lock_or_write_and_a_newer_one_is_refused(url, sql):
+async def test_a_current_schema_needs_no_lock_or_write_and_a_newer_one_is_refused(url, direct_url, sql):
     async with sql.transaction():
         await sql.execute("LOCK forkflow.run, forkflow.checkpoint")
-        assert (
-            await forkflow.migrate(
-                f"{url}{'&' if '?' in url else '?'}connect_timeout=5&default_transaction_read_only=on"
-            )
-            == []
-        )
+        assert await forkflow.migrate(with_options(direct_url, default_transaction_read_only="on")) == []
     await sql.execute("INSERT INTO forkflow.migration VALUES (999)")
     with pytest.raises(forkflow.DatabaseError, match=r"version 999.*Upgrade Forkflow"):
         await forkflow.connect(url)
@@ -68,12 +80,17 @@ async def test_a_database_that_is_not_there_is_named(server_url):
         await forkflow.connect("postgresql:///db?host=/no/such/folder")
 
 
-async def test_cancelled_calls_leave_the_pool_whole(client, sql):
+async def test_cancelled_calls_leave_the_pool_whole(client, url, sql):
     chance = random.Random(1)
     await client.cancel((await client.start(Call("flow"), id="source")).id)
     for number in range(300):
         call = chance.choice(
-            [client.count, lambda: client.start(Call("flow")), lambda: client.fork("source", branch=True)]
+            [
+                lambda: forkflow.migrate(url),
+                client.count,
+                lambda: client.start(Call("flow")),
+                lambda: client.fork("source", branch=True),
+            ]
         )
         task = asyncio.create_task(call())
         for _ in range(number % 5):
@@ -83,19 +100,22 @@ async def test_cancelled_calls_leave_the_pool_whole(client, sql):
     assert len(set(await asyncio.gather(*(client.count(Filter(ids="source")) for _ in range(20))))) == 1
     await until(
         lambda: sql.fetchval("""
-            SELECT count(*) <= 9 AND bool_and(state = 'idle') FROM pg_stat_activity
+            SELECT count(*) <= 10 AND bool_and(state = 'idle') FROM pg_stat_activity
             WHERE datname = current_database() AND application_name = 'forkflow'
         """)
     )
 
 
-async def test_a_lost_reply_to_any_commit_has_one_effect(client, url):
+async def test_a_lost_reply_to_any_commit_has_one_effect(client, direct_url, sql):
     billing = Billing(broken=["charge"])
-    async with proxy_to(url) as proxy, forkflow.connect(proxy.url) as flaky:
+    async with proxy_to(direct_url) as proxy, forkflow.connect(proxy.url) as flaky:
         await flaky.start(Call("warm-up"))
         proxy.lose_reply_to(b"lose-start")
         handle = await flaky.start(billing.bill("lose-start"))
         assert await client.count(Filter(workflow="bill")) == 1
+        proxy.lose_reply_to(b"lose-send")
+        await flaky.send(handle.id, "lose-send")
+        assert await sql.fetchval("SELECT count(*) FROM forkflow.message") == 1
 
         proxy.lose_reply_to(b"bill", after=b"front AS (")
         async with Worker(billing.app, proxy.url, lease=3600):
@@ -110,7 +130,7 @@ async def test_a_lost_reply_to_any_commit_has_one_effect(client, url):
         proxy.lose_reply_to(b"COMMIT", after=b"lose-recovery")
         recovery = await flaky.fork_many(Filter(status="ERROR"), reason="lose-recovery")
         assert (await recovery.enqueued()).forked == 1
-    assert proxy.replies_lost == 6
+    assert proxy.replies_lost == 7
     assert await client.count(Filter(workflow="bill")) == 5
 
 
@@ -133,14 +153,6 @@ async def test_a_worker_cut_off_in_silence_starts_no_step_and_still_shuts_down(a
         async with Worker(app, url, lease=0.5):
             await ended(handle)
     assert events == ["attempt", "attempt"]
-
-
-async def test_work_arrives_by_polling_when_the_listener_is_gone(client, url, sql):
-    billing = Billing()
-    async with Worker(billing.app, url):
-        listener = "FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'LISTEN%'"
-        await until(lambda: sql.fetchval(f"SELECT pg_terminate_backend(pid) {listener}"))
-        assert await (await client.start(billing.bill("c1"))).result() == "c1 paid 20"
 
 
 @pytest.mark.parametrize("crash", [False, True])

@@ -27,6 +27,8 @@ ENGINE_SETTINGS = {
 }
 # A user's filter may match three rows or all of them, and is best planned afresh.
 SEARCH_SETTINGS = {"enable_seqscan": "on", "enable_bitmapscan": "on", "plan_cache_mode": "force_custom_plan"}
+# So that the server frees the locks of a process whose host has vanished.
+_KEEPALIVE_SETTINGS = {"tcp_keepalives_idle": "30", "tcp_keepalives_interval": "10", "tcp_keepalives_count": "3"}
 
 # Failures that say nothing about the statement. It is safe to try again on a new connection.
 TRANSIENT = (
@@ -75,16 +77,15 @@ class Server:
 
     async def connect(self, *, for_user: bool = False) -> "asyncpg.Connection[Any]":
         """A connection for the user's own statements is planned as the server is configured."""
-        settings = (
-            {} if self.is_pooled or for_user else self.settings | {"default_transaction_isolation": "read committed"}
-        )
+        engine_settings = {} if for_user else self.settings | {"default_transaction_isolation": "read committed"}
         try:
             connection: asyncpg.Connection[Any] = await asyncpg.connect(
                 **self.url.arguments(),
                 statement_cache_size=0 if self.is_pooled else 200,
                 max_cached_statement_lifetime=0,
-                server_settings=settings,
+                server_settings={} if self.is_pooled else _KEEPALIVE_SETTINGS | engine_settings,
             )
+            self.url.keep_alive(connection._transport.get_extra_info("socket"))  # type: ignore[attr-defined]
         except ssl.SSLCertVerificationError as error:
             raise DatabaseError(
                 f"The certificate of {self} isn't trusted: {error.verify_message}. Check the host and sslrootcert."
