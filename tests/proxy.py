@@ -39,7 +39,6 @@ class Proxy:
         try:
             server_reader, server_writer = await self._connect()
         except OSError:  # the database is down
-            client_writer.close()
             return
         ends = {client_writer, server_writer}
         armed = doomed = False
@@ -116,7 +115,14 @@ def _close(writers):
 @asynccontextmanager
 async def proxy_to(url, delay=0.0):
     proxy = Proxy(url, delay)
-    server = await asyncio.start_server(proxy.serve, "127.0.0.1", 0)
+    serving = set()
+
+    def accept(reader, writer):
+        serving.add(task := asyncio.create_task(proxy.serve(reader, writer)))
+        task.add_done_callback(serving.discard)
+        task.add_done_callback(lambda _: _close([writer]))
+
+    server = await asyncio.start_server(accept, "127.0.0.1", 0)
     parts = urlsplit(url)
     user = parts.netloc.rpartition("@")[0]
     proxy.url = f"postgresql://{user}@127.0.0.1:{server.sockets[0].getsockname()[1]}{parts.path}?sslmode=disable"
@@ -124,4 +130,6 @@ async def proxy_to(url, delay=0.0):
         yield proxy
     finally:
         server.close()
-        proxy.cut_all()
+        for task in serving:
+            task.cancel()
+        await asyncio.gather(*serving, return_exceptions=True)

@@ -1,0 +1,117 @@
+"""The faults. Each is given its victim at a moment when that has work in flight."""
+
+import asyncio
+import signal
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from tests.chaos.users import FORK_REASON
+from tests.chaos.workload import TOPIC
+from tests.support import until
+
+LEASE = 2.0
+GRACE = 0.3
+
+_SHUTDOWN_SECONDS = 30
+_INPUT = b'{"order":'
+
+
+async def kill(stage, slot, chance):
+    slot.worker.is_doomed = True
+    slot.worker.process.kill()
+
+
+async def terminate(stage, slot, chance):
+    worker = slot.worker
+    worker.is_doomed = True
+    worker.process.terminate()
+    try:
+        await until(worker.has_exited, _SHUTDOWN_SECONDS)
+    except TimeoutError:
+        raise AssertionError(f"{worker.name} was still there {_SHUTDOWN_SECONDS} seconds after SIGTERM") from None
+    assert worker.process.returncode == 0, f"{worker.name} exited with {worker.process.returncode} on SIGTERM"
+
+
+async def freeze(stage, slot, chance):
+    """It thaws anywhere from just after the takeover to long after the others have finished its work."""
+    worker = slot.worker
+    worker.process.send_signal(signal.SIGSTOP)
+    await asyncio.sleep(LEASE)
+    await stage.until_taken_over(worker)
+    await asyncio.sleep(chance.choice([0, 0.1, 1]))
+    worker.process.send_signal(signal.SIGCONT)
+
+
+async def restart_database(stage, slot, chance, *, crash):
+    await asyncio.to_thread(stage.rig.database.stop, crash=crash)
+    await asyncio.sleep(chance.choice([0, LEASE / 4, LEASE * 1.25]))
+    await asyncio.to_thread(stage.rig.database.start)
+
+
+async def cut(stage, slot, chance):
+    for _ in range(chance.randint(1, 4)):
+        slot.proxy.cut_all()
+        await asyncio.sleep(chance.uniform(0, 0.2))
+
+
+async def delay(stage, slot, chance):
+    """The longest outlasts the lease, so requests arrive that their sender has given up on."""
+    slot.proxy.delay = chance.choice([0.05, LEASE / 4, LEASE * 1.25])
+    await asyncio.sleep(chance.uniform(1, 1.5) * LEASE)
+    slot.proxy.delay = 0
+
+
+async def swallow(stage, slot, chance):
+    """New connections work again before the old ones are found dead."""
+    slot.proxy.swallowing = True
+    await asyncio.sleep(chance.choice([0.25, 1.25]) * LEASE)
+    slot.proxy.swallowing = False
+    await asyncio.sleep(chance.uniform(0.5, 1.5) * LEASE)
+    slot.proxy.cut_silenced()
+
+
+async def lose_reply(stage, slot, chance, *, to=None, after=b"", holding=None):
+    lost = slot.proxy.replies_lost
+    if holding:
+        slot.proxy.lose_reply_with(holding)
+    else:
+        slot.proxy.lose_reply_to(to, after)
+    await stage.keep_busy_until(lambda: slot.proxy.replies_lost > lost)
+
+
+class Fault(NamedTuple):
+    name: str
+    victim: str  # "worker", "clients" or "database"
+    strike: Callable
+    weight: int = 1
+
+
+FAULTS = [
+    Fault("SIGKILL", "worker", kill, 3),
+    Fault("SIGSTOP past the lease", "worker", freeze, 3),
+    Fault("SIGTERM", "worker", terminate, 2),
+    Fault("PostgreSQL restart", "database", partial(restart_database, crash=False)),
+    Fault("PostgreSQL crash", "database", partial(restart_database, crash=True), 2),
+    Fault("worker cut off", "worker", cut),
+    Fault("worker delayed", "worker", delay, 2),
+    Fault("worker swallowed", "worker", swallow, 2),
+    Fault("clients cut off", "clients", cut),
+    Fault("clients swallowed", "clients", swallow),
+    Fault("reply lost: claim", "worker", partial(lose_reply, holding=_INPUT)),
+    Fault("reply lost: checkpoint", "worker", partial(lose_reply, to=b'"quote(')),
+    Fault("reply lost: transaction", "worker", partial(lose_reply, to=b"COMMIT", after=b"book(")),
+    Fault("reply lost: spawn", "worker", partial(lose_reply, to=b"COMMIT", after=b"~child")),
+    Fault("reply lost: start", "clients", partial(lose_reply, to=_INPUT)),
+    Fault("reply lost: send", "clients", partial(lose_reply, to=TOPIC.encode())),
+    Fault("reply lost: fork", "clients", partial(lose_reply, to=b"COMMIT", after=FORK_REASON.encode())),
+]
+
+
+def schedule(faults, count, chance):
+    """Every kind comes once, and then the kinds come by their weights."""
+    chosen = chance.sample(faults, len(faults))
+    weighted = [fault for fault in faults for _ in range(fault.weight)]
+    while len(chosen) < count:
+        chosen += chance.sample(weighted, len(weighted))
+    return chosen[:count]

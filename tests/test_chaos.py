@@ -1,0 +1,61 @@
+"""A short chaos run, and proof that its checker can fail: on doctored evidence, and on a sabotaged engine."""
+
+import pytest
+
+from tests.chaos import checks, gauges
+from tests.chaos.doctoring import DOCTORS, crowd
+from tests.chaos.faults import FAULTS
+from tests.chaos.ledger import Entry, Ledger, Provider
+from tests.chaos.limits import measure_limits
+from tests.chaos.report import consequences, report
+from tests.chaos.stage import Plan, play
+
+pytestmark = pytest.mark.timeout(400)
+
+
+def test_every_invariant_holds_under_every_kind_of_fault_until_the_evidence_is_doctored(tmp_path):
+    evidence = play(Plan(seed=1, workflows=1500, faults=len(FAULTS), time_limit=300), tmp_path)
+    violations = checks.check(evidence)
+    summary = report(evidence, violations)
+    assert not violations, summary
+    assert {strike.fault for strike in evidence.strikes if strike.in_flight} == {fault.name for fault in FAULTS}
+    assert consequences(evidence)["takeovers"] and evidence.races, summary
+
+    assert [doctor for doctor, invariant in DOCTORS.items() if not list(invariant(doctor(evidence)))] == []
+    assert len(list(checks.limits_hold(crowd(evidence)))) == len(list(measure_limits(evidence))) == 8
+
+
+def test_the_checker_catches_an_engine_with_no_fence(tmp_path):
+    freezes = [fault for fault in FAULTS if fault.name.startswith("SIGSTOP")]
+    plan = Plan(seed=2, workflows=300, faults=2, workers=2, kinds=freezes, app="tests.chaos.unfenced:app", patience=30)
+    evidence = play(plan, tmp_path)
+    assert any("no fence" in log for log in evidence.logs.values()), "The sabotage no longer applies. Mend unfenced.py."
+    assert checks.no_stale_write in checks.check(evidence), evidence.mishaps
+
+
+def test_the_checker_catches_a_schema_with_no_successor_index(tmp_path):
+    plan = Plan(
+        seed=3,
+        workflows=800,
+        faults=0,
+        workers=2,
+        sabotage="DROP INDEX forkflow.run_successor; CREATE INDEX ON forkflow.run (supersedes)",
+        give_up_if="SELECT count(supersedes) > count(DISTINCT supersedes) FROM forkflow.run",
+    )
+    evidence = play(plan, tmp_path)
+    assert checks.one_successor in checks.check(evidence), evidence.mishaps
+
+
+def test_a_charge_that_arrives_after_its_void_takes_no_effect(tmp_path):
+    ledger = Ledger(tmp_path / "ledger")
+    ledger.append(Entry("charged", "early", 1))
+    assert (ledger.void("late"), ledger.void("early")) == (False, True)
+    ledger.append(Entry("charged", "late", 2))
+    assert not ledger.void("late")
+    assert [charge.workflow_id for charge in Provider(ledger.entries()).charges] == ["early"]
+
+
+@pytest.mark.parametrize("gauge", gauges.HEADLINES, ids=lambda gauge: gauge.name)
+def test_the_soak_tells_growth_from_a_sawtooth_after_a_warm_up(gauge):
+    assert gauge.is_flat([*range(0, 100, 10), *[80, 90, 100, 70] * 5])
+    assert not gauge.is_flat(list(range(0, 300, 10)))
