@@ -4,7 +4,7 @@ import pytest
 
 from tests.chaos import checks, gauges
 from tests.chaos.doctoring import DOCTORS, crowd
-from tests.chaos.faults import FAULTS
+from tests.chaos.faults import FAULTS, faults_named
 from tests.chaos.ledger import Entry, Ledger, Provider
 from tests.chaos.limits import measure_limits
 from tests.chaos.report import consequences, report
@@ -26,7 +26,7 @@ def test_every_invariant_holds_under_every_kind_of_fault_until_the_evidence_is_d
 
 
 def test_the_checker_catches_an_engine_with_no_fence(tmp_path):
-    freezes = [fault for fault in FAULTS if fault.name.startswith("SIGSTOP")]
+    freezes = faults_named("SIGSTOP")
     plan = Plan(seed=2, workflows=300, faults=2, workers=2, kinds=freezes, app="tests.chaos.unfenced:app", patience=30)
     evidence = play(plan, tmp_path)
     assert any("no fence" in log for log in evidence.logs.values()), "The sabotage no longer applies. Mend unfenced.py."

@@ -6,6 +6,7 @@ from tempfile import mkdtemp
 from typing import Annotated
 
 from tests.chaos.checks import check
+from tests.chaos.faults import FAULTS, faults_named
 from tests.chaos.report import report
 from tests.chaos.rig import at_least, run_command
 from tests.chaos.stage import Plan, play
@@ -16,6 +17,7 @@ def chaos(
     seed: int = 1,
     workflows: Annotated[int, at_least(1)] = 100_000,
     faults: Annotated[int, at_least(0)] = 120,
+    only: str = "",
     workers: Annotated[int, at_least(2)] = 3,
     minutes: Annotated[float, at_least(1)] = 60,
 ):
@@ -29,14 +31,19 @@ def chaos(
         How many to start at least. More are added where a fault would find nothing in flight.
     faults
         How many faults to land.
+    only
+        Land only the faults with this in their name, such as SIGSTOP or PostgreSQL.
     workers
         How many worker processes run at once.
     minutes
         The run fails if it isn't over by then.
     """
+    if not (kinds := faults_named(only)):
+        sys.exit(f"No fault has {only!r} in its name. They are: {'; '.join(fault.name for fault in FAULTS)}.")
+    plan = Plan(seed, workflows, faults, workers, kinds, time_limit=60 * minutes)
     folder = Path(mkdtemp(prefix="forkflow-chaos-"))
     print(f"Seed {seed}. The ledger and the logs are in {folder}, and stay there unless the run passes.", flush=True)
-    evidence = play(Plan(seed, workflows, faults, workers, time_limit=60 * minutes), folder, partial(print, flush=True))
+    evidence = play(plan, folder, partial(print, flush=True))
     violations = check(evidence)
     print(f"\n{report(evidence, violations)}")
     if violations:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -73,6 +74,18 @@ class Evidence:
                 if event.new == "RUNNING":
                     held[event.run] = Claim(event.run, event)
                     claims.append(held[event.run])
+        return claims
+
+    def claim_behind(self, workflow_id, process, at):
+        """The last claim that this process had made on the workflow by then."""
+        earlier = (claim for claim in reversed(self._claims_by_holder[workflow_id, process]) if claim.began.at < at)
+        return next(earlier, None)
+
+    @cached_property
+    def _claims_by_holder(self):
+        claims = defaultdict(list)
+        for claim in self.claims:
+            claims[self.runs[claim.run].id, claim.began.process].append(claim)
         return claims
 
     @cached_property

@@ -87,15 +87,16 @@ class Fault(NamedTuple):
     weight: int = 1
 
 
+# The worst come first.
 FAULTS = [
     Fault("SIGKILL", "worker", kill, 3),
     Fault("SIGSTOP past the lease", "worker", freeze, 3),
-    Fault("SIGTERM", "worker", terminate, 2),
-    Fault("PostgreSQL restart", "database", partial(restart_database, crash=False)),
-    Fault("PostgreSQL crash", "database", partial(restart_database, crash=True), 2),
-    Fault("worker cut off", "worker", cut),
-    Fault("worker delayed", "worker", delay, 2),
     Fault("worker swallowed", "worker", swallow, 2),
+    Fault("worker delayed", "worker", delay, 2),
+    Fault("SIGTERM", "worker", terminate, 2),
+    Fault("PostgreSQL crash", "database", partial(restart_database, crash=True), 2),
+    Fault("PostgreSQL restart", "database", partial(restart_database, crash=False)),
+    Fault("worker cut off", "worker", cut),
     Fault("clients cut off", "clients", cut),
     Fault("clients swallowed", "clients", swallow),
     Fault("reply lost: claim", "worker", partial(lose_reply, holding=_INPUT)),
@@ -106,6 +107,10 @@ FAULTS = [
     Fault("reply lost: send", "clients", partial(lose_reply, to=TOPIC.encode())),
     Fault("reply lost: fork", "clients", partial(lose_reply, to=b"COMMIT", after=FORK_REASON.encode())),
 ]
+
+
+def faults_named(part):
+    return [fault for fault in FAULTS if part.lower() in fault.name.lower()]
 
 
 def schedule(faults, count, chance):

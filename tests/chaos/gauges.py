@@ -7,7 +7,6 @@ from typing import NamedTuple
 import psutil
 
 _MIB = 2**20
-_CLAIMS = ("claim", "claim_gated")
 
 _CONNECTIONS = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'"
 _RELATIONS = """
@@ -40,6 +39,7 @@ MEMORY = Gauge("worker memory, MiB", 1.05, 2)
 CONNECTIONS = Gauge("connections", 1, 8)  # pools fill on demand
 SIZE = Gauge("whole schema, MiB", 1.25, 0)
 CLAIM = Gauge("median claim, ms", 1.3, 0.5, median)
+GATED_CLAIM = CLAIM._replace(name="median claim under limits, ms")
 HEADLINES = (MEMORY, CONNECTIONS, SIZE, CLAIM)
 
 
@@ -52,17 +52,13 @@ async def read_gauges(observer, worker, folder):
         CONNECTIONS: await observer.value(_CONNECTIONS),
         SIZE: sum(size for *_, size in relations) / _MIB,
     }
-    for gauge, statement in zip((CLAIM, CLAIM._replace(name="median claim under limits, ms")), _CLAIMS, strict=True):
-        readings[gauge] = 1000 * _take_median(folder / statement)
+    assert (folder / "claim").exists(), "The worker has timed no claim since the last reading. See soaked.py."
+    for gauge, times in ((CLAIM, folder / "claim"), (GATED_CLAIM, folder / "claim_gated")):
+        if times.exists():  # limited queues get their work in bursts
+            readings[gauge] = 1000 * median(map(float, times.rename(folder / "taken").read_text().split()))
     for name, is_table, size in relations:
         readings[Gauge(f"{name}, MiB", 1.25, 0.25)] = size / _MIB
         if is_table:  # a small table that is never emptied shows here long before it does in its size
             rows = await observer.value(f"SELECT count(*) FROM forkflow.{name}")
             readings[Gauge(f"{name}, rows", 1.25, 50, median)] = rows
     return readings
-
-
-def _take_median(file):
-    """Of the times that the worker has noted since the last reading."""
-    assert file.exists(), f"The worker has timed no statement named {file.name!r} since the last reading"
-    return median(map(float, file.rename(file.with_suffix(".read")).read_text().split()))

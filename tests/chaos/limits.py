@@ -42,18 +42,16 @@ def _held(evidence):
 
 def _occupied(evidence):
     """By the ledger's clock. What a worker does after its lease has ended is beyond the engine's control."""
-    claims, began, spans = defaultdict(list), {}, []
-    for claim in evidence.claims:
-        claims[evidence.runs[claim.run].id, claim.began.process].append(claim)
+    began, spans = {}, []
     for entry in evidence.ledger:
+        call = entry.process, entry.entered, entry.label
         if entry.event == "began" and entry.label.startswith("occupy("):
-            began[entry.process, entry.entered, entry.label] = entry.at
-        elif entry.event == "ended":
-            earlier = [claim for claim in claims[entry.workflow_id, entry.process] if claim.began.at < entry.entered]
-            for claim in earlier[-1:]:
-                lease_end = evidence.lease_ends.get(claim.began.worker)
-                end = min(entry.at, lease_end.at if lease_end else inf)
-                spans.append((evidence.runs[claim.run], began[entry.process, entry.entered, entry.label], end))
+            began[call] = entry.at
+        elif entry.event == "ended" and (
+            claim := evidence.claim_behind(entry.workflow_id, entry.process, entry.entered)
+        ):
+            lease_end = evidence.lease_ends.get(claim.began.worker)
+            spans.append((evidence.runs[claim.run], began[call], min(entry.at, lease_end.at if lease_end else inf)))
     return spans
 
 

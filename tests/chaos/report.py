@@ -3,29 +3,29 @@
 from collections import Counter, defaultdict
 from itertools import pairwise
 
-from tests.chaos.checks import INVARIANTS, call_of
+from tests.chaos.checks import INVARIANTS
 from tests.chaos.faults import FAULTS
 from tests.chaos.ledger import Provider
 from tests.chaos.limits import measure_limits
 
 _EXAMPLES = 5
-_NO_FAULT = "no fault nearby"
+_NO_FAULT = "none of these"
+_IN_TRANSIT = 1.0  # seconds for which a claim that was sent before a fault may land after it
 
 
 def consequences(evidence):
-    """For each kind of damage, the process that suffered each case and when the damaged work began."""
-    attempts, markers = defaultdict(list), {}
+    """For each kind of damage, the claim that was cut short in each case."""
+    attempts, voided = defaultdict(list), Provider(evidence.ledger).voided
     for entry in evidence.ledger:
         if entry.event == "began":
-            attempts[entry.workflow_id, call_of(entry.workflow_id, entry.label), entry.attempt].append(entry)
-    for event in evidence.events:
-        if event.new == "STARTED":
-            markers[evidence.runs[event.run].id] = event
+            attempts[entry.workflow_id, entry.label, entry.attempt].append(entry)
+    in_vain = [entry for entries in attempts.values() for entry in entries[:-1]]
+    markers = {evidence.runs[event.run].id: event for event in evidence.events if event.new == "STARTED"}
     return {
-        "takeovers": [(claim.began.process, claim.began.at) for claim in evidence.claims if claim.was_taken_over],
-        "steps repeated": [(entry.process, entry.at) for entries in attempts.values() for entry in entries[:-1]],
+        "takeovers": [claim for claim in evidence.claims if claim.was_taken_over],
+        "steps repeated": [evidence.claim_behind(entry.workflow_id, entry.process, entry.entered) for entry in in_vain],
         "outcomes unknown": [
-            (markers[id].process, markers[id].at) for id in Provider(evidence.ledger).voided if id in markers
+            evidence.claim_behind(id, marker.process, marker.at) for id, marker in markers.items() if id in voided
         ],
     }
 
@@ -65,8 +65,8 @@ def _fault_rows(evidence):
     columns = {"times": Counter(strike.fault for strike in evidence.strikes), "claims in flight": Counter()}
     for strike in evidence.strikes:
         columns["claims in flight"][strike.fault] += strike.in_flight
-    for damage, cases in consequences(evidence).items():
-        columns[damage] = Counter(_blame(evidence.strikes, *case) for case in cases)
+    for damage, claims in consequences(evidence).items():
+        columns[damage] = Counter(_blame(evidence.strikes, claim) for claim in claims)
     yield ("fault", *columns)
     for name in [*(fault.name for fault in FAULTS), _NO_FAULT]:
         if any(column[name] for column in columns.values()):
@@ -74,11 +74,17 @@ def _fault_rows(evidence):
     yield ("all", *(column.total() for column in columns.values()))
 
 
-def _blame(strikes, process, at):
-    """Faults overlap, so this is a likely cause: the next to hit that process, else the database."""
-    near = [strike for strike in strikes if strike.began - 2 < at < strike.ended + 0.1]
-    suspects = [strike for strike in near if strike.process == process or strike.victim == "database"]
-    return min(suspects, key=lambda strike: abs(strike.began - at)).fault if suspects else _NO_FAULT
+def _blame(strikes, claim):
+    """Faults overlap, so this is only the likely cause: the worst that hit the claim's worker while it lasted."""
+    suspects = {
+        strike.fault
+        for strike in strikes
+        if claim
+        and (strike.process == claim.began.process or strike.victim == "database")
+        and claim.began.at < strike.ended + _IN_TRANSIT
+        and (claim.ended is None or strike.began < claim.ended.at)
+    }
+    return next((fault.name for fault in FAULTS if fault.name in suspects), _NO_FAULT)
 
 
 def _verdict(violations):

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import subprocess
+import warnings
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -99,4 +100,5 @@ def run_command(name, command):
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
+    warnings.simplefilter("ignore", forkflow.NoLiveWorkerWarning)  # forks go on while every worker is down
     cyclopts.App(name=name, default_command=command, version_flags=())()

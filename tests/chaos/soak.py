@@ -32,10 +32,13 @@ def soak(*, minutes: Annotated[float, at_least(1)] = 15, rate: Annotated[int, at
         Workflows started each second.
     """
     with TemporaryDirectory(prefix="forkflow-soak-") as folder, new_rig(Path(folder), {}) as rig:
-        readings = asyncio.run(_soak(rig, 60 * minutes, rate))
+        try:
+            readings = asyncio.run(_soak(rig, 60 * minutes, rate))
+        except* AssertionError as failed:
+            raise SystemExit(failed.exceptions[0]) from None
     rows, growing = [("peak or median of each third", "first", "middle", "last", "")], []
-    for gauge in readings[0]:
-        values = [reading[gauge] for reading in readings]
+    for gauge in {gauge: None for reading in readings for gauge in reading}:
+        values = [reading[gauge] for reading in readings if gauge in reading]
         growing += [] if gauge.is_flat(values) else [gauge.name]
         rows.append((gauge.name, *map(_figure, gauge.thirds(values)), "GROWS" if gauge.name in growing else "flat"))
     print(f"\n{table(rows)}")

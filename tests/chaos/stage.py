@@ -22,7 +22,10 @@ _BACKLOG = 2000
 _BUSY = 5  # claims that a victim must hold
 _TOP_UP = 20
 
-_LIVE = "SELECT count(*) FROM forkflow.run WHERE finished_at IS NULL"
+_READY = """
+    SELECT count(*) FROM forkflow.run WHERE status = 'PENDING' AND wake_at IS NULL AND crashes < 2
+    AND ($1::text IS NULL OR queue = $1)
+"""
 _HELD = """
     SELECT count(*) FROM forkflow.run JOIN forkflow.worker ON worker.key = run.worker
     WHERE $1::text IS NULL OR split_part(process, ':', 2) = $1
@@ -104,7 +107,7 @@ class Stage:
         give_up_at = time.monotonic() + self.plan.patience
         while not (value := await found if inspect.isawaitable(found := condition()) else found):
             assert time.monotonic() < give_up_at, f"A fault found no moment to land: {condition.__qualname__}"
-            if self.application.is_idle and await self.observer.value(_LIVE) < _BACKLOG / 10:
+            if self.application.is_idle and await self.observer.value(_READY, "default") < _TOP_UP:
                 self.application.allow(_TOP_UP)
             await asyncio.sleep(0.05)
         return value
@@ -163,7 +166,7 @@ class Stage:
     async def _feed_to(self, count):
         while (more := count - self.application.allowed) > 0:
             waiting = self.application.allowed - len(self.application.acknowledged)
-            if waiting + await self.observer.value(_LIVE) < _BACKLOG:
+            if waiting + await self.observer.value(_READY, None) < _BACKLOG:
                 self.application.allow(min(more, _BACKLOG // 2))
             else:
                 await asyncio.sleep(0.5)
