@@ -26,8 +26,15 @@ def test_every_invariant_holds_under_every_kind_of_fault_until_the_evidence_is_d
 
 
 def test_the_checker_catches_an_engine_with_no_fence(tmp_path):
-    freezes = faults_named("SIGSTOP")
-    plan = Plan(seed=2, workflows=300, faults=2, workers=2, kinds=freezes, app="tests.chaos.unfenced:app", patience=30)
+    plan = Plan(
+        seed=2,
+        workflows=300,
+        faults=2,
+        kinds=faults_named("SIGSTOP"),
+        app="tests.chaos.unfenced:app",
+        give_up_if="SELECT count(*) > 0 FROM chaos.event WHERE old = 'SUCCESS'",
+        patience=30,
+    )
     evidence = play(plan, tmp_path)
     assert any("no fence" in log for log in evidence.logs.values()), "The sabotage no longer applies. Mend unfenced.py."
     assert checks.no_stale_write in checks.check(evidence), evidence.mishaps

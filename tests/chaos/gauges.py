@@ -58,7 +58,8 @@ async def read_gauges(observer, worker, folder):
             readings[gauge] = 1000 * median(map(float, times.rename(folder / "taken").read_text().split()))
     for name, is_table, size in relations:
         readings[Gauge(f"{name}, MiB", 1.25, 0.25)] = size / _MIB
-        if is_table:  # a small table that is never emptied shows here long before it does in its size
+        # A small table that is never emptied shows in its rows long before it does in its size.
+        if is_table and name != "tally":  # that one gains a row a minute for days, by design
             rows = await observer.value(f"SELECT count(*) FROM forkflow.{name}")
             readings[Gauge(f"{name}, rows", 1.25, 50, median)] = rows
     return readings

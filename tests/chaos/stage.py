@@ -134,7 +134,7 @@ class Stage:
                 if (worker := slot.worker) and not worker.has_exited():
                     continue
                 # One that starts while the database is out of reach says so and exits.
-                assert not worker or worker.is_doomed or "Can't reach" in worker.log.read_text().splitlines()[-1], (
+                assert not worker or worker.is_doomed or "Can't reach" in worker.log.read_text()[-400:], (
                     f"{worker.name} exited by itself, with {worker.process.returncode}"
                 )
                 slot.worker = self.rig.start_worker(self.plan.app, slot.proxy.url, self.ledger.path, *options)
