@@ -33,7 +33,7 @@ class Call(Generic[R]):
 
     __slots__ = ("arguments", "definition", "settings", "workflow")
 
-    def __init__(self, workflow: str, /, **arguments: Any) -> None:
+    def __init__(self: "Call[Any]", workflow: str, /, **arguments: Any) -> None:
         self.workflow = check_name("A workflow's name", workflow)
         self.arguments = arguments
         self.settings: Options = {}

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Coroutine
 from functools import cached_property, update_wrapper
 from types import MethodType
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from forkflow.definitions.parameters import Parameters
 from forkflow.definitions.retry import NO_RETRY, Retry
@@ -19,6 +19,7 @@ from forkflow.values.codec import Codec
 from forkflow.values.digest import digest_of_call
 
 P = ParamSpec("P")
+Q = ParamSpec("Q")
 R = TypeVar("R")
 
 
@@ -70,6 +71,12 @@ class Step(Operation, Generic[P, R]):
     def load(self, stored: str, *, supplied: bool) -> Any:
         return (self.supplied_results if supplied else self.results).load(stored)
 
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: "Step[Concatenate[Any, Q], R]", instance: object, owner: type | None = None
+    ) -> Callable[Q, Coroutine[Any, Any, R]]: ...
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
