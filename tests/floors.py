@@ -15,7 +15,13 @@ from tempfile import TemporaryDirectory
 ROOT = Path(__file__).parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 TOOLS = ["fastapi", "httpx", "hypothesis", "opentelemetry-sdk", "psutil", "pytest-timeout", "pytest-xdist"]
-SELECTION = ["tests"]
+# The tests that lean hardest on libraries.
+TOPICS = [
+    *("access", "cli", "cli_commands", "cli_terminal", "cli_text", "client"),
+    *("dashboard", "dashboard_access", "dashboard_forking"),
+    *("fork", "local_database", "replay", "schedules", "telemetry", "transactions", "values", "worker", "workflows"),
+]
+SELECTION = [f"tests/test_{topic}.py" for topic in TOPICS]
 
 
 def floors(requirements):
