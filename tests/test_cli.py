@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 
+import httpx
 import pytest
 
 from forkflow import Call
@@ -26,7 +27,8 @@ APP = "tests.process_app:app"
         (["worker", APP, "--concurency", "5"], "--concurrency"),
         (["worker", APP, "--url", "postgresql://127.0.0.1:1/db"], "Can't reach"),
         (["worker", APP, "--url", "postgresql://127.0.0.1:1/db", "--processes", "2"], "Can't reach"),
-        (["migrate", "--url", "localhost"], "should look like"),
+        (["migrate", "--url", "localhost"], "postgresql://user:password@host"),
+        (["worker", APP, "--metrics-port", "70000"], "port"),
         (["wroker"], "worker"),
     ],
 )
@@ -37,6 +39,13 @@ async def test_bad_input_gets_a_message_and_no_traceback(processes, tmp_path, ar
     assert code in (1, 2)
     assert complaint in output
     assert "Traceback" not in output
+
+
+async def test_a_worker_serves_its_health_on_the_port_that_it_is_given(url, processes, unused_tcp_port):
+    await processes.worker(url, "--metrics-port", str(unused_tcp_port), "--metrics-host", "127.0.0.1")
+    async with httpx.AsyncClient(base_url=f"http://127.0.0.1:{unused_tcp_port}", trust_env=False, timeout=30) as http:
+        assert (await http.get("/health")).status_code == 200
+        assert "forkflow_" in (await http.get("/metrics")).text
 
 
 async def test_json_logs_report_failures_but_no_steps_and_no_values(client, url, processes):

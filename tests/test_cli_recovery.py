@@ -111,7 +111,7 @@ async def test_an_unknown_outcome_is_settled_either_way(cli, client, url):
 
 async def test_results_and_input_are_supplied_to_all_alike_or_by_id(cli, client, url, tmp_path):
     await bill_all(client, url, broken("charge"), "abcd")
-    (results := tmp_path / "results.json").write_text(json.dumps({"a": {"charge": 1}, "b": {"charge": 2}}))
+    (results := tmp_path / "results.json").write_text(json.dumps({"a": {"charge": 1}, "b": {"2": 2}}))
     async with Worker(Billing().app, url):
         await cli("fork", "a", "b", "--results-from", results, "--yes")
         await cli("fork", "--unrecovered", "--from-step", 0, "--set-input", "country=DE", "--yes")

@@ -15,7 +15,7 @@ from forkflow_console.terminal.flags import FORK_FLAGS, SOURCE_FLAGS, Flag, as_f
 from forkflow_console.terminal.selecting import Selected, check_names, matching_ids, naming_flags, select
 from forkflow_console.terminal.session import Session
 from forkflow_console.terminal.waiting import on_interrupt, read_timeout, watch_recovery
-from forkflow_console.text import FORK_FIELDS, fork_options_from_fields, format_count
+from forkflow_console.text import FORK_FIELDS, by_step, fork_options_from_fields, format_count
 from forkflow_console.views.parts import gives_advice
 from forkflow_console.views.recovery import needs_attention, show_plan, show_standing
 from forkflow_console.views.remedies import offer_remedies
@@ -41,7 +41,7 @@ async def fork(
         options = fork_options_from_fields(typed_fields({name: given[name] for name in FORK_FIELDS}))
     if changes.unset_input:
         options["input"] = options.get("input", {}) | dict.fromkeys(changes.unset_input, ...)
-    files = {name: path for name, path in (("results", changes.results_from), ("input", changes.input_from)) if path}
+    files = dict(typed_fields({"results": changes.results_from, "input": changes.input_from}))
     timeout = read_timeout(conduct.timeout)
     selected = await select(session, typed, ids)
     if selected.is_everything:
@@ -172,7 +172,8 @@ def _for_each(order: _Order, filter: Filter) -> dict[str, Any]:
     for name, path in order.files.items():
         if name in options:
             raise InvalidArgument(f"Use {flag_name(name, FORK_FLAGS)} or --{name}-from, not both.")
-        options[name] = _read_by_id(f"--{name}-from", path)
+        by_id = _read_by_id(f"--{name}-from", path)
+        options[name] = {id: by_step(each) for id, each in by_id.items()} if name == "results" else by_id
     return options
 
 

@@ -5,7 +5,7 @@ Fields are (name, text) pairs, as flags and query strings both are. A name may r
 
 from forkflow_console.text.fields import FieldError, Fields, nearest, parse_integer, read_field
 from forkflow_console.text.filters import FILTER_FIELDS, filter_from_fields, filter_to_fields
-from forkflow_console.text.forks import FORK_FIELDS, fork_options_from_fields
+from forkflow_console.text.forks import FORK_FIELDS, by_step, fork_options_from_fields
 from forkflow_console.text.formats import (
     format_age,
     format_count,
@@ -25,6 +25,7 @@ __all__ = [
     "FORK_FIELDS",
     "FieldError",
     "Fields",
+    "by_step",
     "filter_from_fields",
     "filter_to_fields",
     "fork_options_from_fields",

@@ -20,8 +20,9 @@ def _share(text: str) -> float:
         raise InvalidArgument(f"{text!r} isn't a share. Write it like 5% or 0.05.") from None
 
 
-def _results(texts: list[str]) -> dict[str | int, Any]:
-    return {_step(step): value for step, value in parse_mapping(texts).items()}
+def by_step(results: dict[str, Any]) -> dict[str | int, Any]:
+    """JSON's keys are all text, and digits among them mean positions."""
+    return {_step(step): value for step, value in results.items()}
 
 
 _READERS: dict[str, Reader] = {
@@ -29,7 +30,7 @@ _READERS: dict[str, Reader] = {
     **dict.fromkeys(("version", "reason", "by", "hold_before"), one(str)),
     **dict.fromkeys(("rerun", "discard"), list),
     **dict.fromkeys(("every_call", "trust_checkpoints", "branch", "cancel"), one(parse_flag)),
-    "results": _results,
+    "results": lambda texts: by_step(parse_mapping(texts)),
     "input": parse_mapping,
     "canary": one(parse_integer),
     "canary_timeout": one(parse_duration),

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from forkflow import ErrorInfo, Progress, StepInfo, WorkflowInfo
+from forkflow import Progress, StepInfo, WorkflowInfo
 from forkflow_console.terminal.advice import with_flags
 from forkflow_console.terminal.screen import Part
 from forkflow_console.text import format_age, format_duration, format_time
@@ -41,8 +41,8 @@ def gives_advice(error_type: str) -> bool:
     return error_type.rpartition(".")[2] in _ADVISING_ERRORS
 
 
-def describe_error(error: ErrorInfo) -> str:
-    return with_flags(str(error)) if gives_advice(error.type) else str(error)
+def describe_error(error_type: str, message: str) -> str:
+    return f"{error_type}: {with_flags(message) if gives_advice(error_type) else message}"
 
 
 def settled(progress: Progress) -> int:

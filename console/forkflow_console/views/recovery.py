@@ -7,7 +7,7 @@ from forkflow_console.terminal.flags import Flag
 from forkflow_console.terminal.screen import Screen
 from forkflow_console.terminal.session import Session
 from forkflow_console.text import format_age, format_count, format_value, shorten
-from forkflow_console.views.parts import FOLD, status, tally, when
+from forkflow_console.views.parts import FOLD, describe_error, status, tally, when
 
 _MOST_STEPS = 30
 _MOST_PROBLEMS = 10
@@ -56,7 +56,7 @@ def show_plan(screen: Screen, plan: ForkPlan) -> None:
     for problem in plan.problems[:_MOST_PROBLEMS]:
         where = f"{problem.workflow} at {problem.step}" if problem.step else problem.workflow
         screen.heading(f"Doesn't fit: {where}", f"{problem.count:,} of those replayed, such as {problem.sample_ids[0]}")
-        screen.say((shorten(f"{problem.error}: {with_flags(problem.message)}", FOLD), "red"), indent=2)
+        screen.say((shorten(describe_error(problem.error, problem.message), FOLD), "red"), indent=2)
     for warning in plan.warnings:
         screen.say()
         screen.warn(with_flags(warning))

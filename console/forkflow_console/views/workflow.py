@@ -69,7 +69,7 @@ def show_error(screen: Screen, error: ErrorInfo, step: str | None, *, full: bool
     screen.heading("Error", f"in {step}" if step else "")
     cause: ErrorInfo | None = error
     while cause:
-        message = ("" if cause is error else "caused by ") + describe_error(cause)
+        message = ("" if cause is error else "caused by ") + describe_error(cause.type, cause.message)
         screen.say((message if full else shorten(message, FOLD), "red"), indent=2)
         if cause.fields:
             screen.block(to_json(cause.fields) if full else format_value(cause.fields, _VALUE_WIDTH), indent=2)
@@ -141,6 +141,6 @@ def show_ending(session: Session, info: WorkflowInfo) -> Exit:
         session.out.block(format_value(info.result, _VALUE_WIDTH), indent=2)
         return Exit.OK
     if info.error:
-        session.out.say((shorten(describe_error(info.error), FOLD), "red"), indent=2)
+        session.out.say((shorten(describe_error(info.error.type, info.error.message), FOLD), "red"), indent=2)
     session.offer("To look at it", "show", info.id)
     return Exit.FAILED
