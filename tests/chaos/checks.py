@@ -146,7 +146,7 @@ def results_are_undisturbed(evidence):
 
 
 def nothing_breaks_down(evidence):
-    """Nothing hangs, no call fails, and no worker exits unasked or logs a traceback"""
+    """Nothing hangs, no call is refused, and no worker exits unasked or logs a traceback"""
     yield from evidence.mishaps
     yield from (f"{name} logged a traceback" for name, log in evidence.logs.items() if "Traceback" in log)
 

@@ -21,6 +21,7 @@ _FAULTS_AT_ONCE = 2
 _BACKLOG = 2000
 _BUSY = 5  # claims that a victim must hold
 _TOP_UP = 20
+_RESPITE = 1.5  # seconds between two faults on one victim, so that those who are backing off come back
 
 _READY = """
     SELECT count(*) FROM forkflow.run WHERE status = 'PENDING' AND wake_at IS NULL AND crashes < 2
@@ -66,6 +67,7 @@ class Slot:
 
     proxy: Proxy | None = None
     worker: WorkerProcess | None = None
+    struck_until: float = 0
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -174,17 +176,21 @@ class Stage:
     async def _strike(self, fault, chance):
         slot = chance.choice(self._slots[fault.victim])
         async with slot.turn:
-            await asyncio.sleep(chance.uniform(0, 0.2))
+            await asyncio.sleep(max(slot.struck_until + _RESPITE - time.time(), 0) + chance.uniform(0, 0.2))
+            last_success = await self.observer.value(_LAST_SUCCESS)
 
             async def in_flight():
+                """Claims alone aren't enough: they also stand while nothing moves."""
+                is_moving = await self.observer.value(_LAST_SUCCESS) > last_success
                 worker = slot.worker
                 held = await self._held_by(worker)
-                return held if held >= _BUSY and not (worker and worker.is_doomed) else 0
+                return held if is_moving and held >= _BUSY and not (worker and worker.is_doomed) else 0
 
             held = await self.keep_busy_until(in_flight)
             process, began = slot.worker and slot.worker.name, time.time()
             await fault.strike(self, slot, chance)
-        self.strikes.append(Strike(fault.name, process, fault.victim, began, time.time(), held))
+            slot.struck_until = time.time()
+        self.strikes.append(Strike(fault.name, process, fault.victim, began, slot.struck_until, held))
         started = len(self.application.acknowledged)
         self._say(f"{len(self.strikes):>4}  {fault.name:<24} {process or fault.victim:<10} {started:>9,} started")
 

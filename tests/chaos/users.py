@@ -13,6 +13,13 @@ _BATCH = 20
 _UNRECOVERED = Filter(unrecovered=True)
 
 
+async def insist(call, *arguments, **options):
+    """A client gives up after half a minute of outages, and its caller then asks again."""
+    while True:
+        with suppress(forkflow.DatabaseUnavailable):
+            return await call(*arguments, **options)
+
+
 class Application:
     def __init__(self, client, seed):
         self._client, self._orders = client, workload.orders(seed)
@@ -30,7 +37,7 @@ class Application:
         while await self._has_more.wait():
             while count := min(self.allowed - len(self.acknowledged), _BATCH):
                 orders = dict(islice(self._orders, count))
-                await self._client.start_many(orders.values())
+                await insist(self._client.start_many, orders.values())
                 self.acknowledged += orders
                 await asyncio.gather(*(self._send(order) for order in orders if workload.kind_of(order) == "listen"))
                 await asyncio.sleep(0.01)
@@ -39,7 +46,7 @@ class Application:
 
     async def _send(self, order):
         for parcel in workload.PARCELS:
-            await self._client.send(order, workload.TOPIC, parcel)
+            await insist(self._client.send, order, workload.TOPIC, parcel, key=str(parcel))
 
 
 class Operators:
@@ -50,17 +57,22 @@ class Operators:
         self.recoveries = []
 
     async def run(self):
+        first, second = self._clients
         while True:
-            if failures := [failure async for failure in self._clients[0].list(_UNRECOVERED)]:
-                first, second = self._clients
+            if failures := await insist(self._find_failures):
                 async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(self._recover(first, _UNRECOVERED))
-                    tasks.create_task(self._recover(second, _UNRECOVERED))
-                    tasks.create_task(self._recover(second, Filter(unrecovered=True, workflow="rebill"), "quote"))
-                    for failure in failures[:2]:
-                        tasks.create_task(self._fork(failure.id))
-                await asyncio.gather(*(self._settle(failure) for failure in failures))
+                    for script in (
+                        (self._recover, first, _UNRECOVERED),
+                        (self._recover, second, _UNRECOVERED),
+                        (self._recover, second, Filter(unrecovered=True, workflow="rebill"), "quote"),
+                        *((self._fork, failure.id) for failure in failures[:2]),
+                        *((self._settle, failure) for failure in failures if failure.error.type != "Outage"),
+                    ):
+                        tasks.create_task(insist(*script))
             await asyncio.sleep(0.5)
+
+    async def _find_failures(self):
+        return [failure async for failure in self._clients[0].list(_UNRECOVERED)]
 
     async def _recover(self, client, filter, from_step=None):
         recovery = await client.fork_many(filter, from_step, reason=FORK_REASON)
@@ -72,8 +84,6 @@ class Operators:
             await self._clients[0].fork(id, reason=FORK_REASON, **options)
 
     async def _settle(self, failure):
-        if failure.error.type == workload.Outage.__name__:
-            return
         if any((step.name, step.status) == ("charge", "UNKNOWN") for step in await self._clients[0].steps(failure.id)):
             if self._ledger.void(failure.id):
                 await self._fork(failure.id, results={"charge": f"charge({failure.input['order']})"})
