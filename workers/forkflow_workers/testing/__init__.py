@@ -1,0 +1,17 @@
+"""Helpers for the tests of applications. pytest imports this package on every run, so names load when first used."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from forkflow_workers.testing.environment import Environment
+    from forkflow_workers.testing.failures import Failure, InjectedError
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{'environment' if name == 'Environment' else 'failures'}"), name)
+
+
+__all__ = ["Environment", "Failure", "InjectedError"]

@@ -1,0 +1,144 @@
+"""What one test works with: a client, workers and a clock, on a database of its own."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, suppress
+from datetime import datetime
+from typing import Any, Self
+
+from forkflow.client.client import Client
+from forkflow.definitions.app import App
+from forkflow.definitions.step import Step
+from forkflow.errors import InvalidArgument, suggest
+from forkflow.limits import Duration, check_moment, seconds
+from forkflow.store.database import Database
+from forkflow.store.statements import DEFAULT_SCHEMA
+from forkflow_workers.testing.clock import movable_clock
+from forkflow_workers.testing.failures import Failure
+from forkflow_workers.testing.skipping import Skipper, SkippingClient
+from forkflow_workers.worker import Worker
+
+_PATIENCE_SECONDS = 30.0
+
+
+class Environment:
+    """The fixture `forkflow_env` gives one. Or write `async with Environment(forkflow_url, app)`."""
+
+    client: Client
+
+    def __init__(self, url: str, app: App | None = None) -> None:
+        self.url, self._app = url, app
+        self._workers: dict[Worker, App] = {}
+
+    async def __aenter__(self) -> Self:
+        if not isinstance(self.url, str):  # None would mean the application's own database
+            raise InvalidArgument("Environment takes the URL that the fixture forkflow_url gives.")
+        async with AsyncExitStack() as resources:
+            self._failures = await resources.enter_async_context(AsyncExitStack())
+            self._clock = await resources.enter_async_context(movable_clock(self.url))
+            self._skipper = Skipper(self._clock, self._schedules)
+            resources.push_async_callback(_cancel, asyncio.create_task(self._skipper.run()))
+            self.client = SkippingClient(await Database.open(self.url, DEFAULT_SCHEMA), self._skipper)
+            resources.push_async_callback(self.client.close)
+            resources.push_async_callback(self.stop_workers)
+            if self._app is not None:
+                await self.start_worker(self._app)
+            self._resources = resources.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._resources.aclose()
+
+    # Workers
+
+    async def start_worker(self, app: App, **options: Any) -> Worker:
+        """Run one more worker, such as one of another version. The options are those of `Worker`."""
+        worker = await Worker(app, self.url, **{"grace": 0, **options}).__aenter__()
+        self._workers[worker] = app
+        return worker
+
+    async def stop_workers(self) -> None:
+        """Stop every worker. A step in flight is interrupted, and the next worker runs it again."""
+        async with AsyncExitStack() as stopping:
+            while self._workers:
+                worker, _ = self._workers.popitem()
+                worker.stop()
+                stopping.push_async_exit(worker)
+
+    async def deploy(self, app: App, **options: Any) -> Worker:
+        """Replace the workers with one of this app. With the same app, that shows whether workflows survive replay."""
+        await self.stop_workers()
+        return await self.start_worker(app, **options)
+
+    # Failures
+
+    def fail(
+        self,
+        step: Step[..., Any] | str,
+        error: Exception | type[Exception] | None = None,
+        *,
+        times: int | None = None,
+        when: Callable[..., object] | None = None,
+    ) -> Failure:
+        """Make attempts of a step raise instead of running: all of them, the next `times`, or those that `when` picks.
+
+        `when` names the arguments that it wants, as in `lambda amount: amount > 100`.
+        """
+        failure = Failure(step if isinstance(step, Step) else self._step_named(step), error, times, when)
+        self._failures.callback(failure.remove)
+        return failure
+
+    # Time
+
+    async def now(self) -> datetime:
+        """The time as workflows see it."""
+        return await self._clock.now()
+
+    async def skip(self, duration: Duration, *, timeout: Duration = _PATIENCE_SECONDS) -> None:
+        """Let this much time pass, and all that falls due in it happen in order.
+
+        `timeout` bounds the real time that the workers may stay busy at any one moment.
+        """
+        await self._skipper.skip(seconds("The time to skip", duration, zero=True), seconds("timeout", timeout))
+
+    async def skip_to(self, moment: datetime, *, timeout: Duration = _PATIENCE_SECONDS) -> None:
+        if check_moment("The time to skip to", moment) < (now := await self.now()):
+            raise InvalidArgument(f"Time only goes forward, and it is already {now.isoformat(timespec='seconds')}.")
+        await self.skip(moment - now, timeout=timeout)
+
+    async def settle(self, *, timeout: Duration = _PATIENCE_SECONDS) -> None:
+        """Return once every workflow has ended or is waiting."""
+        await self.skip(0, timeout=timeout)
+
+    def holding_time(self) -> AbstractContextManager[None]:
+        """In this `with` block, awaiting a result skips no time."""
+        return self._skipper.held()
+
+    @asynccontextmanager
+    async def skipping_time(self) -> AsyncIterator[None]:
+        """In this `async with` block time is skipped whatever the test awaits, such as a stream or a recovery."""
+        try:
+            with self._skipper.waiting(None):
+                yield
+        finally:
+            await self._skipper.finish_hop()
+
+    def _schedules(self) -> set[str]:
+        return {name for app in self._workers.values() for name in app.schedules}
+
+    def _step_named(self, name: object) -> Step[..., Any]:
+        if not isinstance(name, str):
+            raise InvalidArgument(f"fail takes a step or its name, not {name!r}.")
+        steps = {app.steps[name] for app in self._workers.values() if name in app.steps}
+        if len(steps) > 1:
+            raise InvalidArgument(f"Several running versions have a step {name!r}. Pass app.steps[{name!r}] of one.")
+        if not steps:
+            known = [each for app in self._workers.values() for each in app.steps]
+            raise InvalidArgument(f"No running app has a step {name!r}. {suggest(name, known)}")
+        return steps.pop()
+
+
+async def _cancel(task: "asyncio.Task[Any]") -> None:
+    task.cancel()
+    with suppress(asyncio.CancelledError):
+        await task

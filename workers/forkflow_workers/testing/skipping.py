@@ -1,0 +1,117 @@
+"""Decides when time is skipped: while the test waits for a result, and nothing is left to do but wait."""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from time import monotonic
+from typing import Any, NoReturn
+
+from forkflow.client.client import Client
+from forkflow.client.watcher import Watcher
+from forkflow.errors import ForkflowError, ResultTimeout
+from forkflow.store.database import Database, back_off
+from forkflow.store.link import Row
+from forkflow_workers.testing.clock import Clock
+
+_LONGEST_PAUSE = 0.05
+
+
+class Skipper:
+    def __init__(self, clock: Clock, schedules: Callable[[], Collection[str]]) -> None:
+        self._clock, self._schedules = clock, schedules
+        self._waits: list[tuple[asyncio.Task[Any] | None, str | None]] = []
+        self._holds = 0
+        self._has_waits = asyncio.Event()
+        self._hopping = asyncio.Lock()
+        self.on_error: Callable[[ForkflowError], None] = lambda _: None
+
+    @contextmanager
+    def waiting(self, id: str | None) -> Iterator[None]:
+        """The running task waits for this workflow, or with None for something that we can't see."""
+        wait = (asyncio.current_task(), id)
+        self._waits.append(wait)
+        self._has_waits.set()
+        try:
+            yield
+        finally:
+            self._waits.remove(wait)
+            if not self._waits:
+                self._has_waits.clear()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        self._holds += 1
+        try:
+            yield
+        finally:
+            self._holds -= 1
+
+    async def finish_hop(self) -> None:
+        """So that no hop which began during a wait lands after it."""
+        async with self._hopping:
+            pass
+
+    async def run(self) -> NoReturn:
+        pauses = back_off(_LONGEST_PAUSE)
+        while True:
+            await self._has_waits.wait()
+            try:
+                if await self._hop_if_wanted():
+                    pauses = back_off(_LONGEST_PAUSE)
+            except ForkflowError as error:  # or the test would wait in real time
+                self.on_error(error)
+            await asyncio.sleep(next(pauses))
+
+    async def _hop_if_wanted(self) -> bool:
+        async with self._hopping:
+            wanted = {id for task, id in self._waits if id is None or _is_awaited(task)}
+            if self._holds or not wanted:
+                return False
+            return (await self._clock.hop(self._schedules(), list(filter(None, wanted)), None)).has_moved
+
+    async def skip(self, seconds: float, patience: float) -> None:
+        """Stop at each moment when something is due, until that is done. The real time that it takes is extra."""
+        with self.held():
+            await self.finish_hop()
+            most_ahead = await self._clock.seconds_ahead() + seconds
+            pauses, give_up_at = back_off(_LONGEST_PAUSE), monotonic() + patience
+            while any(hop := await self._clock.hop(self._schedules(), (), most_ahead)):
+                if hop.has_moved:
+                    pauses, give_up_at = back_off(_LONGEST_PAUSE), monotonic() + patience
+                elif monotonic() > give_up_at:
+                    raise ResultTimeout(
+                        f"The workers are still busy with {hop.busy_with} after {patience:g} seconds. Time isn't "
+                        "skipped while a step runs, or an asyncio timer in a workflow's own code."
+                    )
+                await asyncio.sleep(next(pauses))
+
+
+def _is_awaited(task: "asyncio.Task[Any] | None") -> bool:
+    """Not so for one that the test left in the background while it goes on, perhaps to send a message."""
+    return task is not None and bool(task._callbacks)  # asyncio has no public way to ask
+
+
+class SkippingClient(Client):
+    def __init__(self, database: Database, skipper: Skipper) -> None:
+        super().__init__(database)
+        self._skipper = skipper
+        self._watcher = _SkippingWatcher(database, skipper)
+
+    async def send(
+        self, id: str, topic: str, value: Any = None, *, key: str | None = None, connection: Any = None
+    ) -> None:
+        with self._skipper.held():
+            await super().send(id, topic, value, key=key, connection=connection)
+
+
+class _SkippingWatcher(Watcher):
+    def __init__(self, database: Database, skipper: Skipper) -> None:
+        super().__init__(database)
+        self._skipper, skipper.on_error = skipper, self._fail_all
+
+    async def ending(self, id: str) -> Row:
+        try:
+            with self._skipper.waiting(id):
+                return await super().ending(id)
+        finally:
+            await self._skipper.finish_hop()
