@@ -10,9 +10,9 @@ from forkflow.histories.file import Recording, writing
 from forkflow.limits import MAX_INTEGER, check_integer
 from forkflow.replay.checkpoint import Checkpoint
 from forkflow.store.database import Database
+from forkflow.store.statements import BATCH_CHARACTERS
 
 _PAGE = 1000
-_BATCH_BYTES = 4 * 2**20
 
 
 async def export(database: Database, filter: Filter, path: str | PathLike[str], limit: int | None) -> int:
@@ -32,11 +32,11 @@ async def _batches(database: Database, filter: Filter, most: int) -> AsyncIterat
     before = 2**63 - 1
     while rows := await database.search("export_page", filter.conditions(), before=before, page=min(_PAGE, most)):
         keys: list[int] = []
-        room = _BATCH_BYTES
+        room = BATCH_CHARACTERS
         for key, size in rows:
             if keys and size > room:
                 yield keys
-                keys, room = [], _BATCH_BYTES
+                keys, room = [], BATCH_CHARACTERS
             keys.append(key)
             room -= size
         yield keys

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
@@ -70,25 +71,32 @@ def writing(path: Path) -> Iterator[Callable[[Recording], None]]:
 
 
 def read(path: Path) -> Iterator[Recording]:
-    """One at a time. Damage may show only after the last, so draw no conclusion before the end."""
+    """One at a time, once the whole file has proved sound."""
     from pydantic import TypeAdapter, ValidationError  # slow to import
 
-    recordings, seal = TypeAdapter(Recording), sha256(_HEADER)
+    recordings = TypeAdapter(Recording)
     with _explaining("read", path), path.open("rb") as file:
-        _check_header(path, file)
-        for number, line in enumerate(file, 2):
-            if line.startswith(_SEAL_START):
-                if line != _seal_line(seal.hexdigest()) or file.read(1):
-                    raise _damaged(path, "it has changed since it was written")
-                if number == 2:
-                    raise HistoryFileError(f"{path} holds no histories, so there is nothing to check.")
-                return
-            seal.update(line)
+        count = _count_sound_histories(path, file)
+        file.seek(len(_HEADER))
+        for number, line in enumerate(islice(file, count), 2):
             try:
                 yield recordings.validate_json(line)
             except ValidationError:  # whose message would quote users' data
-                raise _damaged(path, f"line {number} isn't a whole history") from None
-        raise _damaged(path, "its end is missing")
+                raise _damaged(path, f"line {number} isn't a history") from None
+
+
+def _count_sound_histories(path: Path, file: IO[bytes]) -> int:
+    _check_header(path, file)
+    seal = sha256(_HEADER)
+    for count, line in enumerate(file):
+        if line.startswith(_SEAL_START):
+            if line != _seal_line(seal.hexdigest()) or file.read(1):
+                raise _damaged(path, "it has changed since it was written")
+            if not count:
+                raise HistoryFileError(f"{path} holds no histories, so there is nothing to check.")
+            return count
+        seal.update(line)
+    raise _damaged(path, "its end is missing")
 
 
 def _seal_line(digest: str) -> bytes:

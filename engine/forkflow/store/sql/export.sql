@@ -1,6 +1,6 @@
 -- name: export_page
 -- With a rough size in bytes for each, so that the histories can be fetched a bounded amount at a time.
-SELECT key, 500 + coalesce(octet_length(result), 0) + coalesce(octet_length(error), 0) + octet_length({input_of_run}) + (
+SELECT key, 500 + coalesce(octet_length(result), 0) + coalesce(octet_length(error), 0) + octet_length({input}) + (
     SELECT 500 * count(*) + coalesce(sum(octet_length(value)), 0) FROM forkflow.history(key, ancestors, inherited)
 ) AS size
 FROM (SELECT * FROM forkflow.run WHERE key < $before AND {conditions} ORDER BY key DESC LIMIT $page) AS run
@@ -9,7 +9,7 @@ ORDER BY key DESC;
 -- name: export_histories
 -- The fields of histories.file.Recording. One snapshot, so that each status agrees with its checkpoints.
 SELECT
-    id, workflow, nullif(version, '') AS version, status, {input_of_run} AS input, result, error, failed_step,
+    id, workflow, nullif(version, '') AS version, status, {input} AS input, result, error, failed_step,
     coalesce(cardinality(ancestors), 0) AS generation,
     (
         SELECT coalesce(max(number), 0) FROM unnest(run.ancestors) WITH ORDINALITY AS line (key, number)
@@ -19,6 +19,3 @@ SELECT
     coalesce(trusted_below, 0) AS trusted_below, heritage,
     ARRAY(SELECT {checkpoint_fields} FROM forkflow.history(run.key, run.ancestors, run.inherited)) AS checkpoints
 FROM forkflow.run WHERE key = ANY ($keys::bigint[]) ORDER BY key DESC;
-
--- name: input_of_run
-coalesce(run.input, (SELECT input FROM forkflow.run AS holder WHERE holder.key = run.input_of));
