@@ -108,14 +108,17 @@ def fork_one(link: Link, workflow_id: str) -> None:
     link.client.fork_workflow(workflow_id, FORK_FROM_STEP, application_version=VERSION, queue_name=QUEUE)
 
 
-def fork_batch(link: Link, workflow_ids: Sequence[str]) -> None:
-    link.client._sys_db.fork_workflow(
-        list(workflow_ids),
-        [f"{workflow_id}-fork" for workflow_id in workflow_ids],
-        [FORK_FROM_STEP] * len(workflow_ids),
-        application_version=VERSION,
-        queue_name=QUEUE,
-    )
+def fork_in_batches(size: int, link: Link, workflow_ids: Sequence[str]) -> None:
+    """The cost of a fork grows with the size of its batch."""
+    for start in range(0, len(workflow_ids), size):
+        batch = list(workflow_ids[start : start + size])
+        link.client._sys_db.fork_workflow(
+            batch,
+            [f"{workflow_id}-fork" for workflow_id in batch],
+            [FORK_FROM_STEP] * len(batch),
+            application_version=VERSION,
+            queue_name=QUEUE,
+        )
 
 
 @asynccontextmanager
@@ -196,7 +199,10 @@ WORKERS = {
 ENQUEUERS = ways("enqueue_in_transaction", 6500, sender, enqueue_in_transaction, 1, 2)
 SQL_ENQUEUERS = ways("enqueue_workflow over an array", 45_000, sender, enqueue_by_sql, 2, 4)
 SINGLE_ENQUEUERS = ways("enqueue", 3000, caller, enqueue_one, 2, 8, 32)
-FORKERS = ways("private batch _sys_db.fork_workflow", 1400, forker, fork_batch, 1, 2)
+FORKERS = {
+    **ways("private _sys_db.fork_workflow by 100", 2500, forker, partial(fork_in_batches, 100), 2, 1),
+    **ways("private _sys_db.fork_workflow by 50", 2500, forker, partial(fork_in_batches, 50), 2),
+}
 SQL_FORKERS: dict[str, Setting[ForkFailures]] = {}
 SINGLE_FORKERS = ways("fork_workflow", 400, partial(forker, through=caller), fork_one, 2, 8, 32)
 ROUND_TRIPS = {
