@@ -131,5 +131,5 @@ def test_a_server_out_of_reach_is_named_without_its_password(run_pytest, tmp_pat
 def test_the_manuals_examples_pass(run_pytest):
     page = (ROOT / "docs" / "testing.md").read_text()
     files = dict(re.findall(r"```(?:python|toml)\n# (\S+)\n(.*?)```", page, re.DOTALL))
-    output = run_pytest(files, *ASYNCIO, "-oasyncio_default_fixture_loop_scope=function")
+    output = run_pytest(files, *ASYNCIO)
     assert re.search(rf"^{page.count('async def test_')} passed in", output, re.MULTILINE), output

@@ -7,7 +7,7 @@ import pytest
 
 import forkflow
 from forkflow import Filter, InvalidArgument, Retry
-from forkflow_workers.testing import Environment, InjectedError
+from forkflow_workers.testing import Environment, InjectedError, skipping
 from tests.support import until, until_status
 
 DAY = timedelta(days=1)
@@ -98,6 +98,19 @@ async def test_time_stands_while_a_step_runs(env, app):
     await env.client.start(work(), id="w")
     _, while_it_ran = await asyncio.gather(run(env, deadline()), release())
     assert while_it_ran < datetime.now(UTC) + DAY / 2 < await env.now()
+
+
+async def test_a_wait_that_cannot_be_skipped_is_explained(env, app, monkeypatch, caplog):
+    monkeypatch.setattr(skipping, "_EXPLAIN_AFTER_SECONDS", 0)
+
+    @app.workflow
+    async def dozing():
+        await asyncio.sleep(3600)
+
+    await env.start_worker(app)
+    await env.client.start(dozing(), id="d")
+    async with env.skipping_time():
+        await until(lambda: "asyncio timer" in caplog.text and "workflow 'd'" in caplog.text)
 
 
 @pytest.mark.parametrize("style", ["in turn", "in the background", "together", "held"])

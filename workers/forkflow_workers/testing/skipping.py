@@ -3,17 +3,21 @@
 import asyncio
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from math import inf
 from time import monotonic
 from typing import Any, NoReturn
 
 from forkflow.client.client import Client
 from forkflow.client.watcher import Watcher
 from forkflow.errors import ForkflowError, ResultTimeout
+from forkflow.log import logger
 from forkflow.store.database import Database, back_off
 from forkflow.store.link import Row
-from forkflow_workers.testing.clock import Clock
+from forkflow_workers.testing.clock import Clock, Hop
 
 _LONGEST_PAUSE = 0.05
+_EXPLAIN_AFTER_SECONDS = 10.0
+_NO_SKIP = "Time isn't skipped while a step runs, or an asyncio timer in a workflow's own code"
 
 
 class Skipper:
@@ -52,22 +56,24 @@ class Skipper:
             pass
 
     async def run(self) -> NoReturn:
-        pauses = back_off(_LONGEST_PAUSE)
         while True:
             await self._has_waits.wait()
-            try:
-                if await self._hop_if_wanted():
-                    pauses = back_off(_LONGEST_PAUSE)
-            except ForkflowError as error:  # or the test would wait in real time
-                self.on_error(error)
-            await asyncio.sleep(next(pauses))
+            pauses, explain_at = back_off(_LONGEST_PAUSE), monotonic() + _EXPLAIN_AFTER_SECONDS
+            while self._waits and not (hop := await self._hop_if_wanted()).has_moved:
+                if hop.busy_with and monotonic() > explain_at:
+                    logger().warning(_NO_SKIP, busy_with=hop.busy_with)
+                    explain_at = inf
+                await asyncio.sleep(next(pauses))
 
-    async def _hop_if_wanted(self) -> bool:
+    async def _hop_if_wanted(self) -> Hop:
         async with self._hopping:
             wanted = {id for task, id in self._waits if id is None or _is_awaited(task)}
-            if self._holds or not wanted:
-                return False
-            return (await self._clock.hop(self._schedules(), list(filter(None, wanted)), None)).has_moved
+            try:
+                if wanted and not self._holds:
+                    return await self._clock.hop(self._schedules(), list(filter(None, wanted)), None)
+            except ForkflowError as error:  # or the test would wait in real time
+                self.on_error(error)
+            return Hop(has_moved=False, busy_with=None)
 
     async def skip(self, seconds: float, patience: float) -> None:
         """Stop at each moment when something is due, until that is done. The real time that it takes is extra."""
@@ -79,10 +85,7 @@ class Skipper:
                 if hop.has_moved:
                     pauses, give_up_at = back_off(_LONGEST_PAUSE), monotonic() + patience
                 elif monotonic() > give_up_at:
-                    raise ResultTimeout(
-                        f"The workers are still busy with {hop.busy_with} after {patience:g} seconds. Time isn't "
-                        "skipped while a step runs, or an asyncio timer in a workflow's own code."
-                    )
+                    raise ResultTimeout(f"Still busy with {hop.busy_with} after {patience:g} seconds. {_NO_SKIP}.")
                 await asyncio.sleep(next(pauses))
 
 
