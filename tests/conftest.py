@@ -79,8 +79,9 @@ def database_name(server_url, template):
 
 
 @pytest.fixture
-def url(front_url, database_name):
-    return with_database(front_url, database_name)
+def url(request, server_url, front_url, database_name):
+    # Behind a pooler, each of a property test's hundreds of examples would wait for a poll.
+    return with_database(server_url if request.node.get_closest_marker("hypothesis") else front_url, database_name)
 
 
 @pytest.fixture

@@ -103,10 +103,15 @@ async def test_failures_after_the_canary_pause_it_with_no_caller_waiting(client,
 
 async def test_a_rate_paces_the_forks_and_lets_none_pile_up(client, url, billing, clock):
     recovery = await client.fork_many(FAILED, rate=forkflow.Rate(1, per=60))
-    for _ in range(2):
+
+    async def forked_after_a_while():
         with pytest.raises(TimeoutError):
-            await recovery.enqueued(timeout=0.2)
-        assert (await recovery.progress()).forked == 1
+            await recovery.enqueued(timeout=next(patience))
+        return (await recovery.progress()).forked
+
+    for _ in range(2):
+        patience = (0.2 * 2**tries for tries in range(8))
+        assert await until(forked_after_a_while) == 1
         await clock.skip(hours=1)
     async with Worker(billing.app, url):
         for count in (2, 3, 4):

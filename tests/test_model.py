@@ -116,6 +116,7 @@ async def settle_unknown_outcomes(client, world, discard):
                 await client.fork(info.id, discard=discard, results=results, rerun=rerun)
 
 
+@pytest.mark.hypothesis
 def test_a_recovered_workflow_returns_what_an_undisturbed_one_does_and_repeats_no_effect(url):
     world, tally = World(), Counter()
     discard = [*world.app.steps, "flow"]

@@ -2,6 +2,7 @@
 
 import asyncio
 import subprocess
+import time
 from datetime import UTC, datetime
 
 import asyncpg
@@ -175,3 +176,24 @@ async def test_failures_are_recovered_beside_a_newer_holder_of_their_deduplicati
         assert (await client.start(billing.bill("first"), id="first", dedupe="account")).id == "first"
         assert (await (await client.fork_many(Filter(status="ERROR"))).finished()).succeeded == 2
         assert (await client.start(billing.bill("joins"), dedupe="account")).id == holder.id
+
+
+@pytest.mark.parametrize("minutes", [-5, 5])
+async def test_a_workers_wrong_clock_changes_no_back_off_or_lease(app, client, url, sql, clock, monkeypatch, minutes):
+    @app.step(retry=forkflow.Retry(attempts=2, delay=120))
+    async def flaky():
+        raise ConnectionError
+
+    @app.workflow
+    async def flow():
+        await flaky()
+
+    true_time = time.time
+    monkeypatch.setattr(time, "time", lambda: true_time() + 60 * minutes)
+    await clock.skip(minutes=-minutes)  # which moves no lease
+    async with Worker(app, url, lease=120):
+        handle = await client.start(flow())
+        await until_status(client, handle.id, "WAITING")
+        assert 60 < await sql.fetchval("SELECT date_part('epoch', expires_at - now()) FROM forkflow.worker") <= 120
+    info = await handle.get()
+    assert 120 <= (info.wake_at - info.started_at).total_seconds() < 180

@@ -145,6 +145,7 @@ class Interpreter:
 
 @pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")  # tasks cancelled before they start
 @pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+@pytest.mark.hypothesis
 def test_random_programs_replay_as_they_first_ran_also_from_a_crash(url, run):
     interpreter = Interpreter()
 

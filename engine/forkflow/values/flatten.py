@@ -1,8 +1,11 @@
 """From a Python value to a tree that orjson writes without changing it."""
 
+from collections.abc import Callable
+from decimal import Decimal
 from enum import Enum
 from inspect import isawaitable
 from math import isfinite
+from operator import length_hint
 from typing import Any
 
 import orjson
@@ -14,6 +17,11 @@ from forkflow.values.tags import CLASS, COLLECTIONS, DICT, ENUM, SCALARS, UNSET,
 _AWAIT_IT = "Put an await before the call that gave it"
 _FLAT = frozenset({str, int, bool, type(None)})
 _is_flat = _FLAT.issuperset
+_LEAST_BYTES: dict[type, Callable[[Any], int]] = {
+    bytes: len,
+    int: lambda number: number.bit_length() // 4,
+    Decimal: lambda number: len(str(number)),
+}
 
 
 class TooLarge(Misfit):
@@ -62,8 +70,8 @@ class Flattener:
     def tagged(self, value: Any, depth: int) -> Tree:
         kind = type(value)
         if kind in SCALARS:
-            if kind is bytes:
-                self.spend(len(value), 0)
+            if measure := _LEAST_BYTES.get(kind):
+                self.spend(measure(value), 0)
             tag, spell, _ = SCALARS[kind]
             return {tag: spell(value)}
         if kind in COLLECTIONS:
@@ -101,7 +109,7 @@ class Flattener:
 
     def mapping(self, mapping: dict[Any, Any], depth: int) -> Tree:
         trees = {}
-        self.spend(4 * len(mapping) + 1, depth)
+        self.spend(4 * len(mapping) + 1 + sum(map(length_hint, mapping)), depth)
         try:
             for key, item in mapping.items():
                 trees[key] = self.flatten(item, depth + 1)
@@ -146,8 +154,10 @@ def _is_plain_key(key: str) -> bool:
 
 
 def is_flat(value: Any) -> bool:
-    """Whether this is a string, integer, boolean or None, or a dict of those. Most values are, and need no walk."""
-    return _is_flat(map(type, value.values())) if type(value) is dict else type(value) in _FLAT
+    """Whether this is a short string, integer, boolean or None, or a dict of those. Most are, and need no walk."""
+    parts = value.values() if type(value) is dict else (value,)
+    # Measured first, since orjson ends the process when it runs out of memory.
+    return _is_flat(map(type, parts)) and sum(map(length_hint, parts)) <= MAX_VALUE_BYTES // 4
 
 
 def flat_json(value: Any, option: int = 0) -> str | None:
