@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import suppress
 
 import asyncpg
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -117,6 +118,7 @@ async def settle_unknown_outcomes(client, world, discard):
 
 
 @pytest.mark.hypothesis
+@pytest.mark.timeout(300)
 def test_a_recovered_workflow_returns_what_an_undisturbed_one_does_and_repeats_no_effect(url):
     world, tally = World(), Counter()
     discard = [*world.app.steps, "flow"]

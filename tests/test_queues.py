@@ -89,7 +89,7 @@ async def test_a_second_claim_gets_nothing_while_the_first_is_uncommitted_or_cou
     await sql.execute(
         "INSERT INTO forkflow.worker (expires_at, version, workflows, process) VALUES (now(), '', '{}', '')"
     )
-    other = await asyncpg.connect(url)
+    other = await asyncpg.connect(url, statement_cache_size=0)
 
     async def claim(connection):
         arguments = {"workflows": ["flow"], "version": "v1", "queues": None, "worker": 1, "cursor": "", "bulk_limit": 1}
