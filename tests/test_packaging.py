@@ -82,6 +82,8 @@ async def test_an_installed_forkflow_runs_and_forks_a_users_program(
     assert list(installed.glob("forkflow-*.dist-info/licenses/LICENSE"))
     assert run(python, "-c", "import forkflow; print(forkflow.__file__)", cwd=project).startswith(str(installed))
 
+    assert "forkflow_env" in run(python, "-m", "pytest", "--fixtures", cwd=project)
+
     shutil.copy(ROOT / "tests/user_program.py", project / "shop.py")
     worker = await processes.start("sh", "-c", 'cd "$0" && exec "$@"', project, forkflow, "worker", "shop:app")
     await until(lambda: "Worker started" in worker.output() or worker.returncode is not None)
