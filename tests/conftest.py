@@ -4,19 +4,16 @@ The server is a private one unless FORKFLOW_TEST_DATABASE_URL names another, for
 With FORKFLOW_TEST_PGBOUNCER=1, `url` and `empty_url` lead through PgBouncer. `direct_url` and `sql` never do.
 """
 
-import asyncio
 import os
-from contextlib import contextmanager
-from uuid import uuid4
 
 import asyncpg
 import pytest
 from hypothesis import HealthCheck, settings
 
 import forkflow
-from forkflow.local import temporary_database
+from forkflow_workers.testing.databases import migrated_template, new_database, server_for_tests, with_database
 from tests.pgbouncer import pgbouncer_to
-from tests.support import Clock, Processes, with_database
+from tests.support import Clock, Processes
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -32,32 +29,13 @@ def no_configured_database(monkeypatch, tmp_path):
 
 @pytest.fixture(scope="session")
 def server_url():
-    if url := os.environ.get("FORKFLOW_TEST_DATABASE_URL"):
+    with server_for_tests() as url:
         yield url
-    else:
-        with temporary_database(settings={"max_connections": "200"}) as database:
-            yield database.url
-
-
-@contextmanager
-def new_database(server_url, options):
-    async def execute(statement):
-        connection = await asyncpg.connect(server_url)
-        await connection.execute(statement)
-        await connection.close()
-
-    name = f"forkflow_test_{uuid4().hex}"
-    asyncio.run(execute(f"CREATE DATABASE {name} {options}"))
-    try:
-        yield name
-    finally:
-        asyncio.run(execute(f"DROP DATABASE {name} WITH (FORCE)"))
 
 
 @pytest.fixture(scope="session")
 def template(server_url):
-    with new_database(server_url, "TEMPLATE template0 ENCODING 'UTF8'") as name:
-        asyncio.run(forkflow.migrate(with_database(server_url, name)))
+    with migrated_template(server_url) as name:
         yield name
 
 
@@ -74,7 +52,7 @@ def front_url(request):
 
 @pytest.fixture
 def database_name(server_url, template):
-    with new_database(server_url, f"TEMPLATE {template}") as name:
+    with new_database(server_url, template) as name:
         yield name
 
 
@@ -91,7 +69,7 @@ def direct_url(server_url, database_name):
 
 @pytest.fixture
 def empty_url(server_url, front_url):
-    with new_database(server_url, "TEMPLATE template0 ENCODING 'UTF8'") as name:
+    with new_database(server_url) as name:
         yield with_database(front_url, name)
 
 

@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, urlencode
 
 import pytest
 
@@ -28,11 +28,6 @@ def program(name):
 
 def with_options(url, **options):
     return f"{url}{'&' if '?' in url else '?'}{urlencode(options, quote_via=quote)}"
-
-
-def with_database(url, name):
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc}/{name}" + (f"?{parts.query}" if parts.query else "")
 
 
 async def until(condition, timeout=30):

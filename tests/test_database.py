@@ -13,9 +13,10 @@ from forkflow import Call, Filter
 from forkflow.local import temporary_database
 from forkflow.store.migrate import MIGRATIONS
 from forkflow_workers import Worker
+from forkflow_workers.testing.databases import with_database
 from tests.billing import Billing
 from tests.proxy import proxy_to
-from tests.support import FORKFLOW, ended, until, until_waiting_for_lock, with_database, with_options
+from tests.support import FORKFLOW, ended, until, until_waiting_for_lock, with_options
 
 MIGRATE_IN_FIFTEEN = """
 import asyncio, multiprocessing, sys, forkflow

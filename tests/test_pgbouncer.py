@@ -9,8 +9,9 @@ import forkflow
 from forkflow import Call
 from forkflow.store.server import ENGINE_SETTINGS
 from forkflow_workers import Worker
+from forkflow_workers.testing.databases import with_database
 from tests.billing import Billing
-from tests.support import stall, until, until_waiting_for_lock, with_database
+from tests.support import stall, until, until_waiting_for_lock
 from tests.tour import take_tour
 
 
