@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from collections import Counter
 from contextlib import suppress
 
@@ -516,3 +517,19 @@ async def test_coroutines_that_replay_could_not_tell_apart_are_refused(app, clie
     async with Worker(app, url):
         with pytest.raises(forkflow.ForkflowError, match="Pass as_completed a list"):
             await (await client.start(flow())).result()
+
+
+async def test_a_deadline_that_passes_while_the_process_is_paused_is_still_checkpointed(app, client, url, sql):
+    stay = app.step(forever)
+
+    @app.workflow
+    async def flow():
+        deadline = asyncio.timeout(0.01)
+        time.sleep(0.02)
+        with suppress(TimeoutError):
+            async with deadline:
+                await stay()
+
+    async with Worker(app, url):
+        await (await client.start(flow())).result()
+    assert await sql.fetchval("SELECT count(*) FROM forkflow.checkpoint WHERE status = 'TIMER'") == 1

@@ -9,6 +9,7 @@ import pytest
 
 import forkflow
 from forkflow import Call, Filter
+from forkflow.store.link import Borrowed
 from forkflow_workers import Worker
 from tests.billing import Billing
 from tests.support import ended, forever, until, until_status, until_steps
@@ -211,3 +212,24 @@ async def test_stopping_a_worker_hands_its_workflows_to_the_next(client, url):
     async with Worker(billing.app, url, lease=3600):
         assert await handle.result() == "c1 paid 20"
     assert billing.runs["look_up_usage"] == 1
+
+
+async def test_after_an_outage_no_worker_is_expired_until_it_has_had_time_to_renew(sql):
+    store = Borrowed(sql, "forkflow")
+    abilities = {"version": "v1", "workflows": [], "steps": [], "queues": None, "process": "", "lease": 60}
+
+    async def register():
+        return (await store.fetch("register_worker", **abilities))[0]["key"]
+
+    async def survivors_of(judge):
+        await store.fetch("expire_workers", worker=judge, lease=60)
+        return await sql.fetchval("SELECT count(*) FROM forkflow.worker")
+
+    first, _ = await register(), await register()
+    await sql.execute("UPDATE forkflow.worker SET expires_at = now() - interval '1 s', steady_since = '2000-01-01'")
+    assert await survivors_of(first) == 2
+    await store.fetch("renew_lease", worker=first, lease=60)
+    assert await survivors_of(first) == 2
+    assert await survivors_of(await register()) == 3
+    await sql.execute("UPDATE forkflow.worker SET steady_since = steady_since - interval '31 s'")
+    assert await survivors_of(first) == 2

@@ -32,17 +32,20 @@ def traceparent() -> str | None:
 
 
 @contextmanager
-def span(tracer: "Tracer", name: str, attributes: dict[str, Any], **options: Any) -> Iterator["Span"]:
+def span(tracer: "Tracer", name: str, attributes: dict[str, Any]) -> Iterator["Span"]:
     """A failure is recorded by its type alone, since a message may quote the user's data."""
-    named = {f"forkflow.{key}": value for key, value in attributes.items() if value is not None}
     with tracer.start_as_current_span(
-        name, attributes=named, record_exception=False, set_status_on_exception=False, **options
+        name, attributes=prefixed(attributes), record_exception=False, set_status_on_exception=False
     ) as opened:
         try:
             yield opened
         except Exception as error:
             mark_failed(opened, type(error).__name__)
             raise
+
+
+def prefixed(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {f"forkflow.{key}": value for key, value in attributes.items()}
 
 
 def mark_failed(span: "Span", error_type: str) -> None:

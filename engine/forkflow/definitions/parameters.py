@@ -41,6 +41,8 @@ class Parameters:
         return named | named.pop(self._extra, {}) if self._extra in named else named
 
     def as_call(self, named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        if self._is_simple and tuple(named) == self.names:
+            return tuple(named.values()), {}
         extra = named.keys() - self._name_set
         if extra and not self._extra:
             raise self._wrong(f"it has no parameter {min(extra)!r}. {suggest(min(extra), self.names)[:-1]}")

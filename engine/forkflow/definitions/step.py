@@ -54,7 +54,7 @@ class Step(Operation, Generic[P, R]):
             raise DefinitionError(f"Transaction {name!r} must be an `async def` that takes a connection first.")
         self.parameters = Parameters(function, f"step {name}", skip_first=bool(isolation))
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]:
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[object, None, R]:
         branch = scope.get()
         if type(branch) is not Branch:
             return self.function(*args, **kwargs)  # type: ignore[no-any-return]
@@ -76,7 +76,7 @@ class Step(Operation, Generic[P, R]):
     @overload
     def __get__(
         self: "Step[Concatenate[Any, Q], R]", instance: object, owner: type | None = None
-    ) -> Callable[Q, Coroutine[Any, Any, R]]: ...
+    ) -> Callable[Q, Coroutine[object, None, R]]: ...
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 

@@ -39,15 +39,19 @@ class Workflow(Generic[P, R]):
         return f"<workflow {self.name}>"
 
     def invoke(self, stored_input: str) -> Awaitable[R]:
-        args, kwargs = self.parameters.as_call(self.inputs.load(stored_input))
+        args, kwargs = self.parameters.as_call(self.inputs.load(stored_input, unless=self._are_scalars))
         return self.function(*args, **kwargs)
 
     def dump_input(self, arguments: dict[str, Any]) -> str:
+        return self.inputs.dump(arguments) if self._are_scalars(arguments) else self.inputs.round_trip(arguments)[0]
+
+    def _are_scalars(self, arguments: dict[str, Any]) -> bool:
+        """Scalars of the annotated types can only come back as they are, and need no check or conversion."""
         hints = self._hints
         for name, value in arguments.items():
             if (kind := type(value)) not in SCALARS or hints.get(name, kind) is not kind:
-                return self.inputs.round_trip(arguments)[0]
-        return self.inputs.dump(arguments)  # scalars of the annotated types can only come back as they are
+                return False
+        return True
 
     @cached_property
     def _hints(self) -> dict[str, Any]:

@@ -32,11 +32,11 @@ class ChildHandle(Generic[R]):
     def __repr__(self) -> str:
         return f"<child {self.id!r}>"
 
-    def result(self) -> Coroutine[Any, Any, R]:
+    def result(self) -> Coroutine[object, None, R]:
         """Wait for the child, or its latest fork. Return its result or raise its error."""
         return self._call(_Result(self._child), "A child's result")
 
-    def cancel(self) -> Coroutine[Any, Any, None]:
+    def cancel(self) -> Coroutine[object, None, None]:
         return self._call(_Cancel(), "A child's cancel")
 
     def _call(self, operation: Operation, what: str) -> Coroutine[Any, Any, Any]:
@@ -107,11 +107,11 @@ class _Cancel(Operation):
             return await call.commit(SUCCESS, "null")
 
 
-def run_child(child: Call[R]) -> Coroutine[Any, Any, R]:
+def run_child(child: Call[R]) -> Coroutine[object, None, R]:
     return _spawning(_Run, child, f"Awaiting workflow {child.workflow!r}").begin()
 
 
-def spawn(child: Call[R]) -> Coroutine[Any, Any, ChildHandle[R]]:
+def spawn(child: Call[R]) -> Coroutine[object, None, ChildHandle[R]]:
     """Start a child and go on."""
     call = _spawning(_Spawn, child, "forkflow.spawn")
     spawning = call.begin()

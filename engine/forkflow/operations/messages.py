@@ -90,10 +90,10 @@ class Publish(Operation):
 
 
 @overload
-def receive(topic: str, timeout: Duration | None = None) -> Coroutine[Any, Any, Any]: ...
+def receive(topic: str, timeout: Duration | None = None) -> Coroutine[object, None, Any]: ...
 @overload
-def receive(topic: str, timeout: Duration | None = None, *, type: type[T]) -> Coroutine[Any, Any, T]: ...
-def receive(topic: str, timeout: Duration | None = None, *, type: Any = Any) -> Coroutine[Any, Any, Any]:
+def receive(topic: str, timeout: Duration | None = None, *, type: type[T]) -> Coroutine[object, None, T]: ...
+def receive(topic: str, timeout: Duration | None = None, *, type: Any = Any) -> Coroutine[object, None, Any]:
     """The next message on `topic`, checked and rebuilt as `type`. Raises TimeoutError if none comes in time."""
     limit = None if timeout is None else seconds("receive's timeout", timeout, zero=True)
     codec = _message_codec(check_name("A topic", topic), type)
@@ -106,19 +106,19 @@ def receive(topic: str, timeout: Duration | None = None, *, type: Any = Any) -> 
     return receive()
 
 
-def send(id: str, topic: str, value: Any = None, *, key: str | None = None) -> Coroutine[Any, Any, None]:
+def send(id: str, topic: str, value: Any = None, *, key: str | None = None) -> Coroutine[object, None, None]:
     """Send a message to a workflow, exactly once."""
     stored = dump_message(id, topic, value, key)
     branch = this_branch("forkflow.send", "Use client.send there.")
     return new_call(Send(id, topic, stored, key), branch, topic=topic, id=id, value=value, key=key).begin()
 
 
-def publish(key: str, value: Any) -> Coroutine[Any, Any, None]:
+def publish(key: str, value: Any) -> Coroutine[object, None, None]:
     """Set a value that `handle.value(key)` reads."""
     return _publish("publish", check_name("A published value's key", key), value)
 
 
-def emit(stream: str, item: Any) -> Coroutine[Any, Any, None]:
+def emit(stream: str, item: Any) -> Coroutine[object, None, None]:
     """Append an item to what `handle.stream(stream)` yields."""
     return _publish("emit", check_name("A stream's name", stream), item)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Coroutine
 from datetime import UTC, datetime
-from typing import Any
 from uuid import UUID, uuid4
 
 from forkflow.limits import Duration, check_moment, check_name, seconds
@@ -37,28 +36,28 @@ class Reading(Operation):
         return await call.commit(SUCCESS, dump_plain(self._read(), self.name))
 
 
-def sleep(duration: Duration) -> Coroutine[Any, Any, None]:
+def sleep(duration: Duration) -> Coroutine[object, None, None]:
     """Sleep, holding no worker. The wake time survives crashes."""
     length = seconds("A sleep's duration", duration, zero=True)
     branch = this_branch("forkflow.sleep", "Use asyncio.sleep there.")
     return new_call(Sleep(lambda now: now + length), branch).begin()
 
 
-def sleep_until(moment: datetime) -> Coroutine[Any, Any, None]:
+def sleep_until(moment: datetime) -> Coroutine[object, None, None]:
     wake_at = check_moment("sleep_until's time", moment).timestamp()
     seconds("The time until sleep_until's", max(wake_at - datetime.now(UTC).timestamp(), 0), zero=True)
     branch = this_branch("forkflow.sleep_until", "Use asyncio.sleep there.")
     return new_call(Sleep(lambda _: max(wake_at, 0.0)), branch).begin()
 
 
-def now() -> Coroutine[Any, Any, datetime]:
+def now() -> Coroutine[object, None, datetime]:
     """The database's time, in UTC, and the same on replay."""
     branch = this_branch("forkflow.now", "Use datetime.now there.")
     clock = branch.execution.host.clock
     return new_call(Reading("now", lambda: datetime.fromtimestamp(clock.earliest(), UTC)), branch).begin()
 
 
-def uuid() -> Coroutine[Any, Any, UUID]:
+def uuid() -> Coroutine[object, None, UUID]:
     """A random UUID, and the same on replay."""
     return new_call(Reading("uuid", uuid4), this_branch("forkflow.uuid", "Use uuid.uuid4 there.")).begin()
 

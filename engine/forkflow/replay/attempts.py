@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import anyio.to_thread
 
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from forkflow.definitions.step import Step
     from forkflow.replay.host import Observer
     from forkflow.replay.step_call import StepCall
+
+# An attempt's checkpoint, its commit if that is still to come, and the error if its outcome is unknown.
+_Attempted: TypeAlias = tuple[Checkpoint, "asyncio.Future[None] | None", BaseException | None]
 
 
 class _ResultLost(Exception):
@@ -42,7 +45,11 @@ async def make_attempts(step: "Step[..., Any]", call: "StepCall") -> Checkpoint:
         call.is_attempting = True
         execution.in_flight += 1
         try:
-            checkpoint = await _attempt(step, call, began)
+            checkpoint, committed, doubt = await _attempt(step, call, began)
+            if committed is not None:
+                await committed
+            if doubt is not None:
+                execution.halt(doubt, checkpoint)
         finally:
             execution.landed()
         if checkpoint.status == UNKNOWN:
@@ -51,7 +58,7 @@ async def make_attempts(step: "Step[..., Any]", call: "StepCall") -> Checkpoint:
             return checkpoint
 
 
-async def _attempt(step: "Step[..., Any]", call: "StepCall", began: float) -> Checkpoint:
+async def _attempt(step: "Step[..., Any]", call: "StepCall", began: float) -> _Attempted:
     execution = call.execution
     # A transaction commits with its checkpoint or not at all, so its outcome is never in doubt.
     in_doubt = step.once and not step.isolation
@@ -64,7 +71,7 @@ async def _attempt(step: "Step[..., Any]", call: "StepCall", began: float) -> Ch
     failure: BaseException | None = None
     try:
         if step.isolation:
-            return await _transact(step, step.isolation, call, began)
+            return await _transact(step, step.isolation, call, began), None, None
         status, stored = SUCCESS, _store(step, call, await _invoke(step, call))
     except _ResultLost as lost:
         failure, status = lost.error, UNKNOWN if in_doubt else ERROR
@@ -91,10 +98,7 @@ async def _attempt(step: "Step[..., Any]", call: "StepCall", began: float) -> Ch
             failure = None  # its traceback holds this frame
     call.is_attempting = False
     checkpoint = call.checkpoint = call.next_checkpoint(status, stored, monotonic() - began)
-    await execution.record(checkpoint)
-    if failure is not None:
-        execution.halt(failure, checkpoint)
-    return checkpoint
+    return checkpoint, execution.record(checkpoint), failure
 
 
 async def _transact(step: "Step[..., Any]", isolation: str, call: "StepCall", began: float) -> Checkpoint:
@@ -121,7 +125,7 @@ def _status_after(step: "Step[..., Any]", call: "StepCall", error: BaseException
 def _invoke(step: "Step[..., Any]", call: "StepCall", *connection: Any) -> Any:
     args, kwargs = (*connection, *map(snapshot, call.args)), call.kwargs and snapshot(call.kwargs)
     if step.is_async:
-        running = step.function(*args, **kwargs)
+        running = step.function(*args, **kwargs) if kwargs else step.function(*args)
     else:
         work = partial(step.function, *args, **kwargs)
         running = anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=call.execution.host.threads)

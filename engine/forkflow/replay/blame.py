@@ -40,10 +40,6 @@ class Blame:
         self.last_timer = 0
         self.unseen: dict[int, Checkpoint] = {}  # errors that haven't been raised in the workflow
 
-    def forget(self) -> None:
-        self._origins.clear()
-        self._cleanups.clear()
-
     def raised(self, error: BaseException, call: "StepCall") -> None:
         self._origins[id(error)] = error, call
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import Context, copy_context
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from forkflow.errors import ForkflowError, LimitExceeded, WorkflowCancelled, WorkflowTimeout
@@ -49,43 +50,47 @@ class Ending(NamedTuple):
 _RELEASE = Ending(RELEASED.status)
 
 
+@dataclass(slots=True, weakref_slot=True, eq=False, repr=False)
 class Execution:
     """Goes through three states: open; ending, when steps in flight finish but none starts; closed."""
 
-    ending: Ending | None = None
-    is_closed = False
-    has_timed_out = False
-    error_type: type[BaseException] | None = None  # once it has run
+    workflow: "Workflow[..., Any]"
+    claim: Claim
+    host: Host
+    history: History
 
-    rivals = 0  # tasks and timers besides the workflow's first task
-    timers = 0
-    performing = 0  # calls that have no final checkpoint yet
-    waiting = 0  # those of them that are in a durable wait
-    in_flight = 0  # attempts that are running or being committed
-    time_skipped = 0.0  # by timers that replay didn't wait for
+    ending: Ending | None = None
+    is_closed: bool = False
+    has_timed_out: bool = False
+    error_type: type[BaseException] | None = None  # once it has concluded
+
+    rivals: int = 0  # tasks and timers besides the workflow's first task
+    timers: int = 0
+    performing: int = 0  # calls that have no final checkpoint yet
+    waiting: int = 0  # those of them that are in a durable wait
+    in_flight: int = 0  # attempts that are running or being committed
+    time_skipped: float = 0.0  # by timers that replay didn't wait for
+    time_read: float | None = None  # by its code, in this turn of the loop
     last_call: StepCall | None = None
     last_write: "asyncio.Future[None] | None" = None
+    turns: Turns = field(default_factory=Turns)
+    unawaited: dict[StepCall, None] = field(default_factory=dict)  # calls of plain-def steps
+    failed_once: dict[tuple[str, int], int] = field(default_factory=dict)  # positions, by name and digest
+    patches: dict[tuple[str, str], bool] = field(default_factory=dict)  # by branch and name
 
+    _blame: Blame | None = None
     _waits: Waits | None = None
     _newness: Newness | None = None
-    _release = RELEASED
-    _has_had_tasks = False
-    _calls = 0
-    _refusals = 0
+    _release: Outcome = RELEASED
+    _has_had_tasks: bool = False
+    _calls: int = 0
+    _refusals: int = 0
     _outer_exception: BaseException | None = None
-
-    def __init__(self, workflow: "Workflow[..., Any]", claim: Claim, host: Host) -> None:
-        self.workflow, self.claim, self.host = workflow, claim, host
-        self.history = History(claim)
-        self.turns = Turns()
-        self.blame = Blame()
-        self.unawaited: dict[StepCall, None] = {}  # calls of plain-def steps
-        self.failed_once: dict[tuple[str, int], int] = {}  # positions, by name and digest
-        self.patches: dict[tuple[str, str], bool] = {}  # by branch and name
-        self._loop = asyncio.get_running_loop()
-        self._settled: asyncio.Future[None] = self._loop.create_future()
-        self._tasks: set[asyncio.Task[Any]] = set()
-        self._step_tasks: dict[StepCall, asyncio.Task[None]] = {}
+    _deadline: asyncio.TimerHandle | None = None
+    _body: "asyncio.Task[None] | None" = None
+    _unwinding: "asyncio.Task[None] | None" = None
+    _tasks: "dict[asyncio.Task[Any], None]" = field(default_factory=dict)
+    _step_tasks: "dict[StepCall, asyncio.Task[None]]" = field(default_factory=dict)
 
     @property
     def first_id(self) -> str:
@@ -103,24 +108,26 @@ class Execution:
             self._newness = Newness(self)
         return self._newness
 
-    async def run(self) -> Outcome:
-        time_left = None if self.claim.deadline is None else self.claim.deadline - self.host.clock.earliest()
-        deadline = None if time_left is None else self._loop.call_later(max(time_left, 0), self._time_out)
-        if time_left is not None and time_left <= 0:
-            self._time_out()
-        body = self._loop.create_task(self._run_body())
-        try:
-            await self._settled
-        finally:
-            self._close()
-            if deadline:
-                deadline.cancel()
-            if unfinished := [task for task in (body, *self._tasks, *self._step_tasks.values()) if task.cancel()]:
-                await asyncio.wait(unfinished, timeout=_UNWIND_SECONDS)
+    @property
+    def blame(self) -> Blame:
+        if self._blame is None:
+            self._blame = Blame()
+        return self._blame
+
+    def start(self, context: Context) -> None:
+        """The host hears when it is over, and then calls `conclude`."""
+        loop = self.host.loop
+        self._body = asyncio.Task(self._run_body(), loop=loop, name="workflow", context=context)
+        if self.claim.deadline is not None:
+            if (time_left := self.claim.deadline - self.host.clock.earliest()) > 0:
+                self._deadline = loop.call_later(time_left, self._time_out)
+            else:
+                self._time_out()
+
+    def conclude(self) -> Outcome:
         outcome = self._outcome()
         # These refer back here, and a cycle would stay until the garbage collector came by.
-        self.last_call = self._waits = self._newness = None
-        self.blame.forget()
+        self.last_call = self._waits = self._newness = self._blame = self._body = self._unwinding = None
         self.turns.forget()
         if self.ending and self.ending.error is not None:
             self.error_type, self.ending = type(self.ending.error), self.ending._replace(error=None)
@@ -142,12 +149,27 @@ class Execution:
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
-            self._end(Ending(ERROR, error=error))
+            self._note_ending(Ending(ERROR, error=error))
         else:
             # As at the end of asyncio.run, whatever the workflow left running is cancelled.
             for call in list(self._step_tasks):
                 call.cancel()
-            self._end(Ending(SUCCESS, result))
+            self._note_ending(Ending(SUCCESS, result))
+        if self.is_closed or self._unwinding or self.rivals or self.in_flight or self._step_tasks:
+            self._settle_if_idle()
+        else:  # nothing is left to unwind
+            scope.set(None)
+            self._close()
+            self.host.is_over(self)
+
+    async def _unwind(self) -> None:
+        self._close()
+        try:
+            tasks = (self._body, *self._tasks, *self._step_tasks.values())
+            if unfinished := [task for task in tasks if task and task.cancel()]:
+                await asyncio.wait(unfinished, timeout=_UNWIND_SECONDS)
+        finally:
+            self.host.is_over(self)
 
     # What the worker may ask
 
@@ -159,6 +181,7 @@ class Execution:
         """Stop now, cancelling the steps in flight. Without an error, the workflow is given back."""
         if not self.is_closed:
             self._end(Ending(ERROR, error=error, step=step, verdict=Verdict()) if error else _RELEASE)
+            self._settle()
             self._close()
 
     # What steps, tasks and timers use
@@ -188,8 +211,8 @@ class Execution:
 
     def record(self, checkpoint: Checkpoint) -> "asyncio.Future[None]":
         self.history.append(checkpoint)
-        self.last_write = self.host.record(self, checkpoint)
-        return self.last_write
+        committed = self.last_write = self.host.write(self.claim.key, self.claim.token, checkpoint)
+        return committed
 
     @contextmanager
     def flying(self) -> Iterator[None]:
@@ -204,7 +227,8 @@ class Execution:
         self.in_flight -= 1
         if self.ending is not None:
             self._settle_if_idle()
-        self.may_be_idle()
+        if self._waits or self._newness:
+            self.may_be_idle()
 
     def may_be_idle(self) -> None:
         if self._waits:
@@ -219,7 +243,7 @@ class Execution:
 
     def adopt(self, task: "asyncio.Task[Any]", branch: Branch | None) -> None:
         def forget(_: object) -> None:
-            self._tasks.discard(task)
+            del self._tasks[task]
             if not task.cancelled():
                 task.exception()  # or asyncio would log it, with the user's data in its message
             self.rivals -= 1
@@ -229,14 +253,14 @@ class Execution:
         if branch and self.history.unused:
             self.newness.branches[branch.path] = branch
         self._has_had_tasks = True
-        self._tasks.add(task)
+        self._tasks[task] = None
         self.rivals += 1
         task.add_done_callback(forget)
 
     def start_step_task(self, call: StepCall, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         context: Context = copy_context()
         context.run(scope.set, call)
-        task = self._step_tasks[call] = context.run(self._loop.create_task, work())
+        task = self._step_tasks[call] = context.run(self.host.loop.create_task, work())
 
         def forget(_: object) -> None:
             self._step_tasks.pop(call, None)
@@ -265,7 +289,7 @@ class Execution:
         """Where a call goes when the workflow is ending: it waits to be cancelled."""
         self._refusals += self.is_closed
         # Calls in `finally` blocks are cancelled in turn, but a loop that swallows that is left waiting.
-        await (asyncio.sleep(0) if 0 < self._refusals <= _MOST_REFUSALS else self._loop.create_future())
+        await (asyncio.sleep(0) if 0 < self._refusals <= _MOST_REFUSALS else self.host.loop.create_future())
         raise asyncio.CancelledError
 
     # Ending
@@ -277,22 +301,29 @@ class Execution:
         self.interrupt(timeout, running[0].operation.name if running else None)
 
     def _end(self, ending: Ending) -> None:
+        self._note_ending(ending)
+        self._settle_if_idle()
+
+    def _note_ending(self, ending: Ending) -> None:
         """The first ending stands, except that a workflow being given back may still finish."""
         if not self.is_closed and (self.ending is None or self.ending is _RELEASE):
             self.ending = ending
             self.turns.is_open = ending is _RELEASE
-        self._settle_if_idle()
 
     def _settle_if_idle(self) -> None:
-        if not self.in_flight and not self._settled.done():
-            self._settled.set_result(None)
+        if not self.in_flight:
+            self._settle()
+
+    def _settle(self) -> None:
+        if self._unwinding is None and not self.is_closed:
+            self._unwinding = asyncio.Task(self._unwind(), loop=self.host.loop, context=Context())
 
     def _close(self) -> None:
         self.is_closed, self.turns.is_open = True, False
         if self._waits:
             self._waits.stop_lingering()
-        if not self._settled.done():
-            self._settled.set_result(None)
+        if self._deadline:
+            self._deadline.cancel()
 
     def _outcome(self) -> Outcome:
         is_heavy = self.history.is_heavy or None
@@ -309,4 +340,4 @@ class Execution:
             stored_error = origin.value if origin and origin.status == ERROR else dump_exception(error)
         shape = None if self.claim.input is None else digest([self.history.outline, blame, step])
         cause = cause_of(stored_error, step, self.claim.id) if stored_error and status == ERROR else None
-        return Outcome(status, result, stored_error, step, blame, shape, cause, is_heavy=is_heavy)
+        return Outcome(status, result, stored_error, step, blame, shape, cause, None, None, None, is_heavy)

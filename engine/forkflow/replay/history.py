@@ -41,7 +41,7 @@ class History:
         has_once_success = False
         for row in sorted(claim.checkpoints or ()):
             self.outline.append(row[:OUTLINE])
-            checkpoint = Checkpoint._make(row)
+            checkpoint = tuple.__new__(Checkpoint, row)
             if checkpoint.status != NOTE:
                 self.unused[row[1:4]] = checkpoint
             self.characters += len(checkpoint.value or "")

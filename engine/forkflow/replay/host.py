@@ -54,13 +54,15 @@ class Transactions(Protocol):
 class Observer(Protocol):
     """Telemetry. It sees what really runs, and nothing that is replayed."""
 
-    async def run(self, execution: "Execution", proceed: Callable[[], Awaitable[Outcome]]) -> Outcome: ...
+    def begin(self, execution: "Execution") -> Callable[[Outcome], Outcome]:
+        """Called in the context that the workflow will run in. What it returns is called with the outcome."""
 
     def attempt(self, call: "StepCall") -> AbstractContextManager[object]: ...
 
 
 class Host(Protocol):
     observers: Sequence[Observer]
+    loop: asyncio.AbstractEventLoop
     version: str
     workflows: Container[str]
     clock: Clock
@@ -76,8 +78,10 @@ class Host(Protocol):
     async def load(self, execution: "Execution") -> Claim:
         """The whole claim of a large workflow, once there is memory for it."""
 
-    def record(self, execution: "Execution", checkpoint: Checkpoint) -> "asyncio.Future[None]":
+    def write(self, key: int, token: int, checkpoint: Checkpoint, /) -> "asyncio.Future[None]":
         """Resolves on commit. Commits keep the order of these calls."""
+
+    def is_over(self, execution: "Execution") -> None: ...
 
     def has_lease(self) -> bool: ...
 

@@ -1,4 +1,4 @@
-"""Lets an execution see the tasks, callbacks and timers that its workflow's code gives the event loop.
+"""Lets an execution see the tasks and timers that its workflow's code gives the event loop.
 
 Steps, and everything else in the process, pass through unchanged.
 """
@@ -37,22 +37,20 @@ def loop_hooks() -> Iterator[None]:
 
 
 def _install(loop: Any) -> Callable[[], None]:
-    original = {
-        name: getattr(loop, name) for name in ("call_soon", "call_later", "call_at", "time", "call_exception_handler")
-    }
-    plain_call_soon, plain_time, previous_factory = loop.call_soon, loop.time, loop.get_task_factory()
+    original = {name: getattr(loop, name) for name in ("call_later", "call_at", "time", "call_exception_handler")}
+    plain_time, previous_factory = loop.time, loop.get_task_factory()
     # An eager task would run before anyio has registered it.
     chained = None if previous_factory is getattr(asyncio, "eager_task_factory", None) else previous_factory
 
-    def call_soon(callback: Any, *args: Any, context: Context | None = None) -> Any:
-        place = scope.get() if context is None else context.get(scope)
-        if type(place) is Branch:
-            place.execution.turns.stirred = True
-        return plain_call_soon(callback, *args, context=context)
-
     def time() -> float:
-        place = scope.get()
-        return float(plain_time() + place.execution.time_skipped if type(place) is Branch else plain_time())
+        """It stands still while a workflow's code runs, or a deadline could pass with no timer to record that."""
+        if type(place := scope.get()) is not Branch:
+            return float(plain_time())
+        execution = place.execution
+        if execution.time_read is None:
+            execution.time_read = plain_time() + execution.time_skipped
+            loop.call_soon(setattr, execution, "time_read", None, context=Context())
+        return execution.time_read
 
     def timer_hook(name: str) -> Callable[..., Any]:
         def schedule(moment: float, callback: Any, *args: Any, context: Context | None = None) -> Any:
@@ -91,7 +89,6 @@ def _install(loop: Any) -> Callable[[], None]:
             original["call_exception_handler"](report)
 
     vars(loop).update(
-        call_soon=call_soon,
         time=time,
         call_later=timer_hook("call_later"),
         call_at=timer_hook("call_at"),

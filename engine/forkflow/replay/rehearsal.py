@@ -2,15 +2,17 @@
 
 import asyncio
 from collections.abc import Container
+from contextvars import copy_context
 from math import inf
 from time import monotonic
-from typing import Any, NamedTuple, NoReturn, cast
+from typing import NamedTuple, NoReturn, cast
 
 import orjson
 
 from forkflow.definitions.app import App
 from forkflow.replay.checkpoint import ERROR, SUCCESS, CallId, Checkpoint, Claim, Outcome, describe
 from forkflow.replay.execution import Execution
+from forkflow.replay.history import History
 from forkflow.replay.host import Clock, Host
 from forkflow.replay.step_call import StepCall
 
@@ -33,20 +35,28 @@ STUCK = Misfit(None, "Timeout", "Replay didn't get through the checkpoints. Does
 
 class _NoHost:
     def __init__(self, app: App) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.outcome: asyncio.Future[Outcome] = self.loop.create_future()
         self.version = app.version
         self.workflows: Container[str] = app.workflows
         self.clock = Clock(monotonic)
         self.lingering: set[Execution] = set()
 
-    def record(self, execution: Execution, checkpoint: Checkpoint) -> "asyncio.Future[None]":
-        return asyncio.get_running_loop().create_future()
+    def write(self, key: int, token: int, checkpoint: Checkpoint) -> "asyncio.Future[None]":
+        return self.loop.create_future()
+
+    def is_over(self, execution: Execution) -> None:
+        if not self.outcome.done():
+            self.outcome.set_result(execution.conclude())
 
 
 class Rehearsal(Execution):
     """Each call that has no result waits for good."""
 
     def __init__(self, app: App, claim: Claim) -> None:
-        super().__init__(app.workflows[claim.workflow], claim, cast(Host, _NoHost(app)))
+        host = _NoHost(app)
+        super().__init__(app.workflows[claim.workflow], claim, cast(Host, host), History(claim))
+        self._running = host.outcome
         self.unanswered: dict[StepCall, None] = {}
         self.stopped_before: CallId | None = None  # a call that the history knows nothing of
         self.was_alone = True
@@ -63,7 +73,8 @@ class Rehearsal(Execution):
 
     async def play(self) -> Outcome | None:
         """Go as far as the checkpoints do. None if the code never comes to rest. Needs the loop hooks."""
-        running = asyncio.create_task(self.run())
+        running = self._running
+        self.start(copy_context())
         try:
             give_up_at = monotonic() + _PATIENCE_SECONDS
             while not running.done() and not await self._is_at_the_cut(running):
@@ -76,7 +87,7 @@ class Rehearsal(Execution):
             outcome = await running
         return outcome
 
-    async def _is_at_the_cut(self, running: "asyncio.Task[Any]") -> bool:
+    async def _is_at_the_cut(self, running: "asyncio.Future[Outcome]") -> bool:
         await asyncio.wait([running], timeout=0.001)
         all_blocked = asyncio.get_running_loop().create_future()
         self.turns.offer(inf, lambda: all_blocked.set_result(self.performing == self.waiting))

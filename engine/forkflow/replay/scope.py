@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from forkflow.replay.execution import Execution
     from forkflow.replay.step_call import StepCall
 
+_TASK = "\0"  # starts the name under which tasks are counted; no step's name holds it
+
 
 class Branch:
     """One asyncio task of a workflow. Its path and its counters give each call an identity."""
@@ -30,14 +32,16 @@ class Branch:
         self.is_alive = True
         self.last_call: CallId | None = None
         self.places: dict[int, int] = {}  # see branching.py
-        self._counts: dict[object, int] = {}
+        self._counts: dict[str, int] = {}
 
     def identify(self, name: str) -> CallId:
-        return self.path, name, self._count(name)
+        count = self._counts.get(name, 0)
+        self._counts[name] = count + 1
+        return self.path, name, count
 
     def spawn(self, tag: str, position: int, handling: BaseException | None) -> "Branch":
         """A child, labelled by its order among the children with the same `tag`."""
-        label = f"{tag}{self._count(('task', tag)) + 1}"
+        label = f"{tag}{self.identify(_TASK + tag)[2] + 1}"
         return Branch(
             self.execution,
             f"{self.path}.{label}" if self.path else label,
@@ -46,12 +50,7 @@ class Branch:
         )
 
     def has_spawned(self, tag: str) -> bool:
-        return ("task", tag) in self._counts
-
-    def _count(self, what: object) -> int:
-        count = self._counts.get(what, 0)
-        self._counts[what] = count + 1
-        return count
+        return _TASK + tag in self._counts
 
 
 scope: "ContextVar[Branch | StepCall | None]" = ContextVar("forkflow_scope", default=None)

@@ -202,10 +202,12 @@ class StepCall:
         return self.checkpoint is not None and self.checkpoint.status in FINAL
 
     def next_checkpoint(self, status: str, value: str | None = None, seconds: float = 0.0) -> Checkpoint:
-        operation = self.operation
-        return Checkpoint(
+        operation, (branch, name, occurrence) = self.operation, self.id
+        fields = (
             self.execution.history.take_position(),
-            *self.id,
+            branch,
+            name,
+            occurrence,
             status,
             operation.once,
             self.began_after,
@@ -221,6 +223,7 @@ class StepCall:
             self.topic,
             self.message,
         )
+        return tuple.__new__(Checkpoint, fields)  # in a third of the constructor's time
 
     def record(self, status: str, value: str | None = None) -> "asyncio.Future[None]":
         self.checkpoint = self.next_checkpoint(status, value)

@@ -81,6 +81,7 @@ class Timer:
         if not self._settle():
             return False
         # anyio checks the clock when a deadline fires, so the workflow's clock must have reached it.
-        self._execution.time_skipped = max(self._execution.time_skipped, self._when - self._loop.time())
+        self._execution.time_skipped = max(self._execution.time_skipped, self._when - self._loop.time() + 1e-6)
+        self._execution.time_read = None
         self._loop.call_soon(self._callback, *self._args, context=self._context)
         return True

@@ -1,5 +1,6 @@
 """The round trip of one kind of value, such as a step's results."""
 
+from collections.abc import Callable
 from enum import Enum
 from typing import Any
 
@@ -62,17 +63,21 @@ class Codec:
         except Misfit as misfit:
             raise self._unstorable(misfit) from None
 
-    def load(self, text: str) -> Any:
+    def load(self, text: str, unless: Callable[[dict[str, Any]], bool] | None = None) -> Any:
+        """`unless` recognises an object that is right as JSON gives it."""
         try:
-            return self._parse(text)
+            return self._parse(text, unless)
         except Misfit as misfit:
             raise UnloadableValue(
                 f"{self._subject} can't be loaded: {misfit.describe(self._root)}. {self._advice}"
             ) from misfit.__cause__
 
-    def _parse(self, text: str) -> Any:
+    def _parse(self, text: str, unless: Callable[[dict[str, Any]], bool] | None = None) -> Any:
         try:
-            return self._load(orjson.loads(text)) if self._load else load_plain(text)
+            if self._load is None:
+                return load_plain(text)
+            tree = orjson.loads(text)
+            return tree if unless and type(tree) is dict and unless(tree) else self._load(tree)
         except UNREADABLE as error:
             raise Misfit(f"isn't a value that Forkflow wrote ({error})") from error
 
@@ -91,7 +96,7 @@ def dump_plain(value: Any, root: str, *, named: bool = False) -> str:
 def load_plain(text: str) -> Any:
     """A stored value without its classes: records as dicts, enums as their values."""
     tree = orjson.loads(text)
-    return untag(tree) if '"$' in text else tree
+    return untag(tree) if "$" in text and '"$' in text else tree
 
 
 def to_json(value: Any) -> str:

@@ -3,11 +3,11 @@
 import re
 from collections import deque
 from collections.abc import Mapping, Set
-from hashlib import blake2b
 from pathlib import PurePath
 from typing import Any
 
 import orjson
+from xxhash import xxh3_64_intdigest
 
 from forkflow.errors import UnstorableValue
 from forkflow.limits import FORK_MARK
@@ -79,5 +79,5 @@ def digest(tree: Tree) -> int:
 
 def _hash(text: str) -> int:
     """64 bits, signed as PostgreSQL's bigint is. A workflow's id counts as the same in its forks."""
-    data = (_FORK_SUFFIX.sub("", text) if FORK_MARK in text else text).encode()
-    return int.from_bytes(blake2b(data, digest_size=8).digest(), signed=True)
+    data = (_FORK_SUFFIX.sub("", text) if "~" in text else text).encode()
+    return xxh3_64_intdigest(data) - 2**63

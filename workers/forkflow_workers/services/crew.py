@@ -39,7 +39,9 @@ class Crew:
         self._app, self._database, self._terms = app, database, terms
         hints, abilities = database.hints, Abilities(app.version, list(app.workflows), list(app.steps), terms.queues)
         self.lease = Lease(database.server, abilities, terms.lease, on_loss=lambda: self.pool.interrupt_all())
-        self.writer = Writer(own_link(), hints, stop=lambda token, error: self.pool.interrupt(token, error))
+        self.writer = Writer(
+            own_link(), hints, lambda *refusal: self.pool.interrupt(*refusal), lambda ended: self.pool.vacate(ended)
+        )
         self.inbox = Inbox(own_link(), hints)
         self.loader = Loader(database, terms.loaded_bytes)
         self.pool: Pool = Pool(app, terms.concurrency, database, self.lease, self.writer, self.inbox, self.loader)
@@ -56,8 +58,7 @@ class Crew:
         app, database = self._app, self._database
         tasks.start_soon(self.lease.keep)
         await self.lease.wait_until_valid()
-        self.pool.tasks = tasks
-        for service in (self.writer, self.inbox, self.pool.children, self.scheduler):
+        for service in (self.writer, self.inbox, self.pool, self.pool.children, self.scheduler):
             tasks.start_soon(service.run)
         tasks.start_soon(upkeep.reap, database, self.lease)
         for chore in (upkeep.wake, upkeep.answer_doorbells, upkeep.report, recoveries.drive, recoveries.settle):

@@ -36,15 +36,11 @@ class Lease:
         self._loop = asyncio.get_running_loop()
         self._renewed = asyncio.Event()
         self._valid_until = 0.0
-        self._failed_at = float("-inf")
         self._stop: Future[None] = Future()
         self._stopped: Future[None] = Future()
 
     def is_valid(self) -> bool:
         return monotonic() < self._valid_until
-
-    def saw_recent_outage(self) -> bool:
-        return monotonic() < self._failed_at + self.seconds
 
     async def wait_until_valid(self) -> None:
         while not self.is_valid():
@@ -89,7 +85,6 @@ class Lease:
             try:
                 await self._renew()
             except DatabaseError as error:
-                self._failed_at = monotonic()
                 await outage.pause(error)
                 continue
             outage.end()

@@ -1,20 +1,22 @@
-"""The coroutines that run claimed workflows, one workflow at a time each."""
+"""The slots that claimed workflows run in, each as a coroutine, from the claim to the commit of the outcome."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Container, Sequence
-from functools import partial
+from contextvars import copy_context
+from math import inf
 from time import monotonic
-from typing import NoReturn
+from typing import cast
 
+import anyio
 from anyio import CapacityLimiter
-from anyio.abc import TaskGroup
 
 from forkflow.client.messaging import send_message
 from forkflow.definitions.app import App
 from forkflow.errors import DatabaseError
 from forkflow.log import logger, without_messages
-from forkflow.replay.checkpoint import ERROR, Checkpoint, Claim, Outcome, failure
+from forkflow.replay.checkpoint import ERROR, Claim, Outcome, failure
 from forkflow.replay.execution import Execution
+from forkflow.replay.history import History
 from forkflow.replay.host import Clock, Observer
 from forkflow.status import LIVE
 from forkflow.store.database import Database
@@ -25,19 +27,21 @@ from forkflow_workers.services.lease import Lease
 from forkflow_workers.services.loader import Loader
 from forkflow_workers.services.outage import persist
 from forkflow_workers.services.transactions import Transactions
-from forkflow_workers.services.writer import Writer
+from forkflow_workers.services.writer import Write, Writer
+
+_UNWIND_SECONDS = 1.5
 
 
 class Pool:
     """Also the `Host` of its executions."""
-
-    tasks: TaskGroup  # owns the coroutines
 
     def __init__(
         self, app: App, size: int, database: Database, lease: Lease, writer: Writer, inbox: Inbox, loader: Loader
     ) -> None:
         self.observers: Sequence[Observer] = ()
         self.load, self._loader = loader.load, loader
+        self.loop = asyncio.get_running_loop()
+        self.write = writer.write
         self.version = app.version
         self.workflows: Container[str] = app.workflows
         self.clock = Clock(monotonic)
@@ -53,26 +57,24 @@ class Pool:
         self.is_draining = False
         self.on_vacancy: Callable[[], None] = lambda: None
         self._app, self.size, self._lease, self._writer = app, size, lease, writer
-        self._claimed: asyncio.Queue[Execution] = asyncio.Queue()
-        self._coroutines = 0
+        self._unconcluded = 0
+        self._finishers: dict[int, list[Callable[[Outcome], Outcome]]] = {}  # of the observers, by token
 
     @property
     def free(self) -> int:
         return self.size - len(self.held)
 
     def submit(self, claim: Claim) -> Execution:
-        execution = self.held[claim.token] = Execution(self._app.workflows[claim.workflow], claim, self)
+        execution = self.held[claim.token] = Execution(self._app.workflows[claim.workflow], claim, self, History(claim))
         self.in_bulk += claim.in_bulk
+        self._unconcluded += 1
+        context = copy_context()
+        if self.observers:
+            self._finishers[claim.token] = [context.run(observer.begin, execution) for observer in self.observers]
+        execution.start(context)
         if self.is_draining:
             execution.drain()
-        self._claimed.put_nowait(execution)
-        if self._coroutines < len(self.held):
-            self._coroutines += 1
-            self.tasks.start_soon(self._work)
         return execution
-
-    def record(self, execution: Execution, checkpoint: Checkpoint) -> "asyncio.Future[None]":
-        return self._writer.write(execution.claim.key, execution.claim.token, checkpoint)
 
     def regain_lease(self) -> Awaitable[None]:
         return self._lease.wait_until_valid()
@@ -96,44 +98,64 @@ class Pool:
         for execution in self.held.values():
             execution.interrupt()
 
-    async def _work(self) -> NoReturn:
-        while True:
-            await self._run(await self._claimed.get())
-            self.on_vacancy()
-
-    async def _run(self, execution: Execution) -> None:
-        claim = execution.claim
-        run: Callable[[], Awaitable[Outcome]] = execution.run
-        for observer in self.observers:
-            run = partial(observer.run, execution, run)
+    async def run(self) -> None:
+        """Owns the executions' tasks: none outlives this."""
         try:
-            outcome = await run()
+            await anyio.sleep_forever()
+        finally:
+            self.interrupt_all()
+            with anyio.move_on_after(_UNWIND_SECONDS, shield=True):
+                while self._unconcluded:
+                    await asyncio.sleep(0.001)
+
+    def is_over(self, execution: Execution) -> None:
+        claim = execution.claim
+        self._unconcluded -= 1
+        try:
+            outcome = execution.conclude()
+            for finish in self._finishers.pop(claim.token, ()):
+                outcome = finish(outcome)
         except Exception as error:
             logger().error(
                 "Forkflow itself failed in a workflow", workflow_id=claim.id, exception=without_messages(error)
             )
             outcome = failure(error)
-        if execution.has_timed_out:
-            await self.children.cancel(claim.mailbox, None)  # first, so that a crash between the two repeats both
-        await self._writer.write(claim.key, claim.token, outcome)
-        del self.held[claim.token]
-        self._loader.release(claim.token)
-        self.in_bulk -= claim.in_bulk
-        if outcome.status in LIVE:  # one that waits may have been signalled meanwhile, and makes room in its queue
-            self._database.hints.announce(Topic.WORK)
-        elif not claim.in_bulk:  # a recovery is polled, and its hints would delay those of live traffic
-            self._database.hints.announce(Topic.FINISHED)
-        if claim.is_child:
-            self._database.hints.announce(Topic.DOORBELL)
-        if outcome.wake_at and outcome.wake_at < self.clock.latest() + POLL_SECONDS:
-            self._database.hints.announce(Topic.DELAYED)
-        if outcome.status == ERROR and execution.error_type:
-            # Only the type: a message may quote the user's data.
-            logger().warning(
-                "Workflow failed",
-                workflow_id=claim.id,
-                workflow=claim.workflow,
-                version=self.version,
-                step=outcome.failed_step,
-                error=execution.error_type.__name__,
-            )
+        if execution.has_timed_out:  # its children go first, so that a crash between the two repeats both
+            cancelling = self.children.cancel(claim.mailbox, None)
+            cancelling.add_done_callback(lambda _: self._writer.end(claim.key, claim.token, outcome))
+        else:
+            self._writer.end(claim.key, claim.token, outcome)
+
+    def vacate(self, ended: list[Write]) -> None:
+        """These outcomes have been committed, or refused."""
+        topics = set()
+        for _, token, outcome, _ in ended:
+            execution = self.held.pop(token)
+            claim = execution.claim
+            self.in_bulk -= claim.in_bulk
+            if self._loader.used:
+                self._loader.release(token)
+            if claim.is_child:
+                topics.add(Topic.DOORBELL)
+            if outcome.status in LIVE:  # one that waits may have been signalled meanwhile, and makes room in its queue
+                topics.add(Topic.WORK)
+                if (cast(Outcome, outcome).wake_at or inf) < self.clock.latest() + POLL_SECONDS:
+                    topics.add(Topic.DELAYED)
+            elif not claim.in_bulk:  # a recovery is polled, and its hints would delay those of live traffic
+                topics.add(Topic.FINISHED)
+            if execution.error_type and outcome.status == ERROR:
+                self._log_failure(claim, cast(Outcome, outcome), execution.error_type)
+        for topic in topics:
+            self._database.hints.announce(topic)
+        self.on_vacancy()
+
+    def _log_failure(self, claim: Claim, outcome: Outcome, error_type: type[BaseException]) -> None:
+        """Only the type: a message may quote the user's data."""
+        logger().warning(
+            "Workflow failed",
+            workflow_id=claim.id,
+            workflow=claim.workflow,
+            version=self.version,
+            step=outcome.failed_step,
+            error=error_type.__name__,
+        )

@@ -121,7 +121,7 @@ class Scheduler:
         return rows if worker == self._lease.worker else []  # the lease was lost meanwhile, and these will be reaped
 
     def _hold(self, rows: list[Any]) -> list[Execution]:
-        claims = list(map(Claim._make, rows))
+        claims = [tuple.__new__(Claim, row) for row in rows]
         if claims:
             self._pool.clock.set(claims[0].claimed_at, self._asked_at)
         self._share.note(claims)

@@ -32,9 +32,7 @@ async def reap(database: Database, lease: Lease) -> NoReturn:
     """Requeue the workflows of workers whose leases ran out."""
 
     async def turn() -> None:
-        # After an outage every lease has run out, so the others get time to renew theirs.
-        if lease.is_valid() and not lease.saw_recent_outage():
-            await database.fetch("expire_workers")
+        await database.fetch("expire_workers", worker=lease.worker, lease=lease.seconds)
         if reaped := await database.fetch("reap", error=_CRASHED.error, cause=_CRASHED.cause):
             logger().warning("Took back the workflows of a worker that is gone", count=len(reaped))
             for id, status in reaped:

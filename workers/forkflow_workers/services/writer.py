@@ -23,20 +23,28 @@ from forkflow_workers.services.outage import Outage
 
 # Less than a full pool, so that Python runs some workflows while the server commits for the others.
 _BATCH_ROWS = 300
+_ROW_CHARACTERS = BATCH_CHARACTERS // _BATCH_ROWS
 _BUSY_SECONDS = 0.002
 
 _CHECKPOINT_COLUMNS = ("run", "token", *Checkpoint._fields)
 _OUTCOME_COLUMNS = tuple(f"outcome_{name}" for name in ("run", "token", *Outcome._fields))
 _BAD_ROW = (asyncpg.DataError, asyncpg.CheckViolationError, asyncpg.ProgramLimitExceededError)
 
-Write: TypeAlias = tuple[int, int, Checkpoint | Outcome, "asyncio.Future[None]"]
+Write: TypeAlias = tuple[int, int, Checkpoint | Outcome, "asyncio.Future[None] | None"]
 
 
 class Writer:
-    def __init__(self, link: Link, hints: Hints, stop: Callable[[int, DatabaseError | None], None]) -> None:
+    def __init__(
+        self,
+        link: Link,
+        hints: Hints,
+        stop: Callable[[int, DatabaseError | None], None],
+        on_ended: Callable[[list[Write]], None],
+    ) -> None:
         """`stop` is told the token of a claim whose checkpoint was refused, and the error if it was a bad row."""
-        self._link, self._hints, self._stop = link, hints, stop
-        self._waiting: deque[Write] = deque()
+        self._link, self._hints, self._stop, self._on_ended = link, hints, stop, on_ended
+        self._batches: deque[list[Write]] = deque()
+        self._room = 0  # in the last batch
         self._put_off: list[Write] = []  # their runs were locked; they go first in the next batch
         self._has_repeats = False
         self._sending = 0
@@ -47,38 +55,43 @@ class Writer:
 
     @property
     def backlog(self) -> int:
-        return len(self._waiting) + self._sending
+        return sum(map(len, self._batches)) + self._sending
 
     def write(self, key: int, token: int, record: Checkpoint | Outcome) -> "asyncio.Future[None]":
         """Resolves on commit, in order. For a refused checkpoint it never does, so the workflow can't go on."""
         committed: asyncio.Future[None] = self._create_future()
-        if not self._waiting:
-            self._has_work.set()
-        self._waiting.append((key, token, record, committed))
+        self._add((key, token, record, committed), record.value if type(record) is Checkpoint else None)
         return committed
+
+    def end(self, key: int, token: int, outcome: Outcome) -> None:
+        """`on_ended` hears of it with the rest of its batch."""
+        self._add((key, token, outcome, None), outcome.result or outcome.error)
 
     async def run(self) -> NoReturn:
         while True:
             await self._has_work.wait()
-            while self._waiting or self._put_off:
-                if not self._waiting:
+            while self._batches or self._put_off:
+                if not self._batches:
                     await asyncio.sleep(_BUSY_SECONDS)
-                put_off, self._put_off = self._put_off, []
-                self._sending = len(batch := put_off + self._take_batch())
-                self.sending_since = monotonic()
+                batch, self._put_off = self._put_off + self._take_batch(), []
+                self._sending, self.sending_since = len(batch), monotonic()
                 await self._commit(batch)
                 self._sending, self.sending_since = 0, inf
                 self._has_repeats &= bool(self._put_off)
             self._has_work.clear()
 
+    def _add(self, write: Write, value: str | None) -> None:
+        if self._room <= 0:
+            self._batches.append([])
+            self._room = BATCH_CHARACTERS
+            self._has_work.set()
+        self._batches[-1].append(write)
+        self._room -= _ROW_CHARACTERS + len(value or "")
+
     def _take_batch(self) -> list[Write]:
-        batch: list[Write] = []
-        size = 0
-        while self._waiting and len(batch) < _BATCH_ROWS and size < BATCH_CHARACTERS:
-            batch.append(write := self._waiting.popleft())
-            record = write[2]
-            size += len((record.value if isinstance(record, Checkpoint) else record.result or record.error) or "")
-        return batch
+        if len(self._batches) <= 1:
+            self._room = 0
+        return self._batches.popleft() if self._batches else []
 
     async def _commit(self, batch: list[Write]) -> None:
         for tries in count():
@@ -90,19 +103,28 @@ class Writer:
                     return await self._single_out(batch, error)
                 await self._outage.pause(error)
         self._outage.end()
+        if unwritten:
+            self._has_repeats |= tries > 0
+            batch = [write for write in batch if write[1] not in unwritten or self._is_done_with(write, unwritten)]
+        ended = []
         for write in batch:
-            _, token, record, committed = write
-            if unwritten and unwritten.get(token):
-                self._put_off.append(write)
-                self._has_repeats |= tries > 0
-            elif unwritten and token in unwritten and type(record) is Checkpoint:
-                self._stop(token, None)
-            else:
-                if not committed.done():
-                    committed.set_result(None)
-                if type(record) is Checkpoint and record.kind in ("publish", "emit"):
-                    self._hints.announce(Topic.PUBLISHED)
-        return None
+            _, _, record, committed = write
+            if committed is None:
+                ended.append(write)
+                continue
+            if not committed.done():
+                committed.set_result(None)
+            if type(record) is Checkpoint and record.kind in ("publish", "emit"):
+                self._hints.announce(Topic.PUBLISHED)
+        return self._on_ended(ended) if ended else None
+
+    def _is_done_with(self, write: Write, unwritten: dict[int, bool]) -> bool:
+        _, token, record, _ = write
+        if unwritten[token]:
+            self._put_off.append(write)
+        elif type(record) is Checkpoint:
+            self._stop(token, None)
+        return not unwritten[token] and type(record) is Outcome
 
     async def _single_out(self, batch: list[Write], error: DatabaseError) -> None:
         """One bad row fails only its own workflow."""
@@ -117,18 +139,21 @@ class Writer:
         failed = failure(DatabaseError(str(error)))
         if record == failed:
             await self._outage.pause(error)
-        self._waiting.append((key, token, failed, committed))
+        self._add((key, token, failed, committed), None)
 
 
 async def send_batch(store: Fetcher, batch: Sequence[tuple[int, int, Any, Any]], *, is_repeat: bool) -> dict[int, bool]:
     """Returns the tokens that weren't written for: True where the run was only busy, False where it is refused."""
-    checkpoints = [(key, token, *record) for key, token, record, _ in batch if type(record) is Checkpoint]
-    outcomes = [(key, token, *record) for key, token, record, _ in batch if type(record) is Outcome]
     rows = await store.fetch(
         "write",
         is_repeat=is_repeat,
         **columns(("keys", "tokens"), {write[:2] for write in batch}),
-        **columns(_CHECKPOINT_COLUMNS, checkpoints),
-        **columns(_OUTCOME_COLUMNS, outcomes),
+        **_arrays(_CHECKPOINT_COLUMNS, [write for write in batch if type(write[2]) is Checkpoint]),
+        **_arrays(_OUTCOME_COLUMNS, [write for write in batch if type(write[2]) is Outcome]),
     )
     return {row["token"]: row["is_busy"] for row in rows}
+
+
+def _arrays(names: tuple[str, ...], writes: list[Any]) -> dict[str, Any]:
+    keys, tokens, records, _ = zip(*writes, strict=True) if writes else ((), (), (), ())
+    return columns(names[2:], records) | {names[0]: keys, names[1]: tokens}

@@ -1,7 +1,8 @@
 """Prometheus metrics. Their labels are names from the code, never ids or values."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from time import monotonic
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -34,9 +35,11 @@ class Metrics:
             "forkflow_step_seconds", "Attempts of steps", ["step", "status"], buckets=_SECONDS, registry=registry
         )
 
-    async def run(self, execution: Execution, proceed: Callable[[], Awaitable[Outcome]]) -> Outcome:
-        outcome = await proceed()
-        self._workflows.labels(execution.claim.workflow, outcome.status).inc()
+    def begin(self, execution: Execution) -> Callable[[Outcome], Outcome]:
+        return partial(self._count, execution.claim.workflow)
+
+    def _count(self, workflow: str, outcome: Outcome) -> Outcome:
+        self._workflows.labels(workflow, outcome.status).inc()
         return outcome
 
     @contextmanager

@@ -178,6 +178,7 @@ CREATE TABLE forkflow.worker (
     key        bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
     started_at timestamptz NOT NULL DEFAULT now(),
     expires_at timestamptz NOT NULL,
+    steady_since timestamptz NOT NULL DEFAULT now(), -- it has renewed on time ever since
     live_until timestamptz,                         -- until when it counts as having work from outside a recovery
     version    text COLLATE "C" NOT NULL,
     workflows  text[] NOT NULL,

@@ -81,14 +81,24 @@ VALUES (now() + make_interval(secs => $lease), $version, $workflows, $steps, $qu
 RETURNING key;
 
 -- name: renew_lease
-UPDATE forkflow.worker SET expires_at = now() + make_interval(secs => $lease) WHERE key = $worker RETURNING key;
+UPDATE forkflow.worker
+SET expires_at = now() + make_interval(secs => $lease),
+    steady_since = CASE WHEN {is_on_time} THEN steady_since ELSE now() END
+WHERE key = $worker RETURNING key;
+
+-- name: is_on_time
+expires_at > now() + make_interval(secs => $lease) / 2;
 
 -- name: unregister_worker
 DELETE FROM forkflow.worker WHERE key = $worker;
 
 -- name: expire_workers
+-- After an outage every lease has run out. So only a worker that has itself reached the database for a while may judge.
 DELETE FROM forkflow.worker
-WHERE key = ANY (ARRAY(SELECT key FROM forkflow.worker WHERE expires_at < now() FOR UPDATE SKIP LOCKED));
+WHERE key = ANY (ARRAY(SELECT key FROM forkflow.worker WHERE expires_at < now() FOR UPDATE SKIP LOCKED)) AND EXISTS (
+    SELECT FROM forkflow.worker
+    WHERE key = $worker AND {is_on_time} AND steady_since < now() - make_interval(secs => $lease) / 2
+);
 
 -- name: reap
 -- Requeues the runs of workers that are gone. After two crashes without progress a run is a suspect, and is
