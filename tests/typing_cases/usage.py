@@ -1,0 +1,130 @@
+"""Read by the type checkers, and never run. They must flag exactly the lines that are marked as wrong."""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, assert_type
+from uuid import UUID
+
+import forkflow
+from forkflow import Call, ChildHandle, Handle
+from forkflow_workers import Worker
+from forkflow_workers.testing import Environment, Failure
+
+app = forkflow.App()
+
+
+@dataclass
+class Invoice:
+    total: Decimal
+
+
+@app.step
+async def draft(customer: str, *, units: int = 1) -> Invoice:
+    return Invoice(Decimal(units))
+
+
+@app.step
+def render(invoice: Invoice) -> bytes:
+    return b""
+
+
+@app.step(retry=forkflow.Retry(3), once=True)
+async def charge(invoice: Invoice) -> Decimal:
+    return invoice.total
+
+
+@app.step(name="count_pages")
+def pages(document: bytes) -> int:
+    return len(document)
+
+
+@app.transaction
+async def book(connection: Any, invoice: Invoice) -> int:
+    return 1
+
+
+@app.transaction(isolation="serializable")
+async def close_books(connection: Any, year: int) -> bool:
+    return True
+
+
+@app.workflow
+async def bill(customer: str, units: int = 1) -> Invoice:
+    return await draft(customer, units=units)
+
+
+@app.workflow(queue="reports", timeout=60)
+async def report(year: int) -> list[str]:
+    return []
+
+
+class Mailer:
+    @app.step
+    async def mail(self, to: str) -> bool:
+        return True
+
+
+async def in_a_workflow(invoice: Invoice) -> None:
+    assert_type(await draft("a", units=2), Invoice)
+    assert_type(await render(invoice), bytes)
+    assert_type(await charge(invoice), Decimal)
+    assert_type(await pages(b""), int)
+    assert_type(await book(invoice), int)
+    assert_type(await close_books(year=2026), bool)
+    assert_type(await Mailer().mail("a"), bool)
+    assert_type(await bill("a"), Invoice)
+    assert_type(await report(2026).options(id="r"), list[str])
+    child = assert_type(await forkflow.spawn(bill("a")), ChildHandle[Invoice])
+    assert_type(await child.result(), Invoice)
+    assert_type(await asyncio.gather(bill("a"), report(2026)), tuple[Invoice, list[str]])
+    assert_type(await asyncio.create_task(charge(invoice)), Decimal)
+    assert_type(await forkflow.receive("paid", type=Invoice), Invoice)
+    assert_type(await forkflow.now(), datetime)
+    assert_type(await forkflow.uuid(), UUID)
+
+    await draft(1)  # wrong
+    await draft("a", 2)  # wrong
+    await draft("a", unit=2)  # wrong
+    await render()  # wrong
+    await charge("a")  # wrong
+    await pages(await draft("a"))  # wrong
+    await book(None, invoice)  # wrong
+    await close_books("2026")  # wrong
+    await Mailer().mail(1)  # wrong
+    await bill(customer=1)  # wrong
+    await forkflow.spawn(draft("a"))  # wrong
+    await pages(await child.result())  # wrong
+    charge(invoice)  # wrong
+
+
+async def from_outside(client: forkflow.Client, env: Environment) -> None:
+    assert_type(bill("a"), Call[Invoice])
+    handle = assert_type(await client.start(bill("a"), id="b", priority=1), Handle[Invoice])
+    assert_type(await handle.result(), Invoice)
+    assert_type(await (await handle.latest()).result(), Invoice)
+    assert_type(await client.start_many(report(year) for year in range(3)), list[Handle[list[str]]])
+    assert_type(await client.handle("b", bill).result(), Invoice)
+    assert_type(await client.handle("b").result(), Any)
+    by_name = await client.start(Call("bill", customer="a"))
+    assert_type(await by_name.result(), Any)
+    assert_type(await (await env.client.start(bill("a"))).result(), Invoice)
+    assert_type(env.fail(charge, ConnectionError), Failure)
+    assert_type(await env.start_worker(app), Worker)
+
+    await client.start(bill)  # wrong
+    await client.start(draft("a"))  # wrong
+    await client.start(report("2026"))  # wrong
+    await client.start(bill("a"), priority="high")  # wrong
+    await client.start(bill("a"), qeue="fast")  # wrong
+    print((await handle.result()).amount)  # wrong
+    Worker(client)  # wrong
+
+
+def not_async() -> None: ...
+
+
+app.workflow(not_async)  # wrong
+app.step(retry=3)  # wrong
+app.transaction(isolation="snapshot")  # wrong
