@@ -18,7 +18,7 @@ TOOLS = ["fastapi", "httpx", "hypothesis", "opentelemetry-sdk", "psutil", "pytes
 # The tests that lean hardest on libraries.
 TOPICS = [
     *("access", "cli", "cli_commands", "cli_terminal", "cli_text", "client"),
-    *("dashboard", "dashboard_access", "dashboard_forking"),
+    *("dashboard", "dashboard_access", "dashboard_forking", "pytest_plugin"),
     *("fork", "local_database", "replay", "schedules", "telemetry", "transactions", "values", "worker", "workflows"),
 ]
 SELECTION = [f"tests/test_{topic}.py" for topic in TOPICS]
