@@ -1,6 +1,7 @@
 """Measure Forkflow, alone and beside DBOS and Absurd. Each suite starts a PostgreSQL of its own."""
 
 import argparse
+import asyncio
 import math
 import signal
 import sys
@@ -16,6 +17,7 @@ from benchmarks.rig.bench import Bench, Options, Scenario
 from benchmarks.rig.checks import CheckFailed
 from benchmarks.rig.server import temporary_server
 
+SCENARIO_SECONDS = 900  # one that hangs fails after this, and the rest go on
 SUITES: dict[str, dict[str, Scenario]] = {
     suite.__name__.rpartition(".")[2]: suite.SCENARIOS for suite in (core, latency, growth, wide, console, features)
 }
@@ -70,11 +72,13 @@ def check_options(given: argparse.Namespace) -> Options:
 async def play(suite: str, scenarios: dict[str, Scenario], bench: Bench) -> list[str]:
     """Saves after each scenario, and returns the names of those that failed."""
     facts = await environment.describe(bench)
+    time_limit = SCENARIO_SECONDS * max(bench.options.scale, 1) * max(bench.options.repeats / 3, 1)
     failures: dict[str, str] = {}
     for name, scenario in scenarios.items():
         print(f"\n{suite}: {name}", flush=True)
         try:
-            await scenario(bench)
+            async with asyncio.timeout(time_limit):
+                await scenario(bench)
         except Exception as error:
             failures[name] = str(error) if isinstance(error, CheckFailed) else traceback.format_exc()
             print(f"FAILED: {failures[name]}", file=sys.stderr, flush=True)

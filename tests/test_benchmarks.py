@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import console
 from benchmarks.__main__ import play
 from benchmarks.rig.bench import Bench, Options
+from benchmarks.rig.checks import CheckFailed
 from benchmarks.rig.deployment import deployment
 from benchmarks.rig.server import temporary_server
 from benchmarks.rig.tables import Ratio, Table
@@ -70,7 +72,7 @@ def test_mistakes_are_explained(benchmarks, arguments, advice):
 @pytest.fixture
 def bench(tmp_path):
     with temporary_server(statements=False) as server:
-        yield Bench(Options(["forkflow"], scale=1, repeats=1, settings=1, statements=False), server, tmp_path)
+        yield Bench(Options(["forkflow"], scale=0.0003, repeats=1, settings=1, statements=False), server, tmp_path)
 
 
 async def test_a_wrong_outcome_fails_its_scenario_and_spares_the_others(bench):
@@ -86,6 +88,15 @@ async def test_a_wrong_outcome_fails_its_scenario_and_spares_the_others(bench):
     report = json.loads((bench.folder / "mixed.json").read_text())
     assert list(report["tables"]["Figures"]) == ["Before the check", "Afterwards"]
     assert report["failures"] == {"unfinished": "workflows that succeeded: expected 3, found 0"}
+
+
+async def test_a_page_or_command_that_fails_gets_no_figure(bench, monkeypatch):
+    monkeypatch.setattr(console, "PAGES", {"Pages": ["/nowhere", "/workflow?id={fork}"]})
+    monkeypatch.setattr(console, "COMMANDS", {"Commands": ["show nobody", "cancel {new_sleeper}"]})
+    with pytest.raises(CheckFailed, match=r"`/nowhere`: HTTP Error 404.*\n`show nobody`: .*expected 0, found 3"):
+        await console.commands_and_pages(bench)
+    rows = {row: list(cells) for table in bench.tables.values() for row, cells in table.rows.items()}
+    assert rows == {row: ["200 workflows", "400 workflows"] for row in ["`/workflow?id=FORK`", "`cancel SLEEPER`"]}
 
 
 def test_a_table_gives_medians_spreads_and_the_ratio_to_the_better_peer():

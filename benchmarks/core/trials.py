@@ -36,7 +36,9 @@ async def run(worker: Setting[None], engine: Engine, url: str, count: int) -> Co
 
 async def fork(forker: Setting[ForkFailures], engine: Engine, url: str, count: int) -> Cost:
     originals, times = copying.split(count, REAL_FAILURES)
-    failing = await enqueue(first(engine.ENQUEUERS), engine, url, originals)
+    async with first(engine.ENQUEUERS).open(url) as enqueue_all:
+        await enqueue_all(make_orders(originals))
+    failing = Cost(originals, is_set_up=True)
     await _drain(engine, url, first(engine.WORKERS), failing, STEPS[: FAILING_STEP_INDEX + 1], outage=True)
     await engine.multiply(url, times)
     cost = Cost(originals * times)

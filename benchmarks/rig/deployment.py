@@ -24,7 +24,6 @@ T = TypeVar("T")
 PROJECT = Path(__file__).parents[2]
 FORKFLOW = ("-m", "forkflow_console")
 FAILED = Filter(workflow="failing", unrecovered=True)
-PATIENCE_SECONDS = 1800
 
 # The newest row is asked first, since that costs next to nothing however many dead rows a queue has.
 _IS_DRAINED = """
@@ -126,11 +125,10 @@ class Deployment:
         await self.sql.execute("CHECKPOINT")  # so that no timed phase pays for those writes
 
     async def _until(self, query: str) -> None:
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            while not await self.sql.fetchval(query):
-                if self._worker and self._worker.returncode is not None:
-                    raise CheckFailed(f"the worker exited with {self._worker.returncode}")
-                await asyncio.sleep(0.1)
+        while not await self.sql.fetchval(query):
+            if self._worker and self._worker.returncode is not None:
+                raise CheckFailed(f"the worker exited with {self._worker.returncode}")
+            await asyncio.sleep(0.1)
 
 
 @asynccontextmanager

@@ -4,7 +4,7 @@ import asyncio
 import statistics
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -30,7 +30,8 @@ _OTHER_CONNECTIONS = """
 _TOP_STATEMENTS = r"""
     SELECT total_exec_time, total_plan_time, calls, rows, shared_blks_hit + shared_blks_read, wal_bytes / 1000,
         left(regexp_replace(regexp_replace(query, '--[^\n]*', '', 'g'), '\s+', ' ', 'g'), 150)
-    FROM pg_stat_statements WHERE query NOT LIKE '%pg_stat_%' ORDER BY total_exec_time + total_plan_time DESC LIMIT 8
+    FROM pg_stat_statements WHERE query !~ 'pg_stat_|pg_relation_size'
+    ORDER BY total_exec_time + total_plan_time DESC LIMIT 8
 """
 
 
@@ -42,6 +43,7 @@ class Cost:
     wal_bytes: int = 0
     cpu_seconds: float = 0
     connections: int = 0
+    is_set_up: bool = False  # so its statements are of no interest
     latencies: list[float] = field(default_factory=list)
 
     @property
@@ -51,7 +53,7 @@ class Cost:
     @asynccontextmanager
     async def metering(self, url: str) -> AsyncIterator[asyncpg.Connection]:
         """Adds what the database spends within the block. Gives the meter's own connection."""
-        async with database.connect(url) as sql, top_statements(sql):
+        async with database.connect(url) as sql, nullcontext() if self.is_set_up else top_statements(sql):
             server = psutil.Process(sql.get_server_pid()).parent()
             (stored, wal), cpu = await sql.fetchrow(_TOTALS), _cpu_seconds(server)
             yield sql

@@ -165,9 +165,9 @@ CASES = {
     "once": Case("`once` steps", "careful", 3500, 380),
     "branches": Case(f"{BRANCHES} parallel steps", "parallel", 2000, 220, revisions=BRANCHES, steps=BRANCHES),
     "children": Case(f"{CHILDREN} children", "family", 400, 50, revisions=CHILDREN, steps=CHILDREN),
-    "messages": Case(f"{RALLIES} messages each way", "player", 1500, 220, revisions=RALLIES, steps=0),
+    "messages": Case(f"{RALLIES} messages each way", "player", 2000, 170, revisions=RALLIES, steps=0),
     "global_limit": Case("A queue with a global limit", "documents", 4500, 380, queue="limited"),
     "key_limit": Case(f"A queue with a limit for each of {KEYS} keys", "documents", 4500, 380, queue="keyed"),
     "rate_limit": Case("A queue with a rate", "documents", 4500, 380, queue="rated"),
-    "transactions": Case("Transactions", "bookings", 800, 220),
+    "transactions": Case("Transactions", "bookings", 600, 220),
 }

@@ -10,7 +10,7 @@ from benchmarks.rig.bench import Bench
 from benchmarks.rig.checks import require
 from benchmarks.rig.contest import SUBJECT
 from benchmarks.rig.isolation import play_alone
-from benchmarks.rig.meter import Cost, timed
+from benchmarks.rig.meter import timed, top_statements
 from benchmarks.rig.tables import Ratio
 from benchmarks.wide.cases import CHILDREN, Job, job_id, make_document
 from benchmarks.wide.side import ENGINES, Finder, Query, run_jobs, side_of
@@ -41,7 +41,7 @@ async def _trial(least_calls: int, least_seconds: float, engine: Engine, url: st
             for action, find in finder._asdict().items() if field in side.FILTER_FIELDS else ():
                 require(f"matches of {field}", await find(query), matches * times)  # which warms it up too
                 seconds = timings[action, field] = []
-                async with Cost(matches).metering(url):
+                async with database.connect(url) as sql, top_statements(sql):
                     while len(seconds) < least_calls or sum(seconds) < least_seconds:
                         seconds.append((await timed(find(query)))[0])
 
