@@ -109,7 +109,8 @@ book = app.transaction(insert_booking, name="book")
 @app.transaction(isolation="serializable")
 async def book_and_count(connection, order):
     """Contends for a few rows, so it meets serialization failures."""
-    await connection.execute("UPDATE chaos.till SET total = total + 1 WHERE number = ascii(right($1, 1)) % 8", order)
+    await connection.execute("SET LOCAL enable_seqscan = off")  # a scan would make each conflict with all the others
+    await connection.execute("UPDATE chaos.till SET total = total + 1 WHERE number = abs(hashtext($1) % 40)", order)
     return await insert_booking(connection, order)
 
 
