@@ -86,6 +86,12 @@ async def count_to(number):
 
 
 @app.workflow
+async def hoard():
+    while True:
+        await make("largest")
+
+
+@app.workflow
 async def sleep_for(seconds):
     await forkflow.sleep(seconds)
 
@@ -122,6 +128,14 @@ async def steps(client):
     with pytest.raises(forkflow.LimitExceeded, match="limit of 100,000 steps"):
         await handle.result()
     assert await client.count_steps(handle.id) == MAX_STEPS
+
+
+@trial
+async def history(client):
+    handle = await client.start(hoard())
+    with pytest.raises(forkflow.LimitExceeded, match="limit of 512 MiB"):
+        await handle.result()
+    assert await client.count_steps(handle.id) == 17  # sixteen fit, and the limit stops the call after the next
 
 
 @trial
