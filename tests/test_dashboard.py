@@ -67,7 +67,7 @@ async def test_the_overview_counts_outcomes_and_leaves_large_counts_until_it_has
 
         async def overview():
             page = await visitor.open("/")
-            return "Succeeded 3 in the last hour Failed 1 25%" in page.text and page
+            return "Succeeded 3 in the last hour Failed 1 25.00%" in page.text and page
 
         page = await until(overview)
     assert "Backlog 1,000+" in page.text and "1,000+ of orphan" in page.text and "v1 bill 1 0" in page.text

@@ -67,7 +67,7 @@ async def test_the_billing_incident_from_outage_to_audit(page, processes):
         # The outage. It starts slowly, so that there is time to pause it.
         await plan(page, "ProviderDown")
         await expect(main).to_contain_text("and the code fits")
-        await page.get_by_label("Rate", exact=True).fill("1/m")
+        await page.get_by_label("Rate", exact=True).fill("1/h")
         await page.get_by_role("button", name="Fork 60 workflows").dblclick()
         await expect(page.locator(".headline")).to_contain_text("1 of 60 succeeded")
         await press(page, "Pause")

@@ -25,6 +25,8 @@ async def serve(
     """Runs until SIGTERM or Ctrl-C."""
     token = os.environ.get(TOKEN_VARIABLE, secrets.token_urlsafe())
     with _listen(host, port) as listener:
+        # asyncio sets this only on sockets of its own making. Without it, a page's body waits on its headers' ACK.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         bound, port = listener.getsockname()[:2]
         address = ip_address(bound)
         name = socket.gethostname() if address.is_unspecified else host

@@ -45,7 +45,7 @@ class Chart:
 
 def draw_chart(activity: list[Activity], window: Window) -> Chart:
     most = max(each.succeeded + each.failed for each in activity)
-    top = next(top for power in count() for digit in (2, 4, 6, 8, 10) if (top := digit * 10**power) >= most)
+    top = next(top for power in count() for digit in (2, 4, 6, 8, 10, 14) if (top := digit * 10**power) >= most)
     width, label_every = 100 / len(activity), -(-len(activity) // _LABELS)
 
     def height(amount: int) -> float:
