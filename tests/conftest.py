@@ -5,12 +5,14 @@ With FORKFLOW_TEST_PGBOUNCER=1, `url` and `empty_url` lead through PgBouncer. `d
 """
 
 import os
+import signal
 
 import asyncpg
 import pytest
 from hypothesis import HealthCheck, settings
 
 import forkflow
+from forkflow.local import LocalDatabase
 from forkflow_workers.testing.databases import migrated_template, new_database, server_for_tests, with_database
 from tests.pgbouncer import pgbouncer_to
 from tests.support import Clock, Processes
@@ -20,11 +22,16 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# A background job ignores Ctrl-C, and the processes that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 @pytest.fixture(autouse=True)
 def no_configured_database(monkeypatch, tmp_path):
     monkeypatch.delenv("FORKFLOW_DATABASE_URL", raising=False)
     monkeypatch.setenv("FORKFLOW_HOME", str(tmp_path / "forkflow-home"))
+    yield
+    LocalDatabase(tmp_path / "forkflow-home").stop(crash=True)  # it would outlive the command that started it
 
 
 @pytest.fixture(scope="session")

@@ -21,7 +21,6 @@ from forkflow.errors import LocalDatabaseError
 from forkflow.local import LocalDatabase, binaries, temporary_database
 from forkflow.local.account import Account, caller_name, is_root
 
-HEED_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_DFL)"  # a background job inherits it ignored
 START = "from forkflow.local import LocalDatabase; print(LocalDatabase().start(), flush=True)"
 
 
@@ -184,7 +183,7 @@ def test_processes_starting_at_once_share_one_server(fresh):
 
 
 def test_the_server_outlives_ctrl_c_in_its_caller(stopped):
-    with python(f"{HEED_CTRL_C}; {START}; signal.pause()", stopped) as caller:
+    with python(f"{START}; import signal; signal.pause()", stopped) as caller:
         url = caller.stdout.readline().strip()
         os.killpg(caller.pid, signal.SIGINT)
         assert caller.stdout.read() == ""  # the server doesn't hold the caller's pipe open
