@@ -8,12 +8,15 @@ import asyncpg
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from forkflow import Filter, ForkRefused
+from forkflow import Filter, ForkRefused, OutcomeUnknown, WorkflowCrashed, WorkflowTimeout
 from forkflow.histories.file import read
 from forkflow.histories.fitting import find_misfit
 from forkflow.replay.checkpoint import first_position
+from forkflow.values.exceptions import dump_exception
 from forkflow_workers.testing import Environment
 from tests.test_model import World, programs
+
+STOPS = [dump_exception(error()) for error in (OutcomeUnknown, WorkflowTimeout, WorkflowCrashed)]
 
 
 def moments_of(recording):
@@ -22,6 +25,8 @@ def moments_of(recording):
         if row.position >= first_position(recording.generation):
             so_far = recording.checkpoints[:count]
             yield replace(recording, status="RUNNING", result=None, error=None, failed_step=None, checkpoints=so_far)
+            stop = STOPS[count % len(STOPS)]
+            yield replace(recording, status="ERROR", result=None, error=stop, failed_step=None, checkpoints=so_far)
 
 
 def test_unchanged_code_raises_no_false_alarm(url, tmp_path):

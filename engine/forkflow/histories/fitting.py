@@ -26,6 +26,9 @@ from forkflow.replay.rehearsal import STUCK, Misfit, Rehearsal, is_gone
 from forkflow.replay.turns import Turns
 from forkflow.status import Status
 
+# Errors that end a workflow wherever its code happens to be.
+_STOPS = {"OutcomeUnknown", "WorkflowTimeout", "WorkflowCrashed", "LimitExceeded", "UnstorableValue", "DatabaseError"}
+
 
 async def find_misfit(app: App, recording: Recording) -> Misfit | None:
     """Needs the loop hooks."""
@@ -101,8 +104,9 @@ def _claim(recording: Recording) -> Claim:
 
 
 def _was_about_to_fail(recording: Recording, outcome: Outcome) -> bool:
-    """It was exported or cancelled between a step's failure and its own."""
-    return recording.status not in (Status.SUCCESS, Status.ERROR) and outcome.failed_step is not None
+    """It was exported, cancelled or stopped by the engine between a step's failure and its own."""
+    was_stopped = recording.status == Status.ERROR and Misfit.of(None, recording.error).error in _STOPS
+    return (was_stopped or recording.status not in (Status.SUCCESS, Status.ERROR)) and outcome.failed_step is not None
 
 
 def _unused(app: App, row: Checkpoint, rehearsal: Rehearsal) -> Misfit:
