@@ -9,6 +9,7 @@ from forkflow.store.statements import statement
 BACKLOG = 60_000
 WORKER = {"worker": "1", "workflows": "'{bill}'", "version": "'v1'", "queues": "NULL", "limit": "1", "bulk_limit": "1"}
 WORKER |= {"light_bytes": "100"}
+MARKS = {"boundary": "','", "null_mark": "'-'"}
 CASES = {
     "claim": WORKER,
     "claim_suspect": WORKER | {"queue": "'q'"},
@@ -27,14 +28,16 @@ CASES = {
         **dict.fromkeys(statement("write", "forkflow").parameters, "'{}'"),
         **dict.fromkeys(["keys", "tokens", "outcome_run", "outcome_token"], "'{1}'"),
         **dict.fromkeys(["run", "token", "position"], "'{1}'"),
-        "outcome_status": "'{SUCCESS}'",
+        **dict.fromkeys(statement("write", "forkflow").text_columns, "''"),
+        **MARKS,
+        "outcome_status": "',SUCCESS'",
         "is_repeat": "true",
     },
     "held_by": {"worker": "1"},
     "reap": {"error": "''", "cause": "1"},
     "wake": {"limit": "10"},
     "cancel": {"keys": "'{5}'", "withdraw": "true", "by_parent": "false"},
-    "endings": {"ids": "'{done5}'"},
+    "endings": MARKS | {"ids": "',done5'"},
     "get": {"id": "'done5'", "fold": "NULL"},
     "steps": {"id": "'done5'", "fold": "10", "with_fingerprints": "false", "start": "0", "limit": "NULL"},
     "queues": {"name": "NULL", "count_to": "10"},
@@ -49,10 +52,11 @@ CASES = {
     "outlines": {"keys": "'{5}'"},
     "insert_forks": {
         **dict.fromkeys(["in_bulk", "is_held", "branch", "trust"], "false"),
-        **dict.fromkeys(["heritage", "input", "inherited"], "'{NULL}'"),
+        **dict.fromkeys(["heritage", "input", "inherited"], "',-'"),
+        **MARKS,
         "request": "1",
         "source": "'{7}'",
-        "version": "'{v1}'",
+        "version": "',v1'",
     },
 }
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from importlib.resources import files
 from itertools import groupby
+from secrets import token_urlsafe
 from typing import Any, NamedTuple
 
 import orjson
@@ -14,20 +15,28 @@ from forkflow.errors import InvalidArgument
 DEFAULT_SCHEMA = "forkflow"
 BATCH_CHARACTERS = 4 * 2**20  # a batch of values, sent or fetched, ends once it holds this many
 
-# These are sent as text, which orjson writes ten times faster than asyncpg encodes an array.
+# asyncpg spends longer on each element of an array than we do on a row, so these are sent as one text each.
 _NUMERIC_ARRAY = re.compile(r"\$([a-z_]+)::((?:bigint|integer|boolean|float8)\[\])")
+_TEXT_COLUMN = re.compile(r"unnest\(\$([a-z_]+)::text\[\]\)")
+_SPLIT_COLUMN = r"unnest((string_to_array($\1::text, $boundary::text, $null_mark::text))[2:])"
 
 
 class Statement(NamedTuple):
     text: str
     parameters: tuple[str, ...]
     numeric_arrays: frozenset[str]
+    text_columns: frozenset[str]
 
-    def arguments(self, values: Mapping[str, Any]) -> list[Any]:
-        return [
-            "{" + orjson.dumps(values[name]).decode()[1:-1] + "}" if name in self.numeric_arrays else values[name]
-            for name in self.parameters
-        ]
+    def arguments(self, given: Mapping[str, Any]) -> list[Any]:
+        values = dict(given)
+        for name in self.numeric_arrays:
+            values[name] = "{" + orjson.dumps(values[name]).decode()[1:-1] + "}"
+        if self.text_columns:
+            # As in a MIME message, marks that nobody can guess are in no value.
+            boundary, null_mark = values["boundary"], values["null_mark"] = token_urlsafe(9), token_urlsafe(9)
+            for name in self.text_columns:
+                values[name] = boundary.join(["", *[null_mark if each is None else each for each in values[name]]])
+        return [values[name] for name in self.parameters]
 
 
 @lru_cache(maxsize=1024)
@@ -39,10 +48,11 @@ def statement(name: str, schema: str, conditions: tuple[str, ...] = ()) -> State
     while replaced:
         text, replaced = re.subn(r"\{([a-z_]+)\}", lambda found: ({"conditions": where} | sources)[found[1]], text)
     numeric_arrays = frozenset(name for name, _ in _NUMERIC_ARRAY.findall(text))
-    text = _NUMERIC_ARRAY.sub(r"$\1::text::\2", text)
+    text_columns = frozenset(_TEXT_COLUMN.findall(text))
+    text = _TEXT_COLUMN.sub(_SPLIT_COLUMN, _NUMERIC_ARRAY.sub(r"$\1::text::\2", text))
     parameters = tuple(dict.fromkeys(re.findall(r"\$([a-z_]+)", text)))
     text = re.sub(r"\$([a-z_]+)", lambda found: f"${parameters.index(found[1]) + 1}", text)
-    return Statement(in_schema(text, schema), parameters, numeric_arrays)
+    return Statement(in_schema(text, schema), parameters, numeric_arrays, text_columns)
 
 
 def in_schema(text: str, schema: str) -> str:
@@ -60,7 +70,7 @@ def check_schema(schema: object) -> str:
 def columns(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> dict[str, Any]:
     """Rows as one array for each name, which is how a statement takes many rows at once."""
     arrays = zip(names, zip(*rows, strict=True), strict=False)
-    # unnest pads a short array with NULLs, and asyncpg is slow to encode them.
+    # unnest pads a short array with NULLs, so a column that holds nothing else needn't be sent.
     return dict.fromkeys(names, ()) | {
         name: array for name, array in arrays if array[0] is not None or array.count(None) < len(array)
     }

@@ -15,13 +15,13 @@ from forkflow.replay.execution import Execution
 from forkflow.store.database import Database, back_off
 from forkflow.store.link import STATEMENT_SECONDS, Borrowed, Link
 from forkflow.store.server import TRANSIENT
-from forkflow.store.statements import DEFAULT_SCHEMA
+from forkflow.store.statements import DEFAULT_SCHEMA, columns
 from forkflow_workers.services.outage import persist
-from forkflow_workers.services.writer import send_batch
+from forkflow_workers.services.writer import CHECKPOINT_COLUMNS
 
 _CONNECTIONS = 10
 _MOST_LOSSES = 20
-_BUSY_SECONDS = 0.005
+_CONTENDED_TRIES = 20
 # The last two follow a change to a table or type that one of the connection's cached statements uses.
 _TRY_AGAIN = (asyncpg.TransactionRollbackError, asyncpg.InvalidCachedStatementError, asyncpg.OutdatedSchemaCacheError)
 
@@ -37,6 +37,7 @@ class Transactions:
     ) -> Checkpoint:
         """A lost connection, a deadlock or a serialization failure is no failure of the step, and is tried again."""
         pauses, losses = back_off(), count(1)
+        tries = 0
         while True:
             with ExitStack() as in_order:
                 if checkpoint := await self._try(execution, isolation, work, in_order, losses):
@@ -44,6 +45,8 @@ class Transactions:
                     if (earlier := execution.last_write) and not earlier.done():
                         await asyncio.wait([earlier])
                     return checkpoint
+            if (tries := tries + 1) == _CONTENDED_TRIES:
+                logger().warning("A transaction keeps being tried again", workflow_id=execution.claim.id, tries=tries)
             await asyncio.sleep(next(pauses))
 
     def close(self) -> None:
@@ -97,21 +100,21 @@ class Transactions:
         if not connection.is_in_transaction():
             raise ForkflowError(f"Transaction {checkpoint.name!r} ended its own transaction. Leave that to Forkflow.")
         server, claim = self._database.server, execution.claim
-        borrowed = Borrowed(connection, server.schema)
         try:
-            await borrowed.fetch(
-                "apply_settings", names=list(server.settings), values=list(server.settings.values()), locally=True
+            written = await Borrowed(connection, server.schema).fetch(
+                "write_in_transaction",
+                **columns(CHECKPOINT_COLUMNS, [(claim.key, claim.token, *checkpoint)]),
+                **columns(("names", "values"), server.settings.items()),
+                locally=True,
             )
         except asyncpg.InFailedSQLTransactionError:
             raise ForkflowError(
                 f"Transaction {checkpoint.name!r} went on after an SQL error, which had aborted it. "
                 "Put a statement that may fail in its own `async with connection.transaction()`."
             ) from None
-        while unwritten := await send_batch(borrowed, [(claim.key, claim.token, checkpoint, None)], is_repeat=False):
-            if not unwritten[claim.token]:
-                execution.interrupt()
-                raise asyncio.CancelledError
-            await asyncio.sleep(_BUSY_SECONDS)
+        if not written:
+            execution.interrupt()
+            raise asyncio.CancelledError
 
     async def _was_committed(self, execution: Execution, checkpoint: Checkpoint) -> bool:
         async def look(link: Link) -> bool:

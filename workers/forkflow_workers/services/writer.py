@@ -6,7 +6,7 @@ Each writer waits for its commit, so the queue is never longer than the steps in
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import count
 from math import inf
 from time import monotonic
@@ -17,7 +17,7 @@ import asyncpg
 from forkflow.errors import DatabaseError
 from forkflow.replay.checkpoint import Checkpoint, Outcome, failure
 from forkflow.store.hints import Hints, Topic
-from forkflow.store.link import Fetcher, Link
+from forkflow.store.link import Link
 from forkflow.store.statements import BATCH_CHARACTERS, columns
 from forkflow_workers.services.outage import Outage
 
@@ -26,7 +26,7 @@ _BATCH_ROWS = 300
 _ROW_CHARACTERS = BATCH_CHARACTERS // _BATCH_ROWS
 _BUSY_SECONDS = 0.002
 
-_CHECKPOINT_COLUMNS = ("run", "token", *Checkpoint._fields)
+CHECKPOINT_COLUMNS = ("run", "token", *Checkpoint._fields)
 _OUTCOME_COLUMNS = tuple(f"outcome_{name}" for name in ("run", "token", *Outcome._fields))
 _BAD_ROW = (asyncpg.DataError, asyncpg.CheckViolationError, asyncpg.ProgramLimitExceededError)
 
@@ -142,13 +142,13 @@ class Writer:
         self._add((key, token, failed, committed), None)
 
 
-async def send_batch(store: Fetcher, batch: Sequence[tuple[int, int, Any, Any]], *, is_repeat: bool) -> dict[int, bool]:
+async def send_batch(link: Link, batch: list[Write], *, is_repeat: bool) -> dict[int, bool]:
     """Returns the tokens that weren't written for: True where the run was only busy, False where it is refused."""
-    rows = await store.fetch(
+    rows = await link.fetch(
         "write",
         is_repeat=is_repeat,
         **columns(("keys", "tokens"), {write[:2] for write in batch}),
-        **_arrays(_CHECKPOINT_COLUMNS, [write for write in batch if type(write[2]) is Checkpoint]),
+        **_arrays(CHECKPOINT_COLUMNS, [write for write in batch if type(write[2]) is Checkpoint]),
         **_arrays(_OUTCOME_COLUMNS, [write for write in batch if type(write[2]) is Outcome]),
     )
     return {row["token"]: row["is_busy"] for row in rows}

@@ -125,6 +125,16 @@ CREATE TABLE forkflow.message (
 CREATE INDEX message_new ON forkflow.message (key) WHERE number IS NULL;
 CREATE INDEX message_in_order ON forkflow.message (mailbox, topic, number) WHERE number IS NOT NULL;
 
+-- The default method takes longer over a large value than all the rest of its step.
+DO $$
+BEGIN
+    ALTER TABLE forkflow.run ALTER input SET COMPRESSION lz4, ALTER result SET COMPRESSION lz4, ALTER error SET COMPRESSION lz4;
+    ALTER TABLE forkflow.checkpoint ALTER value SET COMPRESSION lz4;
+    ALTER TABLE forkflow.message ALTER value SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN  -- a server built without it
+END
+$$;
+
 -- Says that a mailbox has news. Writing here locks nothing, and upkeep passes it on.
 CREATE TABLE forkflow.doorbell (
     key        bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
@@ -275,6 +285,14 @@ RETURNS SETOF forkflow.checkpoint LANGUAGE sql STABLE PARALLEL SAFE AS $$
         WHERE run = stretch.run AND position >= greatest(stretch.low, after + 1) AND position < stretch.high
         OFFSET 0
     ) AS checkpoint
+$$;
+
+-- A function, so that its plan depends neither on statistics nor on the settings of a user's connection.
+CREATE FUNCTION forkflow.lock_claim(held bigint, claim bigint) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    PERFORM FROM forkflow.run WHERE key = held AND token = claim FOR NO KEY UPDATE;
+    RETURN FOUND;
+END
 $$;
 
 -- The end of a run's line of successors.

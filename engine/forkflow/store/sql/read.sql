@@ -1,14 +1,16 @@
 -- name: details
+-- The fields of client.info.WorkflowInfo, and the key.
 SELECT
-    key, id, workflow, status, version, queue, priority, forkflow.folded(input, $fold) AS input,
-    forkflow.folded(result, $fold) AS result, error, failed_step, attributes, forked_from, forked_to, is_branch, fair_key,
-    parent, recovery, forked_by, fork_reason, fork_options, created_at, started_at, finished_at, wake_at
+    id, workflow, status, version, queue, fair_key, priority, forkflow.folded(input, $fold) AS input,
+    forkflow.folded(result, $fold) AS result, error, failed_step, attributes, forked_from, forked_to, is_branch, recovery,
+    forked_by, fork_reason, fork_options, parent, wake_at, created_at, started_at, finished_at, key
 FROM forkflow.run_detail;
 
 -- name: get
 {details} WHERE id = $id;
 
 -- name: steps
+-- The fields of client.info.StepInfo.
 SELECT
     position, name, kind, topic, status, forkflow.folded(result, $fold, $with_fingerprints) AS result, error, inherited,
     supplied, once, attempts, branch, occurrence, started_at, finished_at

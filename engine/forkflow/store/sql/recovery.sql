@@ -1,17 +1,20 @@
 -- name: select_members
 -- Fixes a recovery's members, unless $request is NULL, and returns the workflows and versions among them.
-WITH member AS MATERIALIZED (
-    SELECT key, workflow, version, status, row_number() OVER (ORDER BY key) - 1 AS place
-    FROM forkflow.run WHERE {conditions}
+WITH lane AS MATERIALIZED (
+    SELECT workflow, version, array_agg(key) AS keys, array_agg(key) FILTER (WHERE status = ANY ($statuses::text[])) AS forkable
+    FROM forkflow.run WHERE {conditions} GROUP BY workflow, version
 ), chunks AS (
     INSERT INTO forkflow.recovery_chunk (request, number, selected, members)
-    SELECT $request, place / $chunk_size, count(*), array_agg(key) FROM member
-    WHERE $request::bigint IS NOT NULL GROUP BY place / $chunk_size
+    SELECT $request, skipped / $chunk_size, least(cardinality(keys) - skipped, $chunk_size), keys[skipped + 1:skipped + $chunk_size]
+    FROM (SELECT ARRAY(SELECT unnest(keys) FROM lane ORDER BY 1) AS keys OFFSET 0) AS member,
+        generate_series(0, cardinality(keys) - 1, $chunk_size::integer) AS skipped
+    WHERE $request::bigint IS NOT NULL
 )
-SELECT workflow, version, bool_or(status = ANY ($statuses::text[]) AND NOT EXISTS (
-    SELECT FROM forkflow.run AS successor WHERE successor.supersedes = member.key
-)) AS is_needed
-FROM member GROUP BY workflow, version;
+SELECT workflow, version, EXISTS (
+    SELECT FROM (SELECT unnest(forkable) AS key) AS member
+    WHERE (SELECT true FROM forkflow.run AS successor WHERE successor.supersedes = member.key) IS NULL
+) AS is_needed
+FROM lane;
 
 -- name: members_among
 SELECT id FROM forkflow.run WHERE id = ANY ($named::text[]) AND {conditions};

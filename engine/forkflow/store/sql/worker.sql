@@ -6,25 +6,7 @@ WITH unwritten AS MATERIALIZED (
     FROM unnest($keys::bigint[], $tokens::bigint[]) AS claim (key, token)
     WHERE token IS DISTINCT FROM (SELECT token FROM forkflow.run WHERE key = claim.key FOR NO KEY UPDATE SKIP LOCKED)
 ), checkpoints AS (
-    INSERT INTO forkflow.checkpoint (
-        run, position, branch, name, occurrence, status, once, began_after, within, reacts_to, attempt, digest, value,
-        kind, place, makes_good, topic, message, started_at
-    )
-    SELECT
-        run, position, branch, name, occurrence, status, once, began_after, within, reacts_to, attempt, digest, value,
-        kind, place, makes_good, topic, message, forkflow.clock() - make_interval(secs => age)
-    FROM (
-        SELECT
-            unnest($run::bigint[]) AS run, unnest($token::bigint[]) AS token, unnest($position::bigint[]) AS position,
-            unnest($branch::text[]) AS branch, unnest($name::text[]) AS name,
-            unnest($occurrence::integer[]) AS occurrence, unnest($status::text[]) AS status,
-            unnest($once::boolean[]) AS once, unnest($began_after::bigint[]) AS began_after,
-            unnest($within::text[]) AS within, unnest($reacts_to::bigint[]) AS reacts_to,
-            unnest($attempt::integer[]) AS attempt, unnest($digest::bigint[]) AS digest,
-            unnest($value::text[]) AS value, unnest($age::float8[]) AS age, unnest($kind::text[]) AS kind,
-            unnest($place::bigint[]) AS place, unnest($topic::text[]) AS topic, unnest($message::bigint[]) AS message,
-            unnest($makes_good::bigint[]) AS makes_good
-    ) AS checkpoint
+    {insert_checkpoints}
     WHERE token <> ALL (ARRAY(SELECT token FROM unwritten))
         -- An earlier try may have committed and lost its reply. ON CONFLICT would tax every write for that.
         AND NOT ($is_repeat AND EXISTS (
@@ -55,6 +37,33 @@ WITH unwritten AS MATERIALIZED (
     RETURNING run.status
 ), {tally_outcomes}
 SELECT token, is_busy IS TRUE AS is_busy FROM unwritten;
+
+-- name: write_in_transaction
+-- Inside a user's transaction, which takes the engine's settings only now. No row means that the claim is lost.
+{insert_checkpoints}
+WHERE (SELECT count(*) FROM ({apply_settings}) AS applied) > 0 AND forkflow.lock_claim(run, token)
+RETURNING true;
+
+-- name: insert_checkpoints
+INSERT INTO forkflow.checkpoint (
+    run, position, branch, name, occurrence, status, once, began_after, within, reacts_to, attempt, digest, value,
+    kind, place, makes_good, topic, message, started_at
+)
+SELECT
+    run, position, branch, name, occurrence, status, once, began_after, within, reacts_to, attempt, digest, value,
+    kind, place, makes_good, topic, message, forkflow.clock() - make_interval(secs => age)
+FROM (
+    SELECT
+        unnest($run::bigint[]) AS run, unnest($token::bigint[]) AS token, unnest($position::bigint[]) AS position,
+        unnest($branch::text[]) AS branch, unnest($name::text[]) AS name,
+        unnest($occurrence::integer[]) AS occurrence, unnest($status::text[]) AS status,
+        unnest($once::boolean[]) AS once, unnest($began_after::bigint[]) AS began_after,
+        unnest($within::text[]) AS within, unnest($reacts_to::bigint[]) AS reacts_to,
+        unnest($attempt::integer[]) AS attempt, unnest($digest::bigint[]) AS digest,
+        unnest($value::text[]) AS value, unnest($age::float8[]) AS age, unnest($kind::text[]) AS kind,
+        unnest($place::bigint[]) AS place, unnest($topic::text[]) AS topic, unnest($message::bigint[]) AS message,
+        unnest($makes_good::bigint[]) AS makes_good
+) AS checkpoint;
 
 -- name: tally_outcomes
 tallied AS (
