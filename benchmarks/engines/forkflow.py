@@ -106,7 +106,7 @@ async def round_trip(url: str) -> AsyncIterator[StartAndAwait]:
 ENQUEUERS = {"start_many": Setting(60_000, start_many)}
 WORKERS = {
     f"concurrency {concurrency}": Setting(10_000, partial(worker, concurrency=concurrency))
-    for concurrency in (1000, 2000)
+    for concurrency in (750, 1000, 2000)
 }
 DEFAULT_WORKERS = {"default settings": Setting(10_000, worker)}
 FORKERS = {"fork_many": Setting(60_000, fork_many)}

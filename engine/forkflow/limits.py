@@ -28,7 +28,7 @@ UNSTORABLE_CHARACTER = re.compile("[\0\ud800-\udfff]")
 
 def check_name(what: str, name: object) -> str:
     """Return `name` if it can serve as an id, or as the name of a step, workflow, queue or version."""
-    text = check_text(what, name)
+    text = name if type(name) is str and name.isprintable() else check_text(what, name)
     if not 0 < len(text) <= MAX_NAME_LENGTH:
         raise InvalidArgument(f"{what} must have 1 to {MAX_NAME_LENGTH} characters, not {len(text)}.")
     return text
@@ -42,7 +42,7 @@ def check_lane(workflow: str, queue: str, key: str | None) -> None:
 def check_text(what: str, text: object) -> str:
     if not isinstance(text, str):
         raise InvalidArgument(f"{what} must be a string, not {type(text).__name__}.")
-    if not text.isprintable() and (bad := UNSTORABLE_CHARACTER.search(text)):
+    if bad := UNSTORABLE_CHARACTER.search(text):
         raise InvalidArgument(f"{what} can't contain the character {bad[0]!r}. Remove or escape it.")
     return text
 

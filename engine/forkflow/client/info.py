@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
@@ -81,26 +81,31 @@ class StepInfo:
     finished_at: datetime | None
 
 
+Info = TypeVar("Info", WorkflowInfo, StepInfo)
+
+
 def workflow_info(row: Row) -> WorkflowInfo:
-    fields = _fields(
+    return _build(
         WorkflowInfo,
         row,
-        status=Status(row["status"]),
-        key=row["fair_key"],
+        status=Status[row["status"]],
         input=_value(row["input"]),
         attributes=_value(row["attributes"]) or {},
         fork_options=_value(row["fork_options"]),
     )
-    return WorkflowInfo(**fields)
 
 
 def step_info(row: Row) -> StepInfo:
-    return StepInfo(**_fields(StepInfo, row, status=StepStatus(row["status"])))
+    return _build(StepInfo, row, status=StepStatus[row["status"]])
 
 
-def _fields(cls: Any, row: Row, **loaded: Any) -> dict[str, Any]:
-    loaded.update(result=_value(row["result"]), error=row["error"] and _error_info(orjson.loads(row["error"])))
-    return {name: row[name] for name in cls.__dataclass_fields__} | loaded
+def _build(cls: type[Info], row: Row, **loaded: Any) -> Info:
+    """The row begins with the class's fields. A frozen class's own constructor would double the time of a listing."""
+    info = object.__new__(cls)
+    fields = vars(info)
+    fields.update(zip(cls.__match_args__, row, strict=False), **loaded)
+    fields.update(result=_value(row["result"]), error=row["error"] and _error_info(orjson.loads(row["error"])))
+    return info
 
 
 def _value(text: str | None) -> Any:

@@ -20,7 +20,7 @@ from forkflow.values.codec import dump_plain, load_plain
 from forkflow.values.digest import digest_arguments
 
 DEFAULT_QUEUE = "default"
-_BATCH_ROWS = 1000
+_BATCH_ROWS = 2500
 _SHARED_CHARACTERS = 2**15
 
 
@@ -52,6 +52,8 @@ class Start(NamedTuple):
     call: Call[Any]
 
 
+_NO_PARENT = (None,) * (len(NewRun._field_defaults) - 1)
+
 Batch = list[Start]
 Calls = Iterable[Call[Any]] | AsyncIterable[Call[Any]]
 
@@ -65,7 +67,7 @@ def new_start(call: Call[Any], stored_input: str | None = None, trace: str | Non
     attributes, debounce = option("attributes"), option("debounce")
     if debounce:
         check_debounce(call.settings)
-    run = NewRun(
+    fields = (
         # Generated ids sort by time, so that their index grows at one end.
         option("id") or f"{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}",
         call.workflow,
@@ -79,10 +81,12 @@ def new_start(call: Call[Any], stored_input: str | None = None, trace: str | Non
         option("key"),
         option("dedupe"),
         True if debounce else None,
-        trace=trace,
+        *_NO_PARENT,
+        trace,
     )
+    run = tuple.__new__(NewRun, fields)  # in a third of the constructor's time
     check_lane(run.workflow, run.queue, run.key)
-    return Start(run, call)
+    return tuple.__new__(Start, (run, call))
 
 
 def run_columns(runs: Iterable[NewRun]) -> dict[str, Any]:

@@ -48,12 +48,8 @@ class Call(Generic[R]):
         definition: "Workflow[..., R] | None",
     ) -> "Call[R]":
         call = object.__new__(cls)
-        call.workflow, call.arguments, call.settings, call.definition = (
-            workflow,
-            arguments,
-            settings,
-            definition,
-        )
+        call.workflow, call.arguments = workflow, arguments
+        call.settings, call.definition = settings, definition
         return call
 
     def options(self, **options: Unpack[Options]) -> "Call[R]":

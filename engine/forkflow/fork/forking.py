@@ -61,7 +61,7 @@ async def fork_rows(store: Fetcher, plans: list[Plan]) -> list[ForkRow]:
     for plan in plans:
         new_input = plan.override.input and _merge(inputs[plan.members[0]], plan.override.input)
         shared = (plan.version, multirange(plan.cut.kept), plan.cut.heritage.dump(), new_input)
-        rows += [ForkRow(key, *shared) for key in plan.members]
+        rows += [tuple.__new__(ForkRow, (key, *shared)) for key in plan.members]
     return sorted(rows, key=itemgetter(0))
 
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
+from secrets import token_hex
 from typing import Any, TypeAlias, TypedDict
-from uuid import uuid4
 
 import orjson
 
@@ -67,7 +67,7 @@ class Request:
     versions: dict[str, dict[str, str]] = field(default_factory=dict)  # by workflow, then source version
     forked_by: str = ""
     reason: str | None = None
-    id: str = field(default_factory=lambda: uuid4().hex)
+    id: str = field(default_factory=lambda: token_hex(16))
     key: int = 0
     is_held: bool = False  # its forks stop at the recovery's hold_before
 
@@ -179,12 +179,13 @@ def step_name(step: object) -> str:
 
 
 def _step_names(steps: object) -> list[str]:
-    many = steps if isinstance(steps, Iterable) and not isinstance(steps, str) else [steps]
-    return [] if steps is None else sorted(set(map(step_name, many)))
+    if steps is None:
+        return []
+    return sorted(set(map(step_name, steps if isinstance(steps, Iterable) and not isinstance(steps, str) else [steps])))
 
 
 def _mapping(what: str, value: object) -> Mapping[Any, Any]:
-    if not isinstance(value, Mapping):
+    if not isinstance(value, (dict, Mapping)):
         raise InvalidArgument(
             f"{what} must be a mapping, not {type(value).__name__}. In fork_many, results and input go by workflow id."
         )

@@ -4,8 +4,8 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from secrets import token_hex
 from typing import NamedTuple, TypeAlias
-from uuid import uuid4
 
 from forkflow.client.cancelling import announce_cancellation
 from forkflow.errors import ForkRefused, no_workflow
@@ -48,7 +48,7 @@ async def fork_together(link: Link, wishes: list[Wish]) -> list[Fork | None]:
     forks: dict[int, Fork | None] = {}
     for ids in alike.values():
         with suppress(ForkRefused):
-            request = replace(wishes[min(ids)][1], id=uuid4().hex)
+            request = replace(wishes[min(ids)][1], id=token_hex(16))
             made = await _fork(link, request, await link.fetch("find_all", ids=list(ids.values())))
             forks |= {place: made.get(id) for place, id in ids.items()}
     return [forks.get(place) for place in range(len(wishes))]
@@ -85,7 +85,7 @@ async def _fork(link: Link, request: Request, found: list[Row]) -> dict[str, For
 
 
 def _answer(source: Row, fork: Row, versions: Versions) -> Fork:
-    return Fork(fork["id"], fork["version"], versions.warnings([(source["workflow"], fork["version"])]))
+    return Fork(fork["id"], fork["version"], versions.warn_of(source["workflow"], fork["version"]))
 
 
 async def _same_request_or_refuse(link: Link, id: str, request: Request, successor: Row) -> Row:

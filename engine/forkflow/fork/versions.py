@@ -32,11 +32,15 @@ class Versions:
         )
 
     def warnings(self, targets: Iterable[tuple[str, str]]) -> list[str]:
+        return [warning for target in sorted(set(targets)) for warning in self.warn_of(*target)]
+
+    def warn_of(self, workflow: str, version: str) -> list[str]:
+        live = self._live.get(workflow, [])
+        if version in live or (live and not version):
+            return []
         return [
             f"No live worker runs {workflow!r}{f' on version {version!r}' if version else ''}, so its forks wait "
             f"until one starts. Live versions: {', '.join(live) or 'none'}."
-            for workflow, version in sorted(set(targets))
-            if version not in (live := self._live.get(workflow, [])) and (version or not live)
         ]
 
     def unknown(self, workflows: Iterable[str]) -> list[str]:

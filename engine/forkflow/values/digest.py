@@ -16,7 +16,7 @@ from forkflow.values.records import Record
 from forkflow.values.tags import DICT, SCALARS, Misfit, Tree
 
 _SORTED = orjson.OPT_SORT_KEYS
-_FORK_SUFFIX = re.compile(rf"{FORK_MARK}\d+")
+_FORK_SUFFIX = re.compile(rf"{FORK_MARK}\d+".encode())
 
 # Standard types that aren't storable, but are data, and whose text says all of it.
 _DATA_MODULES = ("fractions", "ipaddress", "pydantic.networks", "pydantic_core._pydantic_core")
@@ -79,5 +79,5 @@ def digest(tree: Tree) -> int:
 
 def _hash(text: str) -> int:
     """64 bits, signed as PostgreSQL's bigint is. A workflow's id counts as the same in its forks."""
-    data = (_FORK_SUFFIX.sub("", text) if "~" in text else text).encode()
-    return xxh3_64_intdigest(data) - 2**63
+    data = text.encode()
+    return xxh3_64_intdigest(_FORK_SUFFIX.sub(b"", data) if "~" in text else data) - 2**63

@@ -16,7 +16,7 @@ from forkflow.values.tags import CLASS, COLLECTIONS, DICT, ENUM, SCALARS, UNSET,
 
 _AWAIT_IT = "Put an await before the call that gave it"
 _FLAT = frozenset({str, int, bool, type(None)})
-_is_flat = _FLAT.issuperset
+_MOST_FLAT_CHARACTERS = MAX_VALUE_BYTES // 4
 _LEAST_BYTES: dict[type, Callable[[Any], int]] = {
     bytes: len,
     int: lambda number: number.bit_length() // 4,
@@ -155,9 +155,13 @@ def _is_plain_key(key: str) -> bool:
 
 def is_flat(value: Any) -> bool:
     """Whether this is a short string, integer, boolean or None, or a dict of those. Most are, and need no walk."""
-    parts = value.values() if type(value) is dict else (value,)
-    # Measured first, since orjson ends the process when it runs out of memory.
-    return _is_flat(map(type, parts)) and sum(map(length_hint, parts)) <= MAX_VALUE_BYTES // 4
+    characters = 0  # counted first, since orjson ends the process when it runs out of memory
+    for part in value.values() if type(value) is dict else (value,):
+        if type(part) is str:
+            characters += len(part)
+        elif type(part) not in _FLAT:
+            return False
+    return characters <= _MOST_FLAT_CHARACTERS
 
 
 def flat_json(value: Any, option: int = 0) -> str | None:
@@ -166,7 +170,7 @@ def flat_json(value: Any, option: int = 0) -> str | None:
         text = orjson.dumps(value, option=option).decode()  # refuses keys that aren't exactly str
     except orjson.JSONEncodeError:
         return None
-    return None if '"$' in text or "\\u0000" in text or len(text) > MAX_VALUE_BYTES // 4 else text
+    return None if '"$' in text or "\\u0000" in text or len(text) > _MOST_FLAT_CHARACTERS else text
 
 
 def sorted_json(tree: Tree) -> str:

@@ -108,7 +108,8 @@ class NamedTuple(Record):
 
 class Model(Record):
     def fields(self, value: Any) -> dict[str, Any]:
-        return super().fields(value) | (value.model_extra or {})
+        fields, extra = super().fields(value), value.__pydantic_extra__
+        return fields | extra if extra else fields
 
     def default(self, name: str) -> Any:
         field = self.cls.model_fields.get(name)
@@ -135,7 +136,8 @@ class Model(Record):
         return value.__pydantic_private__
 
     def unset(self, value: Any) -> list[str]:
-        return [name for name in self.cls.model_fields if name not in value.model_fields_set]
+        given = value.model_fields_set
+        return [] if given.issuperset(self.names) else [name for name in self.names if name not in given]
 
     def as_json(self, value: Any, name: str) -> Any:
         """A field of a type that only pydantic knows, such as a URL, as pydantic spells it."""

@@ -70,7 +70,7 @@ def _prepare(settings: Settings) -> Worker:
 def calm_garbage_collector() -> None:
     """By default, thousands of short-lived coroutines set off a collection every few workflows."""
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)
 
 
 async def _check_database(settings: Settings) -> str:
