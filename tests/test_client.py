@@ -178,3 +178,27 @@ async def test_a_closed_client_says_so(url):
     for attempt in (waiting, client.count()):
         with pytest.raises(forkflow.InvalidArgument, match="closed"):
             await attempt
+
+
+@pytest.mark.parametrize("newest_first", [False, True])
+async def test_a_page_of_a_listing_ends_at_its_size_however_values_vary(client, monkeypatch, newest_first):
+    sizes = [1] * 30 + [6000] * 30 + [1] * 30
+    handles = await client.start_many(Call("file", text="x" * size) for size in sizes)
+    pages, search = [], client._database.search
+
+    async def record(*args, **kwargs):
+        pages.append(await search(*args, **kwargs))
+        return pages[-1]
+
+    monkeypatch.setattr("forkflow.client.listing._PAGE_BYTES", 10_000)
+    monkeypatch.setattr(client._database, "search", record)
+    listed = [info.id async for info in client.list(newest_first=newest_first)]
+    assert listed == [handle.id for handle in handles][:: -1 if newest_first else 1]
+    assert 10_000 < max(sum(len(row["input"]) for row in page) for page in pages) < 16_100
+
+
+async def test_any_text_in_a_batch_stays_its_own(client):
+    ids = ["NULL", ",", '"', "\\", "{}", " ", "\x1f", "a\nb", "\N{SNOWMAN}"]
+    await client.start_many(Call("file", text=id).options(id=id, key=id if n % 2 else None) for n, id in enumerate(ids))
+    expected = [(id, {"text": id}, id if n % 2 else None) for n, id in enumerate(ids)]
+    assert [(info.id, info.input, info.key) async for info in client.list()] == expected

@@ -5,12 +5,10 @@ from math import inf
 
 from forkflow.client.filter import Filter
 from forkflow.client.info import WorkflowInfo, workflow_info
-from forkflow.limits import MAX_VALUE_BYTES
 from forkflow.store.database import Database
 
-_FIRST_PAGE = 20
-_LARGEST_PAGE = 5000
-_PAGE_CHARACTERS = 16 * 2**20
+_PAGE_ROWS = 2500
+_PAGE_BYTES = 16 * 2**20
 
 
 async def list_workflows(
@@ -18,14 +16,11 @@ async def list_workflows(
 ) -> AsyncIterator[WorkflowInfo]:
     statement, first_key = ("newest_first", 2**63 - 1) if newest_first else ("oldest_first", 0)
     conditions, after, left = filter.conditions(), after or first_key, limit or inf
-    page = min(max(_FIRST_PAGE, _PAGE_CHARACTERS // (fold or MAX_VALUE_BYTES)), _LARGEST_PAGE)
+    page = _PAGE_ROWS
     while page := int(min(page, left)):
-        rows = await database.search(statement, conditions, after=after, page=page, fold=fold)
+        rows = await database.search(statement, conditions, after=after, page=page, bytes=_PAGE_BYTES, fold=fold)
         for row in rows:
             yield workflow_info(row)
-        if len(rows) < page:
+        if not rows or (len(rows) < page and rows[-1]["bytes_so_far"] < _PAGE_BYTES):
             return
-        # Pages grow while the values are small.
-        size = sum(len(row["input"]) + len(row["result"] or "") for row in rows)
-        after, left = rows[-1]["key"], left - page
-        page = max(1, min(8 * page, _LARGEST_PAGE, page * _PAGE_CHARACTERS // size))
+        after, left, page = rows[-1]["key"], left - len(rows), min(2 * len(rows), _PAGE_ROWS)

@@ -1,13 +1,15 @@
 -- name: details
--- The fields of client.info.WorkflowInfo, and the key.
+-- The fields of client.info.WorkflowInfo, and the key, for the run `wanted`.
 SELECT
     id, workflow, status, version, queue, fair_key, priority, forkflow.folded(input, $fold) AS input,
     forkflow.folded(result, $fold) AS result, error, failed_step, attributes, forked_from, forked_to, is_branch, recovery,
-    forked_by, fork_reason, fork_options, parent, wake_at, created_at, started_at, finished_at, key
-FROM forkflow.run_detail;
+    forked_by, fork_reason, fork_options, parent, wake_at, created_at, started_at, finished_at, wanted.key
+FROM (  -- so that `folded` is given plain columns, and is inlined
+    SELECT * FROM forkflow.run_detail WHERE key = wanted.key OFFSET 0
+) AS detail;
 
 -- name: get
-{details} WHERE id = $id;
+SELECT detail.* FROM forkflow.run AS wanted, LATERAL ({details}) AS detail WHERE wanted.id = $id;
 
 -- name: steps
 -- The fields of client.info.StepInfo.
@@ -22,16 +24,23 @@ FROM (
 SELECT (SELECT count(*) FROM forkflow.step_detail WHERE workflow_id = $id) FROM forkflow.run WHERE id = $id;
 
 -- name: oldest_first
-SELECT detail.*
-FROM (SELECT key FROM forkflow.run WHERE key > $after AND {conditions} ORDER BY key LIMIT $page) AS page,
-LATERAL ({details} WHERE key = page.key OFFSET 0) AS detail
-ORDER BY page.key;
+-- A page ends with the row that reaches $bytes.
+WITH wanted AS (SELECT key FROM forkflow.run WHERE key > $after AND {conditions} ORDER BY key LIMIT $page)
+SELECT * FROM ({measured_details} WINDOW so_far AS (ORDER BY wanted.key ROWS UNBOUNDED PRECEDING)) AS page
+WHERE bytes_so_far - bytes < $bytes ORDER BY key;
 
 -- name: newest_first
-SELECT detail.*
-FROM (SELECT key FROM forkflow.run WHERE key < $after AND {conditions} ORDER BY key DESC LIMIT $page) AS page,
-LATERAL ({details} WHERE key = page.key OFFSET 0) AS detail
-ORDER BY page.key DESC;
+WITH wanted AS (SELECT key FROM forkflow.run WHERE key < $after AND {conditions} ORDER BY key DESC LIMIT $page)
+SELECT * FROM ({measured_details} WINDOW so_far AS (ORDER BY wanted.key DESC ROWS UNBOUNDED PRECEDING)) AS page
+WHERE bytes_so_far - bytes < $bytes ORDER BY key DESC;
+
+-- name: measured_details
+-- Measuring a value doesn't read it.
+SELECT detail.*, bytes, sum(bytes) OVER so_far AS bytes_so_far
+FROM wanted, LATERAL ({details}) AS detail, LATERAL (
+    SELECT coalesce(octet_length(input), 0) + coalesce(octet_length(result), octet_length(error), 0)
+        + coalesce(octet_length(attributes), 0) AS bytes
+) AS size;
 
 -- name: count
 SELECT count(*) FROM forkflow.run WHERE {conditions};

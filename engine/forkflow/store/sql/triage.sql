@@ -18,8 +18,8 @@ WITH RECURSIVE first AS (SELECT coalesce(ancestors[1], key) AS key FROM forkflow
     UNION
     SELECT fork.key FROM member, LATERAL ({forks_of_member} OFFSET 0) AS fork
 )
-SELECT detail.* FROM member, LATERAL ({details} WHERE key = member.key OFFSET 0) AS detail
-ORDER BY member.key;
+SELECT detail.* FROM member AS wanted, LATERAL ({details}) AS detail
+ORDER BY wanted.key;
 
 -- name: forks_of_member
 SELECT key FROM forkflow.run WHERE supersedes = member.key
