@@ -45,7 +45,7 @@ async def triage(bench: Bench) -> None:
 
 async def live_traffic(bench: Bench) -> None:
     async with deployment(bench) as site:
-        count = await site.fill_with_failures(bench.scaled(50_000))
+        count = await site.fill_with_failures(bench.scaled(100_000))
         async with site.worker():
             quiet = asyncio.create_task(asyncio.sleep(QUIET_SECONDS * min(bench.options.scale, 1)))
             latencies = {"Without a recovery": await _latencies(site, quiet.done)}

@@ -12,8 +12,9 @@ from benchmarks.rig.tables import Ratio
 from forkflow import Filter, Handle
 
 BILLS = 8000
+KEYS = 10_000
 WATCH_SECONDS = 3
-LENGTHS = (500, 5000)
+LENGTHS = (1000, 10_000)
 
 
 async def sleepers(bench: Bench) -> None:
@@ -26,13 +27,13 @@ async def sleepers(bench: Bench) -> None:
     async with deployment(bench) as site:
         async with site.worker() as worker:
             await watch(worker, "New")
-            for total in (bench.scaled(10_000), bench.scaled(50_000)):
+            for total in (bench.scaled(10_000), bench.scaled(100_000)):
                 await site.client.start_many(app.sleeper() for _ in range(total - await site.client.count()))
                 await site.drained()
                 require("sleepers", await site.client.count(Filter(status="WAITING")), total)
                 await watch(worker, f"Having put {total:,} to sleep")
-        await site.multiply(20)
-        beside, bills = f"Beside {20 * total:,} sleepers", [{}] * bench.scaled(BILLS)
+        await site.multiply(10)
+        beside, bills = f"Beside {10 * total:,} sleepers", [{}] * bench.scaled(BILLS)
         table = bench.table("Per second, beside sleepers", Ratio("Ratio", beside, ["Alone"]))
         for _ in bench.repeats:
             async with deployment(bench) as empty:
@@ -63,7 +64,7 @@ async def many_messages(bench: Bench) -> None:
 
 
 async def queues(bench: Bench) -> None:
-    count = bench.scaled(BILLS)
+    count = bench.scaled(2 * KEYS)
     cases = {
         "No limit": [{}] * count,
         "A global limit": [{"queue": "limited"}] * count,
