@@ -70,3 +70,16 @@ async def test_claims_are_cheap_again_once_an_old_snapshot_is_released(app, clie
     await holder.close()
     after = await cost_after(100)
     assert after <= before + 10 < during / 2
+
+
+async def test_a_claim_passes_over_the_workflows_that_have_left_only_once(sql):
+    await sql.execute("""
+        ALTER TABLE forkflow.run SET UNLOGGED, SET (autovacuum_enabled = off);
+        INSERT INTO forkflow.run (id, workflow, queue, version, input)
+        SELECT n, 'bill', 'q', '', '{}' FROM generate_series(1, 60000) AS n;
+        UPDATE forkflow.run SET status = 'SUCCESS' WHERE key <= 59000;
+    """)
+    await buffers_read(sql, "claim")  # marks their index entries as dead
+    buffers, claimed = await buffers_read(sql, "claim")
+    pages = await sql.fetchval("SELECT pg_relation_size('forkflow.run_ready') / 8192")
+    assert claimed[0] == "59001" and buffers < 1.5 * pages

@@ -70,7 +70,7 @@ CREATE TABLE forkflow.run (
     autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 20000
 );
 
-CREATE INDEX run_ready ON forkflow.run (queue, workflow, version, in_bulk, fair_key, priority DESC, key)
+CREATE INDEX run_ready ON forkflow.run (queue, workflow, version, in_bulk, fair_key, (-priority), key)
     WHERE status = 'PENDING' AND wake_at IS NULL AND crashes < 2;
 CREATE INDEX run_suspect ON forkflow.run (crashes DESC, key) WHERE status = 'PENDING' AND crashes >= 2;
 CREATE INDEX run_asleep ON forkflow.run (wake_at) WHERE wake_at IS NOT NULL;

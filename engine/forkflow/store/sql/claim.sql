@@ -2,19 +2,23 @@
 -- LATERAL subqueries, and updated through `key = ANY (ARRAY[...])`, which can only be an index lookup.
 
 -- name: ready_lanes
--- A lane is one queue, workflow, version and kind of traffic.
+-- A lane is one queue, workflow, version and kind of traffic. Until a vacuum, finding its head means passing over
+-- the index entry of every workflow that has left it. So that is done once, here.
 ready_lane AS (
-    (
-        SELECT queue, workflow, version, in_bulk FROM forkflow.run WHERE {is_ready}
-        ORDER BY queue, workflow, version, in_bulk LIMIT 1
-    )
+    (SELECT {lane_head} FROM forkflow.run WHERE {is_ready} ORDER BY {ready_order} LIMIT 1)
     UNION ALL
     SELECT next.* FROM ready_lane AS lane, LATERAL (
-        SELECT queue, workflow, version, in_bulk FROM forkflow.run
+        SELECT {lane_head} FROM forkflow.run
         WHERE {is_ready} AND (queue, workflow, version, in_bulk) > (lane.queue, lane.workflow, lane.version, lane.in_bulk)
-        ORDER BY queue, workflow, version, in_bulk LIMIT 1
+        ORDER BY {ready_order} LIMIT 1
     ) AS next
 );
+
+-- name: lane_head
+queue, workflow, version, in_bulk, fair_key <> '' AS has_only_keys, -priority AS head_rank, key AS head_key;
+
+-- name: ready_order
+queue, workflow, version, in_bulk, fair_key, -priority, key;
 
 -- name: lanes
 -- The ones that have work for this worker.
@@ -32,22 +36,27 @@ workflow = ANY ($workflows::text[]) AND version IN ('', $version) AND ($queues::
 -- name: in_lane
 {is_ready} AND (queue, workflow, version, in_bulk) = (lane.queue, lane.workflow, lane.version, lane.in_bulk);
 
+-- name: from_head
+{in_lane} AND fair_key = '' AND (-priority, key) >= (lane.head_rank, lane.head_key);
+
 -- name: claim
 -- Work with no key in queues with no limit. The cost depends on the number of lanes and on $limit, never on the
 -- backlog. Queues take turns, and so do recoveries and live traffic.
 WITH RECURSIVE {lanes}, front AS (
     SELECT lane.*
     FROM lane, LATERAL (
-        SELECT priority, key FROM forkflow.run WHERE {in_lane} AND fair_key = '' ORDER BY priority DESC, key
+        SELECT priority, key FROM forkflow.run WHERE {from_head} ORDER BY -priority, key
         LIMIT CASE WHEN lane.in_bulk THEN $bulk_limit::integer ELSE $limit::integer END
     ) AS run
-    WHERE NOT is_limited
+    WHERE NOT is_limited AND NOT has_only_keys
     ORDER BY row_number() OVER (PARTITION BY lane.queue, lane.in_bulk ORDER BY priority DESC, key), random()
     LIMIT $limit
 ), taken AS MATERIALIZED (
     SELECT run.key
-    FROM (SELECT queue, workflow, version, in_bulk, count(*) AS size FROM front GROUP BY 1, 2, 3, 4) AS lane, LATERAL (
-        SELECT key FROM forkflow.run WHERE {in_lane} AND fair_key = '' ORDER BY priority DESC, key LIMIT lane.size
+    FROM (
+        SELECT queue, workflow, version, in_bulk, head_rank, head_key, count(*) AS size FROM front GROUP BY 1, 2, 3, 4, 5, 6
+    ) AS lane, LATERAL (
+        SELECT key FROM forkflow.run WHERE {from_head} ORDER BY -priority, key LIMIT lane.size
         FOR NO KEY UPDATE SKIP LOCKED
     ) AS run
 )
@@ -85,7 +94,7 @@ WITH RECURSIVE {lanes}, {room}, walk (step, fair_key, first) AS (
         SELECT run.*, row_number() OVER (PARTITION BY lane.in_bulk ORDER BY priority DESC, key) AS rank
         FROM lane, LATERAL (
             SELECT key, priority, fair_key, in_bulk, started_at IS NULL AS is_new FROM forkflow.run
-            WHERE {in_lane} AND fair_key = open_key.fair_key ORDER BY priority DESC, key
+            WHERE {in_lane} AND fair_key = open_key.fair_key ORDER BY -priority, key
             LIMIT (SELECT slots / (SELECT count(*) FROM open_key) + 1 FROM room)
         ) AS run
         WHERE queue = $queue ORDER BY rank, random() LIMIT open_key.slots
