@@ -194,7 +194,7 @@ async def test_a_page_of_a_listing_ends_at_its_size_however_values_vary(client, 
     monkeypatch.setattr(client._database, "search", record)
     listed = [info.id async for info in client.list(newest_first=newest_first)]
     assert listed == [handle.id for handle in handles][:: -1 if newest_first else 1]
-    assert 10_000 < max(sum(len(row["input"]) for row in page) for page in pages) < 16_100
+    assert 10_000 < max(sum(len(row["input"]) for row in page) for page in pages if "input" in page[0]) < 16_100
 
 
 async def test_any_text_in_a_batch_stays_its_own(client):
@@ -202,3 +202,14 @@ async def test_any_text_in_a_batch_stays_its_own(client):
     await client.start_many(Call("file", text=id).options(id=id, key=id if n % 2 else None) for n, id in enumerate(ids))
     expected = [(id, {"text": id}, id if n % 2 else None) for n, id in enumerate(ids)]
     assert [(info.id, info.input, info.key) async for info in client.list()] == expected
+
+
+async def test_a_slow_listing_leaves_out_what_has_stopped_matching(client, monkeypatch):
+    monkeypatch.setattr("forkflow.client.listing._PAGE_ROWS", 2)
+    ids = [handle.id for handle in await client.start_many(Call("file", number=n) for n in range(12))]
+    listed = []
+    async for info in client.list(Filter(status="PENDING"), limit=8):
+        listed.append(info.id)
+        if len(listed) == 3:
+            await client.cancel(Filter(ids=ids[4:7]))
+    assert listed == ids[:4] + ids[7:11]

@@ -15,6 +15,7 @@ from forkflow.client.handle import Handle
 from forkflow.client.info import StepInfo, WorkflowInfo, step_info, workflow_info
 from forkflow.client.lineage import StepComparison, compare_steps
 from forkflow.client.listing import list_workflows
+from forkflow.client.matching import key_slices
 from forkflow.client.messaging import send_message
 from forkflow.client.overview import (
     Activity,
@@ -149,11 +150,10 @@ class Client:
             raise no_workflow(target)
         if connection is not None:
             raise InvalidArgument("Cancelling by filter works in batches, so it can't join a transaction. Pass an id.")
-        conditions = (await self._checked(target)).conditions()
-        cancelled = after = 0
-        while rows := await self._database.search("live_keys", conditions, after=after, page=5000):
+        conditions, cancelled = (await self._checked(target)).conditions() | {"is_live": True}, 0
+        async for keys in key_slices(self._database, conditions, 5000):
+            rows = await self._database.search("keys_among", conditions, keys=keys)
             cancelled += await self._cancel([row["key"] for row in rows])
-            after = rows[-1]["key"]
         return cancelled
 
     async def purge(self, filter: Filter, *, older_than: Duration = 0, keep_failures: bool = True) -> int:

@@ -3,6 +3,7 @@
 from functools import partial
 
 from forkflow.client.filter import Filter
+from forkflow.client.matching import key_slices
 from forkflow.store.database import Database
 from forkflow.store.link import Link
 
@@ -15,13 +16,11 @@ async def purge(database: Database, filter: Filter, age: float, keep_failures: b
         count: int = (await link.fetch("purge", roots=roots, age=age, keep_failures=keep_failures))[0]["count"]
         return count
 
-    deleted = after = 0
-    while page := await database.search(
-        "purge_candidates", filter.conditions(), after=after, page=_TREES_AT_ONCE, age=age
-    ):
+    conditions, deleted = filter.conditions() | {"is_root": True}, 0
+    async for keys in key_slices(database, conditions, _TREES_AT_ONCE):
+        page = await database.search("purge_candidates", conditions, keys=keys, age=age)
         if roots := [row["key"] for row in page if row["has_ended"]]:
             deleted += await database.transact(partial(delete, roots))
-        if page[0]["is_young"]:
+        if page and page[0]["is_young"]:
             break
-        after = page[-1]["key"]
     return deleted

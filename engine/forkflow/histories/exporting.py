@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from forkflow.client.filter import Filter
+from forkflow.client.matching import key_slices
 from forkflow.errors import NotFound
 from forkflow.histories.file import Recording, writing
 from forkflow.limits import MAX_INTEGER, check_integer
@@ -29,8 +30,9 @@ async def export(database: Database, filter: Filter, path: str | PathLike[str], 
 
 
 async def _batches(database: Database, filter: Filter, most: int) -> AsyncIterator[list[int]]:
-    before = 2**63 - 1
-    while rows := await database.search("export_page", filter.conditions(), before=before, page=min(_PAGE, most)):
+    conditions = filter.conditions()
+    async for page in key_slices(database, conditions, min(_PAGE, most), newest_first=True):
+        rows = await database.search("export_page", conditions, keys=page, limit=most)
         keys: list[int] = []
         room = BATCH_CHARACTERS
         for key, size in rows:
@@ -40,4 +42,5 @@ async def _batches(database: Database, filter: Filter, most: int) -> AsyncIterat
             keys.append(key)
             room -= size
         yield keys
-        before, most = keys[-1], most - len(rows)
+        if not (most := most - len(rows)):
+            return

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Literal
 
 from forkflow.client.filter import Filter
+from forkflow.client.matching import key_slices
 from forkflow.fork.planning import Plan, plan_all
 from forkflow.fork.request import Request
 from forkflow.limits import check_integer
@@ -47,9 +48,7 @@ async def preview(database: Database, filter: Filter, request: Request, replay: 
     rehearsals = await Rehearsals.open(database, request, sample, total)
     skipped: Counter[str] = Counter()
     versions = defaultdict(set)
-    after = 0
-    while page := await database.search("keys", conditions, after=after, page=creating.CHUNK_SIZE):
-        members, after = [row["key"] for row in page], page[-1]["key"]
+    async for members in key_slices(database, conditions, creating.CHUNK_SIZE):
         own, descendants, refused = await database.transact(partial(plan_all, request=request, members=members))
         if keys := [key for plan in descendants for key in plan.members]:  # members among them have their own turn
             outside = set(keys) - {row["key"] for row in await database.search("keys_among", conditions, keys=keys)}

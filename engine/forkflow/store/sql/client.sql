@@ -10,9 +10,6 @@ WHERE run.key IS NULL OR run.finished_at IS NOT NULL;
 SELECT id, version FROM forkflow.run
 WHERE key = (SELECT latest FROM forkflow.run, forkflow.latest(key) WHERE id = $id);
 
--- name: live_keys
-SELECT key FROM forkflow.run WHERE key > $after AND finished_at IS NULL AND {conditions} ORDER BY key LIMIT $page;
-
 -- name: find_all
 SELECT id, key, workflow, version FROM forkflow.run WHERE id = ANY ($ids::text[]);
 

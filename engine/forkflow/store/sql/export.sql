@@ -3,8 +3,7 @@
 SELECT key, 500 + coalesce(octet_length(result), 0) + coalesce(octet_length(error), 0) + octet_length({input}) + (
     SELECT 500 * count(*) + coalesce(sum(octet_length(value)), 0) FROM forkflow.history(key, ancestors, inherited)
 ) AS size
-FROM (SELECT * FROM forkflow.run WHERE key < $before AND {conditions} ORDER BY key DESC LIMIT $page) AS run
-ORDER BY key DESC;
+FROM ({still_matching}) AS run ORDER BY number LIMIT $limit;
 
 -- name: export_histories
 -- The fields of histories.file.Recording. One snapshot, so that each status agrees with its checkpoints.

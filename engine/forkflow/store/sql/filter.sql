@@ -1,4 +1,11 @@
 -- One condition on forkflow.run for each field of Filter, taking the parameter of the same name.
+-- The first two are the engine's own.
+
+-- name: where_is_live
+run.finished_at IS NULL;
+
+-- name: where_is_root
+run.ancestors IS NULL AND run.parent IS NULL;
 
 -- name: where_workflow
 run.workflow = ANY ($workflow::text[]);

@@ -51,9 +51,9 @@ UPDATE forkflow.schedule SET paused = $paused WHERE name = $name;
 SELECT *, forkflow.clock() AS now FROM forkflow.schedule ORDER BY name;
 
 -- name: purge_candidates
--- A page of the first workflows of their trees. Keys grow with time, so paging ends at the first young one.
+-- Keys grow with time, so paging ends at the first young one.
 SELECT key, finished_at IS NOT NULL AS has_ended, created_at > forkflow.clock() - make_interval(secs => $age) AS is_young
-FROM forkflow.run WHERE key > $after AND ancestors IS NULL AND parent IS NULL AND {conditions} ORDER BY key LIMIT $page;
+FROM ({still_matching}) AS run ORDER BY number;
 
 -- name: keep_forks_out
 -- Forks hold this lock shared, so none can refer to a history while it is being deleted.

@@ -19,12 +19,6 @@ FROM lane;
 -- name: members_among
 SELECT id FROM forkflow.run WHERE id = ANY ($named::text[]) AND {conditions};
 
--- name: keys
-SELECT key FROM forkflow.run WHERE key > $after AND {conditions} ORDER BY key LIMIT $page;
-
--- name: keys_among
-SELECT key FROM forkflow.run WHERE key = ANY ($keys::bigint[]) AND {conditions};
-
 -- name: create_recovery
 WITH versions AS (UPDATE forkflow.fork_request SET versions = $versions WHERE key = $request)
 INSERT INTO forkflow.recovery (request, controls, canary_ends_at, hold_before)
