@@ -9,10 +9,10 @@ import pytest
 
 import forkflow
 from forkflow import Call, Filter
-from forkflow.store.link import Borrowed
+from forkflow.store.link import Borrowed, Link
 from forkflow_workers import Worker
 from tests.billing import Billing
-from tests.support import ended, forever, until, until_status, until_steps
+from tests.support import ended, forever, stall, until, until_status, until_steps, until_waiting_for_lock
 
 SHORT_LEASE = ("--lease", "1")
 
@@ -233,3 +233,26 @@ async def test_after_an_outage_no_worker_is_expired_until_it_has_had_time_to_ren
     assert await survivors_of(await register()) == 3
     await sql.execute("UPDATE forkflow.worker SET steady_since = steady_since - interval '31 s'")
     assert await survivors_of(first) == 2
+
+
+async def test_a_worker_that_loses_its_lease_in_the_middle_of_a_turn_claims_nothing(client, url, sql, monkeypatch):
+    """Nobody would ever take back a claim that has no worker."""
+    billing, fetch, claimants, handles = Billing(), Link.fetch, [], []
+
+    async def lose_the_lease_before_claiming(link, name, /, *args, **parameters):
+        if name == "suspect_queues" and not handles:
+            handles.append(await client.start(billing.bill("c1")))
+            await stall(sql, "INSERT", "worker")
+            await sql.execute("DELETE FROM forkflow.worker")
+            await until_waiting_for_lock(sql)
+        elif name == "claim":
+            claimants.append(parameters["worker"])
+        elif name == "gated_queues":  # the turn is over
+            await sql.execute("SELECT pg_advisory_unlock_all()")
+        return await fetch(link, name, *args, **parameters)
+
+    monkeypatch.setattr(Link, "fetch", lose_the_lease_before_claiming)
+    async with Worker(billing.app, url, lease=1):
+        await until(lambda: claimants)
+        await handles[0].result()
+    assert None not in claimants

@@ -115,6 +115,8 @@ class Scheduler:
 
     async def _ask(self, statement: str, **parameters: object) -> list[Row]:
         worker, self._asked_at = self._lease.worker, monotonic()
+        if worker is None:  # the lease was lost during this turn, and a claim with no worker would never be reaped
+            return []
         rows = await self._link.fetch(
             statement, worker=worker, light_bytes=LIGHT_BYTES, **parameters, **vars(self._abilities)
         )
