@@ -1,8 +1,10 @@
 """The worker: claims, leases, takeover and shutdown, with real processes where one has to die."""
 
 import asyncio
+import gc
 import signal
 import time
+import weakref
 from collections import Counter
 
 import pytest
@@ -11,6 +13,7 @@ import forkflow
 from forkflow import Call, Filter
 from forkflow.store.link import Borrowed, Link
 from forkflow_workers import Worker
+from forkflow_workers.processes.garbage import collect_every_second
 from tests.billing import Billing
 from tests.support import ended, forever, stall, until, until_status, until_steps, until_waiting_for_lock
 
@@ -256,3 +259,19 @@ async def test_a_worker_that_loses_its_lease_in_the_middle_of_a_turn_claims_noth
         await until(lambda: claimants)
         await handles[0].result()
     assert None not in claimants
+
+
+async def test_a_cycle_is_collected_however_few_objects_follow_it():
+    class Buffer(list):
+        pass
+
+    collect_every_second()
+    gc.disable()
+    try:
+        buffer = Buffer()
+        buffer.append(buffer)
+        is_alive = weakref.ref(buffer)
+        del buffer
+        await until(lambda: is_alive() is None, 10)
+    finally:
+        gc.enable()

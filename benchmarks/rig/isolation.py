@@ -15,7 +15,7 @@ from benchmarks.engines.protocol import Engine
 from benchmarks.rig.bench import Bench
 from benchmarks.rig.checks import CheckFailed
 from forkflow import NoLiveWorkerWarning
-from forkflow_workers.processes.serve import calm_garbage_collector
+from forkflow_workers.processes.garbage import calm_garbage_collector, collect_every_second
 
 T = TypeVar("T")
 Trial = Callable[[Engine, str, int], Awaitable[T]]  # given the engine, the database's URL and a count; must pickle
@@ -51,6 +51,7 @@ async def play_alone(bench: Bench, trial: Trial[T], engine: Engine, count: int) 
 
 def _in_own_process(trial: Trial[T], name: str, url: str, count: int) -> T:
     async def play() -> T:
+        collect_every_second()
         engine = engines.load(name)
         await engine.install(url)
         return await trial(engine, url, count)

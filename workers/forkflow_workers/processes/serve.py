@@ -1,7 +1,6 @@
 """Runs a worker as the whole of a process, until a signal stops it."""
 
 import asyncio
-import gc
 import multiprocessing
 import signal
 import sys
@@ -13,6 +12,7 @@ from forkflow.errors import ForkflowError
 from forkflow.log import logger
 from forkflow.store.database import Database
 from forkflow.store.server import resolve_url
+from forkflow_workers.processes.garbage import calm_garbage_collector, collect_every_second
 from forkflow_workers.processes.loading import load_app
 from forkflow_workers.processes.logs import LogFormat, LogLevel, configure_logs
 from forkflow_workers.processes.supervisor import supervise
@@ -67,12 +67,6 @@ def _prepare(settings: Settings) -> Worker:
     )
 
 
-def calm_garbage_collector() -> None:
-    """By default, thousands of short-lived coroutines set off a collection every few workflows."""
-    gc.freeze()
-    gc.set_threshold(100_000)
-
-
 async def _check_database(settings: Settings) -> str:
     url = await resolve_url(settings.url)
     await (await Database.open(url, settings.schema)).close()
@@ -104,5 +98,6 @@ async def _run(worker: Worker, *signals: signal.Signals) -> None:
         loop.add_signal_handler(number, stop_on_signal, number)
     if parent := multiprocessing.parent_process():
         loop.add_reader(parent.sentinel, stop_as_orphan, parent.sentinel)
+    collect_every_second()
     async with worker:
         await worker.wait()
