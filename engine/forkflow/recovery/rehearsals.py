@@ -43,7 +43,7 @@ class Rehearsals:
             if plan.members:
                 targets[plan.group["workflow"], plan.version].append(plan)
         for (workflow, version), chosen in targets.items():
-            if self._versions.warnings([(workflow, version)]):
+            if self._versions.warn_of(workflow, version):
                 self.warnings.add(f"Replay wasn't checked for {workflow!r}: no live worker has version {version!r}.")
                 continue
             supplied = {plan.members[0]: supplied_rows(plan) for plan in chosen if plan.cut.supplied}

@@ -7,13 +7,12 @@ from typing import Any
 import orjson
 
 from forkflow.errors import DefinitionError, InvalidArgument, UnloadableValue, UnstorableValue
-from forkflow.values.flatten import Flattener, flat_json, is_flat, tree_json
-from forkflow.values.loaders import Loader, Loaders
+from forkflow.values.flatten import FLAT, Flattener, flat_json, is_flat, tree_json
+from forkflow.values.loaders import Loader, Loaders, load_at
 from forkflow.values.records import Model, record_of
 from forkflow.values.tags import Misfit, a_type, untag
 
 UNREADABLE = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)  # from a malformed tag
-_EXACT = frozenset({str, int, bool, type(None)})  # equal means the same
 _ADVICE = "Fix the annotation or the value, then fork the workflow."
 
 
@@ -140,11 +139,8 @@ def _compare_items(before: dict[Any, Any], after: dict[Any, Any]) -> None:
     if len(before) != len(after):
         raise Misfit("would come back with other items")
     for (key, item), copy in zip(before.items(), after.values(), strict=True):
-        try:
-            if type(item) not in _EXACT or type(copy) is not type(item) or item != copy:
-                _compare(item, copy)
-        except Misfit as misfit:
-            raise misfit.under(key) from misfit.__cause__
+        if type(item) not in FLAT or type(copy) is not type(item) or item != copy:
+            load_at(key, lambda pair: _compare(*pair), (item, copy))
 
 
 def _compare_keys(before: Any, after: Any) -> None:

@@ -15,7 +15,7 @@ from forkflow.values.records import Model, Record, record_of
 from forkflow.values.tags import CLASS, COLLECTIONS, DICT, ENUM, SCALARS, UNSET, Misfit, Tree, a_type
 
 _AWAIT_IT = "Put an await before the call that gave it"
-_FLAT = frozenset({str, int, bool, type(None)})
+FLAT = frozenset({str, int, bool, type(None)})  # for each of these, equal means the same
 _MOST_FLAT_CHARACTERS = MAX_VALUE_BYTES // 4
 _LEAST_BYTES: dict[type, Callable[[Any], int]] = {
     bytes: len,
@@ -159,7 +159,7 @@ def is_flat(value: Any) -> bool:
     for part in value.values() if type(value) is dict else (value,):
         if type(part) is str:
             characters += len(part)
-        elif type(part) not in _FLAT:
+        elif type(part) not in FLAT:
             return False
     return characters <= _MOST_FLAT_CHARACTERS
 
