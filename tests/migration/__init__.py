@@ -1,0 +1,1 @@
+"""What earlier releases stored must stay readable, and their workflows must finish."""
