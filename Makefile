@@ -3,7 +3,7 @@ VENV ?= .venv
 JOBS ?= auto
 BIN := $(VENV)/bin
 
-.PHONY: demo agent orders test lint matrix floors chaos soak bench
+.PHONY: demo agent orders test unit lint matrix floors chaos soak bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python -m examples.billing.demo $(ARGS)
@@ -16,6 +16,9 @@ orders: $(VENV)/.examples
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses=$(JOBS) --dist=worksteal $(ARGS)
+
+unit: $(VENV)/.dev
+	$(BIN)/pytest tests/unit $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -21,7 +21,7 @@ TOPICS = [
     *("dashboard", "dashboard_access", "dashboard_forking", "pytest_plugin"),
     *("fork", "local_database", "replay", "schedules", "telemetry", "transactions", "values", "worker", "workflows"),
 ]
-SELECTION = [f"tests/test_{topic}.py" for topic in TOPICS]
+SELECTION = [str(path) for topic in TOPICS for path in ROOT.glob(f"tests/*/test_{topic}.py")]
 
 
 def floors(requirements):

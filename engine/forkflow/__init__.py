@@ -1,19 +1,11 @@
 """Durable asyncio workflows on PostgreSQL that you can fork from any step."""
 
 from forkflow.client.client import Client, connect, migrate
-from forkflow.client.filter import Filter
 from forkflow.client.handle import Handle
-from forkflow.client.info import ErrorInfo, Folded, StepInfo, WorkflowInfo
 from forkflow.client.lineage import Change, StepComparison
-from forkflow.client.overview import Activity, DatabaseInfo, Stranded, WorkerInfo
+from forkflow.client.overview import DatabaseInfo
 from forkflow.client.queues import QueueHandle, QueueInfo
 from forkflow.client.schedules import ScheduleHandle, ScheduleInfo
-from forkflow.definitions.app import App
-from forkflow.definitions.call import Call
-from forkflow.definitions.queue import Limit, Queue, Rate
-from forkflow.definitions.retry import Retry
-from forkflow.definitions.step import Step
-from forkflow.definitions.workflow import Workflow
 from forkflow.errors import (
     DatabaseError,
     DatabaseUnavailable,
@@ -39,19 +31,27 @@ from forkflow.errors import (
     WorkflowCrashed,
     WorkflowTimeout,
 )
-from forkflow.fork.cut import SkipReason
 from forkflow.histories.checking import ReplayReport, check_replay
 from forkflow.histories.file import HistoryFileError
-from forkflow.operations.children import ChildHandle, spawn
-from forkflow.operations.messages import emit, publish, receive, send
-from forkflow.operations.time import now, patched, sleep, sleep_until, uuid
+from forkflow.model.app import App
+from forkflow.model.call import Call
+from forkflow.model.filter import Filter
+from forkflow.model.info import Activity, ErrorInfo, Folded, StepInfo, Stranded, WorkerInfo, WorkflowInfo
+from forkflow.model.problems import Problem
+from forkflow.model.progress import Progress, RecoveryState
+from forkflow.model.queue import Limit, Queue, Rate
+from forkflow.model.retry import Retry
+from forkflow.model.rules import SkipReason
+from forkflow.model.status import Status, StepStatus
+from forkflow.model.step import Step
+from forkflow.model.workflow import Workflow
 from forkflow.recovery.handle import Recovery, RecoveryInfo
 from forkflow.recovery.preview import ForkPlan, StepPlan
-from forkflow.recovery.progress import Progress, RecoveryState
 from forkflow.recovery.triage import FailureGroup
-from forkflow.replay.problems import Problem
-from forkflow.replay.scope import Current, current, log_context
-from forkflow.status import Status, StepStatus
+from forkflow.replay.children import ChildHandle, spawn
+from forkflow.replay.current import Current, current, log_context
+from forkflow.replay.messages import emit, publish, receive, send
+from forkflow.replay.time import now, patched, sleep, sleep_until, uuid
 from forkflow.values.codec import from_json, to_json
 
 __all__ = [

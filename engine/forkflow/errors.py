@@ -113,6 +113,11 @@ def no_workflow(id: str) -> NotFound:
     return NotFound(f"There is no workflow with the id {id!r}. Check the id, and the database and schema.")
 
 
+def not_in_a_workflow(what: str, advice: str, *, in_step: bool) -> ForkflowError:
+    where = "inside a step" if in_step else "outside a workflow"
+    return ForkflowError(f"{what} works only in a workflow's own code, not {where}. {advice}")
+
+
 def is_or_holds(error: BaseException, classes: Any) -> bool:
     """Like isinstance, but it looks into exception groups, as a task group inside a step raises."""
     if isinstance(error, BaseExceptionGroup) and any(is_or_holds(member, classes) for member in error.exceptions):

@@ -19,6 +19,7 @@ MAX_DURATION = timedelta(days=36_500)
 MAX_INTEGER = 2**31 - 1
 
 FORK_MARK = "~fork"  # forks are named <first id>~fork<number>
+FORK_STEM_LENGTH = 230  # how much of the first id a fork's id holds. Idempotency keys depend on it.
 
 Duration: TypeAlias = float | timedelta
 

@@ -11,14 +11,14 @@ __all__ = ["app"]
 _send_batch = writer.send_batch
 
 
-async def _send_unfenced(link, batch, **options):
+async def _send_unfenced(connection, batch, **options):
     claims = ", ".join(f"({key}, {token})" for key, token, *_ in batch)
-    await link.execute(f"""
+    await connection.execute(f"""
         UPDATE forkflow.run SET token = claim.token FROM (VALUES {claims}) AS claim (key, token)
         WHERE run.key = claim.key AND run.token IS DISTINCT FROM claim.token
     """)
     print("Wrote with no fence", flush=True)
-    return await _send_batch(link, batch, **options)
+    return await _send_batch(connection, batch, **options)
 
 
 writer.send_batch = _send_unfenced

@@ -24,7 +24,7 @@ import forkflow
 from forkflow_workers import Worker
 from tests.support import ended
 
-DIGESTS_IN_ORDER = "SELECT digest FROM forkflow.checkpoint WHERE status = 'SUCCESS' ORDER BY position"
+DIGESTS_IN_ORDER = "SELECT digest FROM forkflow.checkpoint WHERE status = 'SUCCESS' ORDER BY seq"
 BERLIN = ZoneInfo("Europe/Berlin")
 
 

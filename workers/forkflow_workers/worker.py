@@ -8,15 +8,15 @@ from typing import Self
 import anyio
 
 from forkflow import tracing
-from forkflow.definitions.app import App
 from forkflow.errors import DefinitionError, InvalidArgument
 from forkflow.limits import Duration, check_integer, check_name, seconds
 from forkflow.log import logger, without_messages
+from forkflow.model.app import App
 from forkflow.replay.host import Observer
 from forkflow.replay.loop_hooks import loop_hooks
 from forkflow.store.database import Database
 from forkflow.store.statements import DEFAULT_SCHEMA
-from forkflow_workers.services.crew import Crew, Terms
+from forkflow_workers.services.wiring import Options, Services
 
 DEFAULT_CONCURRENCY = 500
 DEFAULT_LEASE = 15.0
@@ -49,7 +49,7 @@ class Worker:
         if not isinstance(app, App):
             raise InvalidArgument(f"Worker takes a forkflow.App first, not {type(app).__name__}.")
         self._app, self._url, self._schema = app, url, schema
-        self._terms = Terms(
+        self._options = Options(
             check_integer("concurrency", concurrency),
             None if queues is None else _queue_names(queues),
             seconds("lease", lease),
@@ -60,12 +60,12 @@ class Worker:
         self._metrics_host = check_name("metrics_host", metrics_host)
         self._task: asyncio.Task[None] | None = None
         self._stop = asyncio.Event()
-        self._crew: Crew | None = None
+        self._services: Services | None = None
 
     @property
     def is_healthy(self) -> bool:
         """It has its lease, and within the length of one it has both looked for work and had its writes committed."""
-        return self._crew is not None and self._crew.is_working()
+        return self._services is not None and self._services.is_working()
 
     async def __aenter__(self) -> Self:
         if self._task is not None:
@@ -111,26 +111,26 @@ class Worker:
         async with AsyncExitStack() as resources:
             database = await Database.open(self._url, self._schema)
             resources.push_async_callback(database.close)
-            self._crew = crew = Crew(self._app, database, self._terms, resources)
-            resources.callback(setattr, self, "_crew", None)
-            crew.pool.observers = self._observers(crew, resources)
-            await crew.declare()
+            self._services = services = Services(self._app, database, self._options, resources)
+            resources.callback(setattr, self, "_services", None)
+            services.pool.observers = self._observers(services, resources)
+            await services.declare()
             resources.enter_context(loop_hooks())
             try:
                 async with anyio.create_task_group() as tasks:
-                    await crew.start(tasks)
+                    await services.start(tasks)
                     self._say_started()
                     started.set_result(None)
                     await self._stop.wait()
-                    logger().info("Worker stopping", running=len(crew.pool.held), grace=self._terms.grace)
-                    await crew.shut_down()
+                    logger().info("Worker stopping", running=len(services.pool.held), grace=self._options.grace)
+                    await services.shut_down()
                     tasks.cancel_scope.cancel()
             except Exception as error:
                 logger().error("The worker failed and has stopped", exception=without_messages(error))
                 raise
         logger().info("Worker stopped")
 
-    def _observers(self, crew: Crew, resources: AsyncExitStack) -> list[Observer]:
+    def _observers(self, services: Services, resources: AsyncExitStack) -> list[Observer]:
         """Their libraries are imported only if they are wanted."""
         observers: list[Observer] = []
         if tracer := tracing.tracer():
@@ -141,8 +141,8 @@ class Worker:
             from forkflow_workers.telemetry.endpoint import serve_endpoint
             from forkflow_workers.telemetry.metrics import Metrics
 
-            observers.append(metrics := Metrics(crew))
-            endpoint = serve_endpoint(self._metrics_host, self.metrics_port, metrics.registry, crew.is_working)
+            observers.append(metrics := Metrics(services))
+            endpoint = serve_endpoint(self._metrics_host, self.metrics_port, metrics.registry, services.is_working)
             self.metrics_port = resources.enter_context(endpoint)
         return observers
 
@@ -151,8 +151,8 @@ class Worker:
             "Worker started",
             version=self._app.version,
             workflows=list(self._app.workflows),
-            queues=self._terms.queues,
-            concurrency=self._terms.concurrency,
+            queues=self._options.queues,
+            concurrency=self._options.concurrency,
             metrics_port=self.metrics_port,
         )
 

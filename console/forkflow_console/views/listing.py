@@ -46,4 +46,4 @@ def _detail(info: WorkflowInfo) -> Part:
         return shorten(f"{info.failed_step}: {info.error}" if info.failed_step else str(info.error), DETAIL_WIDTH)
     if info.status == Status.SUCCESS:
         return glimpse(info.result), "dim"
-    return f"wakes {format_age(info.wake_at)}" if info.wake_at and info.wake_at.year < 9999 else ""
+    return f"wakes {format_age(info.wake_at)}" if info.wake_at else ""

@@ -32,7 +32,7 @@ def show_facts(screen: Screen, info: WorkflowInfo, *, full: bool) -> None:
             ("Started", when(info.started_at)),
             ("Finished", when(info.finished_at)),
             ("Took" if info.finished_at else "So far", took(info)),
-            ("Wakes", when(info.wake_at) if info.wake_at and info.wake_at.year < 9999 else None),
+            ("Wakes", when(info.wake_at) if info.wake_at else None),
             ("Parent", info.parent),
             ("Branch of" if info.is_branch else "Forked from", info.forked_from),
             ("Forked by", info.forked_by),

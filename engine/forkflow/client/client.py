@@ -9,46 +9,45 @@ from typing import Any, Literal, TypeVar, Unpack, overload
 from uuid import uuid4
 
 from forkflow import tracing
-from forkflow.client.cancelling import announce_cancellation, cancel_trees
-from forkflow.client.filter import Filter, check_filter
 from forkflow.client.handle import Handle
-from forkflow.client.info import StepInfo, WorkflowInfo, step_info, workflow_info
 from forkflow.client.lineage import StepComparison, compare_steps
-from forkflow.client.listing import list_workflows
-from forkflow.client.matching import key_slices
-from forkflow.client.messaging import send_message
-from forkflow.client.overview import (
-    Activity,
-    DatabaseInfo,
-    Stranded,
-    WorkerInfo,
-    describe_database,
-    find_stranded,
-    read_activity,
-)
-from forkflow.client.purging import purge
+from forkflow.client.overview import DatabaseInfo, describe_database, read_activity
 from forkflow.client.queues import QueueHandle, QueueInfo, find_queues
 from forkflow.client.schedules import ScheduleHandle, ScheduleInfo, schedule_info
-from forkflow.client.starting import insert, new_start, start_all, start_one
 from forkflow.client.watcher import Watcher
-from forkflow.definitions.call import Call, Options
-from forkflow.definitions.queue import Queue
-from forkflow.definitions.workflow import Workflow
 from forkflow.errors import InvalidArgument, no_workflow
-from forkflow.fork.request import ForkOptions, StepName, make_request
-from forkflow.fork.single import fork_one, fork_together
-from forkflow.fork.versions import warn
+from forkflow.forks.request import ForkOptions, make_request
+from forkflow.forks.single import fork_one, fork_together
+from forkflow.forks.versions import warn
 from forkflow.histories.exporting import export
 from forkflow.limits import Duration, check_integer, check_name, seconds
-from forkflow.operations.messages import dump_message
+from forkflow.model.call import Call, Options
+from forkflow.model.filter import Filter, check_filter
+from forkflow.model.info import Activity, StepInfo, Stranded, WorkerInfo, WorkflowInfo
+from forkflow.model.queue import Queue
+from forkflow.model.rules import StepName
+from forkflow.model.start import new_start
+from forkflow.model.workflow import Workflow
 from forkflow.recovery.controls import RecoveryOptions, split_options
 from forkflow.recovery.creating import check_hold, create_recovery
 from forkflow.recovery.handle import Recovery, RecoveryInfo, recovery_info
 from forkflow.recovery.preview import ForkPlan, preview
 from forkflow.recovery.triage import FailureGroup, triage
+from forkflow.replay.messages import dump_message
+from forkflow.runs.cancelling import announce_cancellation, cancel_trees
+from forkflow.runs.listing import list_workflows
+from forkflow.runs.matching import key_slices
+from forkflow.runs.messaging import send_message
+from forkflow.runs.purging import purge
+from forkflow.runs.starting import insert, start_all, start_one
 from forkflow.store.batcher import Batcher
+from forkflow.store.connection import Borrowed
 from forkflow.store.database import Database
-from forkflow.store.link import Borrowed, Fetcher, Row
+from forkflow.store.queries import manage, overview, read
+from forkflow.store.queries import triage as triage_queries
+from forkflow.store.queries.client import find
+from forkflow.store.queries.recovery import recoveries
+from forkflow.store.query import Store
 from forkflow.store.statements import DEFAULT_SCHEMA
 
 R = TypeVar("R")
@@ -106,7 +105,7 @@ class Client:
 
     async def get(self, id: str, *, fold: int | None = None) -> WorkflowInfo:
         """With `fold`, here and elsewhere, an input or result of more bytes than that comes as a `Folded`."""
-        return workflow_info(await self._one("get", id, fold=_bound("fold", fold)))
+        return _found(id, await read.get(self._database, id=_id(id), fold=_bound("fold", fold)))
 
     async def steps(
         self, id: str, *, start: int = 0, limit: int | None = None, fold: int | None = None
@@ -115,7 +114,7 @@ class Client:
         return await self._steps(id, fold, check_integer("start", start, least=0), _bound("limit", limit))
 
     async def count_steps(self, id: str) -> int:
-        return int((await self._one("count_steps", id))[0])
+        return _found(id, await read.count_steps(self._database, id=_id(id)))
 
     async def list(
         self,
@@ -127,7 +126,7 @@ class Client:
         fold: int | None = None,
     ) -> AsyncIterator[WorkflowInfo]:
         """The matching workflows, oldest first. `after` is the last id of the page before."""
-        key = None if after is None else (await self._one("find", after))["key"]
+        key = None if after is None else await self._key(after)
         bounds = _bound("limit", limit), _bound("fold", fold)
         async for info in list_workflows(
             self._database, await self._checked(filter), key, *bounds, newest_first=newest_first
@@ -135,8 +134,10 @@ class Client:
             yield info
 
     async def count(self, filter: Filter = _EVERYTHING, *, at_most: int | None = None) -> int:
-        conditions, statement = (await self._checked(filter)).conditions(), "count_up_to" if at_most else "count"
-        return int((await self._database.search(statement, conditions, at_most=_bound("at_most", at_most)))[0][0])
+        conditions = (await self._checked(filter)).conditions()
+        if at_most is None:
+            return await read.count(self._database, where=conditions)
+        return await read.count_up_to(self._database, where=conditions, at_most=check_integer("at_most", at_most))
 
     @overload
     async def cancel(self, target: str, /, *, connection: Any = None) -> bool: ...
@@ -145,15 +146,12 @@ class Client:
     async def cancel(self, target: str | Filter, /, *, connection: Any = None) -> int:
         """Cancel with all descendants. For an id: whether that came before the end. For a filter: how many did."""
         if not isinstance(target, Filter):
-            for row in await self._store(connection).fetch("find", id=_id(target)):
-                return bool(await self._cancel([row["key"]], connection))
-            raise no_workflow(target)
+            return bool(await self._cancel([await self._key(target, connection)], connection))
         if connection is not None:
             raise InvalidArgument("Cancelling by filter works in batches, so it can't join a transaction. Pass an id.")
         conditions, cancelled = (await self._checked(target)).conditions() | {"is_live": True}, 0
         async for keys in key_slices(self._database, conditions, 5000):
-            rows = await self._database.search("keys_among", conditions, keys=keys)
-            cancelled += await self._cancel([row["key"] for row in rows])
+            cancelled += await self._cancel(await read.keys_among(self._database, where=conditions, keys=keys))
         return cancelled
 
     async def purge(self, filter: Filter, *, older_than: Duration = 0, keep_failures: bool = True) -> int:
@@ -172,15 +170,15 @@ class Client:
         return ScheduleHandle(self, check_name("A schedule's name", name))
 
     async def schedules(self) -> builtins.list[ScheduleInfo]:
-        return [schedule_info(row) for row in await self._database.fetch("schedules")]
+        return [schedule_info(row) for row in await manage.schedules(self._database)]
 
     async def stranded(self, *, count_to: int | None = None) -> builtins.list[Stranded]:
         """PENDING or WAITING work that no live worker can run, by workflow, version and queue."""
-        return await find_stranded(self._database, _bound("count_to", count_to))
+        return await overview.stranded(self._database, count_to=_bound("count_to", count_to))
 
     async def workers(self) -> builtins.list[WorkerInfo]:
         """The live workers, by version."""
-        return [WorkerInfo(*row) for row in await self._database.fetch("workers")]
+        return await overview.workers(self._database)
 
     async def activity(self, since: Duration = 3600, step: Duration = 60) -> builtins.list[Activity]:
         """How many workflows succeeded and failed in each `step` of the last `since`, oldest first."""
@@ -249,15 +247,15 @@ class Client:
     async def recoveries(self, *, after: str | None = None, limit: int | None = None) -> AsyncIterator[RecoveryInfo]:
         """Every recovery, newest first. `after` is the last id of the page before."""
         before, left = await self.recovery(after)._key() if after else 2**63 - 1, _bound("limit", limit) or 2**63
-        while rows := await self._database.fetch("recoveries", before=before, page=min(left, 50)):
+        while rows := await recoveries(self._database, before=before, page=min(left, 50)):
             for row in rows:
                 yield await recovery_info(self._database, row)
-            before, left = rows[-1]["key"], left - len(rows)
+            before, left = rows[-1].key, left - len(rows)
 
     async def lineage(self, id: str, *, fold: int | None = None) -> builtins.list[WorkflowInfo]:
         """The first workflow of this one's lineage and all its forks, oldest first."""
-        await self._one("find", id)
-        return [workflow_info(row) for row in await self._database.fetch("lineage", id=id, fold=_bound("fold", fold))]
+        await self._key(id)
+        return await triage_queries.lineage(self._database, id=id, fold=_bound("fold", fold))
 
     async def compare(
         self, id: str, source: str | None = None, *, fold: int | None = None
@@ -286,14 +284,14 @@ class Client:
             if id is not None:
                 await self.recovery(id)
         if filter.parent is not None:
-            await self._one("find", filter.parent)
+            await self._key(filter.parent)
         return filter
 
     async def _steps(
         self, id: str, fold: int | None, start: int = 0, limit: int | None = None, *, with_fingerprints: bool = False
     ) -> builtins.list[StepInfo]:
-        rows = await self._database.fetch(
-            "steps",
+        rows = await read.steps(
+            self._database,
             id=_id(id),
             fold=_bound("fold", fold),
             start=start,
@@ -301,25 +299,23 @@ class Client:
             with_fingerprints=with_fingerprints,
         )
         if not rows:
-            await self._one("find", id)
-        return [step_info(row) for row in rows]
+            await self._key(id)
+        return rows
 
-    async def _one(self, statement: str, id: str, **parameters: object) -> Row:
-        for row in await self._database.fetch(statement, id=_id(id), **parameters):
-            return row
-        raise no_workflow(id)
+    async def _key(self, id: str, connection: Any = None) -> int:
+        return _found(id, next(iter(await find(self._store(connection), ids=[_id(id)])), None)).key
 
     async def _cancel(self, keys: builtins.list[int], connection: Any = None) -> int:
         if connection is None:
-            cancelled = await self._database.transact(lambda link: cancel_trees(link, keys))
+            cancelled = await self._database.transact(lambda store: cancel_trees(store, keys))
         else:
-            store = self._store(connection)
-            async with connection.transaction():
+            store = Borrowed(connection, self._database.server.schema)
+            async with store.transaction():
                 cancelled = await cancel_trees(store, keys)
         announce_cancellation(self._database.hints)
         return cancelled
 
-    def _store(self, connection: Any) -> Fetcher:
+    def _store(self, connection: Any) -> Store:
         return self._database if connection is None else Borrowed(connection, self._database.server.schema)
 
 
@@ -348,6 +344,12 @@ async def migrate(url: str | None = None, *, schema: str = DEFAULT_SCHEMA) -> li
     """Create or upgrade the schema, and return the numbers of the migrations applied."""
     async with connect(url, schema=schema) as client:
         return client._database.applied
+
+
+def _found(id: str, found: R | None) -> R:
+    if found is None:
+        raise no_workflow(id)
+    return found
 
 
 def _id(id: object) -> str:

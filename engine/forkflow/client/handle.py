@@ -4,13 +4,13 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from forkflow.client.info import StepInfo, WorkflowInfo
-from forkflow.client.messaging import read_published
-from forkflow.definitions.workflow import Workflow, loaded
 from forkflow.errors import ForkflowError, NotFound, ResultTimeout, WorkflowCancelled, no_workflow
 from forkflow.limits import Duration, check_name, within
-from forkflow.status import Status
-from forkflow.store.link import Row
+from forkflow.model.info import StepInfo, WorkflowInfo
+from forkflow.model.status import Status
+from forkflow.model.workflow import Workflow, loaded
+from forkflow.runs.messaging import read_published
+from forkflow.store.queries.client import Ending, latest
 from forkflow.values.codec import load_plain
 from forkflow.values.exceptions import load_exception
 
@@ -46,11 +46,11 @@ class Handle(Generic[R]):
         advice = "If it stays PENDING, `client.stranded()` says whether any live worker can run it."
         async with within(timeout, f"Workflow {self.id!r} hasn't ended yet, and goes on. {advice}"):
             row = await self._client._watcher.ending(self.id)
-        if row["status"] is None:
+        if row.status is None:
             raise no_workflow(self.id)
-        if row["error"] is not None:
+        if row.error is not None:
             raise self._error(row)
-        if row["status"] == Status.CANCELLED:
+        if row.status == Status.CANCELLED:
             raise WorkflowCancelled(f"Workflow {self.id!r} was cancelled. Fork it to carry on from where it stopped.")
         result: R = self._load(row)
         return result
@@ -87,20 +87,20 @@ class Handle(Generic[R]):
 
     async def latest(self) -> "Handle[R]":
         """The fork at the end of this workflow's line of successors, or this workflow if it has none."""
-        for id, version in await self._client._database.fetch("latest", id=self.id):
-            return Handle(self._client, id, self._definition if id == self.id else None, version)
-        raise no_workflow(self.id)
+        if (found := await latest(self._client._database, id=self.id)) is None:
+            raise no_workflow(self.id)
+        return Handle(self._client, found.id, self._definition if found.id == self.id else None, found.version)
 
-    def _error(self, row: Row) -> Exception:
+    def _error(self, row: Ending) -> Exception:
         """Its traceback says which workflow failed, and whether that is old news."""
-        step = f", at step {row['failed_step']!r}" if row["failed_step"] else ""
-        fork = f" It has since been forked as {row['forked_to']!r}: see handle.latest()." if row["forked_to"] else ""
-        return load_exception(row["error"], f"in workflow {self.id!r}{step}.{fork}")
+        step = f", at step {row.failed_step!r}" if row.failed_step else ""
+        fork = f" It has since been forked as {row.forked_to!r}: see handle.latest()." if row.forked_to else ""
+        return load_exception(row.error or "", f"in workflow {self.id!r}{step}.{fork}")
 
-    def _load(self, row: Row) -> Any:
+    def _load(self, row: Ending) -> Any:
         if self._definition:
-            return self._definition.results.load(row["result"])
-        if definition := loaded.get((row["workflow"], row["version"])):
+            return self._definition.results.load(row.result)
+        if definition := loaded.get((row.workflow, row.version)):
             with suppress(ForkflowError):
-                return definition.results.load(row["result"])
-        return load_plain(row["result"])
+                return definition.results.load(row.result)
+        return load_plain(row.result)

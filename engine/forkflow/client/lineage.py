@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from forkflow.client.info import Folded, StepInfo
+from forkflow.model.info import Folded, StepInfo
 
 
 class Change(StrEnum):

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import TypedDict, Unpack
 
-from forkflow.definitions.queue import Limit, Queue, Rate, RateLike
 from forkflow.errors import InvalidArgument, suggest
+from forkflow.model.queue import Limit, Queue, Rate, RateLike
 from forkflow.store.database import Database
-from forkflow.store.hints import Topic
-from forkflow.store.link import Fetcher, Link, Row
+from forkflow.store.hints import Hint
+from forkflow.store.queries.manage import declare_queue, lock_queue, pause_queue
+from forkflow.store.queries.overview import StoredQueue, queues
+from forkflow.store.query import Store
 
 
 @dataclass(frozen=True)
@@ -37,34 +39,39 @@ class QueueHandle:
 
     async def pause(self) -> None:
         """No workflow of this queue starts or resumes. Those running go on."""
-        await self._database.fetch("pause_queue", name=self.name, paused=True)
+        await pause_queue(self._database, name=self.name, paused=True)
 
     async def resume(self) -> None:
-        await self._database.fetch("pause_queue", name=self.name, paused=False)
-        self._database.hints.announce(Topic.WORK)
+        await pause_queue(self._database, name=self.name, paused=False)
+        self._database.hints.announce(Hint.WORK)
 
     async def update(self, **changes: Unpack[Limits]) -> None:
         """Change the limits that are named; None lifts one. They hold until the code declares other limits."""
         for name in changes.keys() - Limits.__annotations__.keys():
             raise InvalidArgument(f"A queue has no limit {name!r}. {suggest(name, Limits.__annotations__)}")
 
-        async def change(link: Link) -> None:
-            await link.fetch("lock_queue", name=self.name)
-            (now,) = await find_queues(link, self.name, count_to=0)
+        async def change(connection: Store) -> None:
+            await lock_queue(connection, name=self.name)
+            (now,) = await find_queues(connection, self.name, count_to=0)
             limits = Limits(concurrency=now.concurrency, rate=now.rate, per_key=now.per_key) | changes
-            await link.fetch("declare_queue", declared=None, **Queue.of(self.name, **limits).columns())
+            await declare_queue(connection, limits=Queue.of(self.name, **limits).stored(), declared=None)
 
         await self._database.transact(change)
-        self._database.hints.announce(Topic.WORK)
+        self._database.hints.announce(Hint.WORK)
 
 
-async def find_queues(store: Fetcher, name: str | None, count_to: int | None = None) -> list[QueueInfo]:
-    return [_info(row) for row in await store.fetch("queues", name=name, count_to=count_to)]
+async def find_queues(store: Store, name: str | None, count_to: int | None = None) -> list[QueueInfo]:
+    return [_info(row) for row in await queues(store, name=name, count_to=count_to)]
 
 
-def _info(row: Row) -> QueueInfo:
-    rate, key_rate = (row[f"{of}rate"] and Rate(row[f"{of}rate"], row[f"{of}period"]) for of in ("", "key_"))
-    per_key = Limit(row["key_concurrency"], key_rate) if row["key_concurrency"] or key_rate else None
+def _info(queue: StoredQueue) -> QueueInfo:
+    limits = queue.limits
+    rate, key_rate = _rate(limits.rate, limits.period), _rate(limits.key_rate, limits.key_period)
+    per_key = Limit(limits.key_concurrency, key_rate) if limits.key_concurrency or key_rate else None
     return QueueInfo(
-        row["name"], row["paused"], row["concurrency"], rate, per_key, row["ready"], row["running"], row["waiting"]
+        limits.name, queue.paused, limits.concurrency, rate, per_key, queue.ready, queue.running, queue.waiting
     )
+
+
+def _rate(count: int | None, period: float | None) -> Rate | None:
+    return Rate(count, period) if count and period else None

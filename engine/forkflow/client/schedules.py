@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from forkflow.client.handle import Handle
-from forkflow.client.starting import Start, announce, insert, new_start, start_batch
-from forkflow.definitions.schedule import Schedule
 from forkflow.errors import InvalidArgument, NotFound, suggest
 from forkflow.limits import check_moment
-from forkflow.store.hints import Topic
-from forkflow.store.link import Row
+from forkflow.model.schedule import Schedule
+from forkflow.model.start import Start, new_start
+from forkflow.runs.starting import announce, insert, start_batch
+from forkflow.store.hints import Hint
+from forkflow.store.queries.manage import StoredSchedule, pause_schedule, schedules
 
 if TYPE_CHECKING:
     from forkflow.client.client import Client
@@ -49,13 +50,13 @@ class ScheduleHandle:
     async def trigger(self) -> Handle[Any]:
         """Start one run now, besides the ticks."""
         row = await self._row()
-        ((run, call),) = starts(Schedule.load(row["definition"]), [row["now"]])
+        ((run, call),) = starts(Schedule.load(row.definition), [row.now])
         (id,) = await start_batch(self._database, [Start(run._replace(id=f"{run.id}+{uuid4().hex[:12]}"), call)])
         return self._client.handle(id)
 
     async def backfill(self, start: datetime, end: datetime) -> list[Handle[Any]]:
         """Start the ticks from `start` to `end`, both included. One that has run already doesn't run again."""
-        schedule = Schedule.load((await self._row())["definition"])
+        schedule = Schedule.load((await self._row()).definition)
         if check_moment("A backfill's start", start) > check_moment("A backfill's end", end):
             raise InvalidArgument("A backfill's start must come before its end.")
         ticks = list(islice(schedule.timing.between(start, end), _MOST_TO_BACKFILL + 1))
@@ -70,11 +71,11 @@ class ScheduleHandle:
 
     async def _set_paused(self, paused: bool) -> None:
         await self._row()
-        await self._database.fetch("pause_schedule", name=self.name, paused=paused)
-        self._database.hints.announce(Topic.SCHEDULES)
+        await pause_schedule(self._database, name=self.name, paused=paused)
+        self._database.hints.announce(Hint.SCHEDULES)
 
-    async def _row(self) -> Row:
-        rows = {row["name"]: row for row in await self._database.fetch("schedules")}
+    async def _row(self) -> StoredSchedule:
+        rows = {row.name: row for row in await schedules(self._database)}
         if self.name not in rows:
             raise NotFound(f"No worker has declared a schedule named {self.name!r}. {suggest(self.name, rows)}")
         return rows[self.name]
@@ -84,9 +85,9 @@ def starts(schedule: Schedule, ticks: Iterable[datetime]) -> list[Start]:
     return [new_start(*schedule.call(tick)) for tick in ticks]
 
 
-def schedule_info(row: Row) -> ScheduleInfo:
-    schedule = Schedule.load(row["definition"])
+def schedule_info(row: StoredSchedule) -> ScheduleInfo:
+    schedule = Schedule.load(row.definition)
     timing = schedule.timing
     return ScheduleInfo(
-        schedule.name, schedule.workflow, timing.cron, timing.timezone, schedule.catch_up, row["paused"], row["next_at"]
+        schedule.name, schedule.workflow, timing.cron, timing.timezone, schedule.catch_up, row.paused, row.next_at
     )

@@ -8,8 +8,8 @@ from time import monotonic
 from forkflow.client.overview import report_stranded
 from forkflow.errors import DatabaseUnavailable, ForkflowError, InvalidArgument
 from forkflow.store.database import Database
-from forkflow.store.hints import POLL_SECONDS, Alarm, Topic
-from forkflow.store.link import Row
+from forkflow.store.hints import POLL_SECONDS, Alarm, Hint
+from forkflow.store.queries.client import Ending, endings
 
 _REPORT_AFTER_SECONDS = 10.0
 
@@ -17,15 +17,14 @@ _REPORT_AFTER_SECONDS = 10.0
 class Watcher:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._waiters: dict[str, set[asyncio.Future[Row]]] = {}
+        self._waiters: dict[str, set[asyncio.Future[Ending]]] = {}
         self._alarm: Alarm | None = None
         self._task: asyncio.Task[None] | None = None
 
-    async def ending(self, id: str) -> Row:
-        """The workflow's row from the `endings` statement."""
+    async def ending(self, id: str) -> Ending:
         if self._alarm is None:
-            self._alarm = self._database.hints.alarm(Topic.FINISHED, Topic.CANCELLED)
-        waiter: asyncio.Future[Row] = asyncio.get_running_loop().create_future()
+            self._alarm = self._database.hints.alarm(Hint.FINISHED, Hint.CANCELLED)
+        waiter: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
         waiters = self._waiters.setdefault(id, set())
         waiters.add(waiter)
         self._alarm.set()
@@ -63,9 +62,9 @@ class Watcher:
             await alarm.wait_at_most(POLL_SECONDS)
 
     async def _poll(self) -> bool:
-        rows = await self._database.fetch("endings", ids=list(self._waiters))
+        rows = await endings(self._database, ids=list(self._waiters))
         for row in rows:
-            for waiter in self._waiters.pop(row["id"], ()):
+            for waiter in self._waiters.pop(row.id, ()):
                 if not waiter.done():
                     waiter.set_result(row)
         return bool(rows)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-from forkflow.definitions.app import App
 from forkflow.errors import InvalidArgument
 from forkflow.histories.file import read
 from forkflow.histories.fitting import find_misfit
+from forkflow.model.app import App
+from forkflow.model.problems import Problem, Problems
 from forkflow.replay.loop_hooks import loop_hooks
-from forkflow.replay.problems import Problem, Problems
 
 
 @dataclass(frozen=True)

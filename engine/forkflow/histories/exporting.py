@@ -4,13 +4,15 @@ from collections.abc import AsyncIterator
 from os import PathLike
 from pathlib import Path
 
-from forkflow.client.filter import Filter
-from forkflow.client.matching import key_slices
 from forkflow.errors import NotFound
-from forkflow.histories.file import Recording, writing
+from forkflow.histories.file import writing
 from forkflow.limits import MAX_INTEGER, check_integer
-from forkflow.replay.checkpoint import Checkpoint
+from forkflow.model.checkpoint import Checkpoint
+from forkflow.model.filter import Filter
+from forkflow.model.recording import Recording
+from forkflow.runs.matching import key_slices
 from forkflow.store.database import Database
+from forkflow.store.queries import export as queries
 from forkflow.store.statements import BATCH_CHARACTERS
 
 _PAGE = 1000
@@ -20,9 +22,9 @@ async def export(database: Database, filter: Filter, path: str | PathLike[str], 
     most, count = MAX_INTEGER if limit is None else check_integer("limit", limit), 0
     with writing(Path(path)) as write:
         async for keys in _batches(database, filter, most):
-            for row in await database.fetch("export_histories", keys=keys):
-                checkpoints = sorted(map(Checkpoint._make, row["checkpoints"]))
-                write(Recording(**{**row, "checkpoints": checkpoints}))
+            for row in await queries.export_histories(database, keys=keys):
+                checkpoints = sorted(map(Checkpoint._make, row.checkpoints))
+                write(Recording(**row._replace(checkpoints=list(checkpoints))._asdict()))
                 count += 1
         if not count:
             raise NotFound(f"No workflow matches {filter}, so nothing was exported. Check it, and the database.")
@@ -32,7 +34,7 @@ async def export(database: Database, filter: Filter, path: str | PathLike[str], 
 async def _batches(database: Database, filter: Filter, most: int) -> AsyncIterator[list[int]]:
     conditions = filter.conditions()
     async for page in key_slices(database, conditions, min(_PAGE, most), newest_first=True):
-        rows = await database.search("export_page", conditions, keys=page, limit=most)
+        rows = await queries.export_page(database, where=conditions, keys=page, limit=most)
         keys: list[int] = []
         room = BATCH_CHARACTERS
         for key, size in rows:

@@ -3,47 +3,28 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO
+from typing import IO, Any
 
 import orjson
 
 from forkflow.errors import ForkflowError
-from forkflow.replay.checkpoint import Checkpoint
-from forkflow.status import Status
+from forkflow.model.checkpoint import Checkpoint
+from forkflow.model.recording import Recording
 
 FORMAT_VERSION = 1
 
 _HEADER_START = b'{"format":"forkflow-histories","version":'
 _HEADER = b"%s%d}\n" % (_HEADER_START, FORMAT_VERSION)
 _SEAL_START = b'{"sha256":'
+_STORED_NAMES = {"seq": "position", "task": "branch", "spawn_id": "place"}
 
 
 class HistoryFileError(ForkflowError):
     """A file of histories can't be written or read, or is damaged or empty."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recording:
-    """One workflow as it stood when it was exported. Values are in their stored form."""
-
-    id: str
-    workflow: str
-    version: str | None
-    status: Status
-    input: str
-    result: str | None
-    error: str | None
-    failed_step: str | None
-    generation: int
-    alike_since: int  # from this generation on, its lineage has had this version and this input
-    trusted_below: int
-    heritage: str | None
-    checkpoints: list[Checkpoint]
 
 
 @contextmanager
@@ -63,7 +44,7 @@ def writing(path: Path) -> Iterator[Callable[[Recording], None]]:
             draft.touch(mode=0o600)
             with draft.open("wb") as file:
                 write(_HEADER)
-                yield lambda recording: write(orjson.dumps(recording, default=Checkpoint._asdict) + b"\n")
+                yield lambda recording: write(orjson.dumps(recording, default=_as_stored) + b"\n")
                 file.write(_seal_line(seal.hexdigest()))
                 file.flush()
                 os.fsync(file.fileno())
@@ -80,9 +61,26 @@ def read(path: Path) -> Iterator[Recording]:
         file.seek(len(_HEADER))
         for number, line in enumerate(islice(file, count), 2):
             try:
-                yield recordings.validate_json(line)
-            except ValidationError:  # whose message would quote users' data
+                yield recordings.validate_python(_as_current(orjson.loads(line)))
+            except (
+                ValidationError,
+                ValueError,
+                LookupError,
+                TypeError,
+                AttributeError,
+            ):  # whose message would quote users' data
                 raise _damaged(path, f"line {number} isn't a history") from None
+
+
+def _as_stored(checkpoint: Checkpoint) -> dict[str, Any]:
+    return {_STORED_NAMES.get(name, name): value for name, value in checkpoint._asdict().items()}
+
+
+def _as_current(tree: dict[str, Any]) -> dict[str, Any]:
+    names = {name: _STORED_NAMES.get(name, name) for name in Checkpoint._fields}
+    return tree | {
+        "checkpoints": [{name: row[stored] for name, stored in names.items()} for row in tree["checkpoints"]]
+    }
 
 
 def _count_sound_histories(path: Path, file: IO[bytes]) -> int:

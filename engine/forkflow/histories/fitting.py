@@ -6,10 +6,9 @@ only as the history did. What the code does after the history's end is its own a
 
 from typing import Any
 
-from forkflow.definitions.app import App
 from forkflow.errors import ReplayMismatch, UnloadableValue, suggest
-from forkflow.histories.file import Recording
-from forkflow.replay.checkpoint import (
+from forkflow.model.app import App
+from forkflow.model.checkpoint import (
     ASIDES,
     ERROR,
     RETRYING,
@@ -19,12 +18,14 @@ from forkflow.replay.checkpoint import (
     Claim,
     Outcome,
     describe,
-    first_position,
+    first_seq,
 )
+from forkflow.model.recording import Recording
+from forkflow.model.status import Status
+from forkflow.replay.dry_run import STUCK, DryRun, Misfit, is_gone
+from forkflow.replay.execution import Ending
 from forkflow.replay.history import History
-from forkflow.replay.rehearsal import STUCK, Misfit, Rehearsal, is_gone
 from forkflow.replay.turns import Turns
-from forkflow.status import Status
 
 # Errors that end a workflow wherever its code happens to be.
 _STOPS = {"OutcomeUnknown", "WorkflowTimeout", "WorkflowCrashed", "LimitExceeded", "UnstorableValue", "DatabaseError"}
@@ -36,20 +37,20 @@ async def find_misfit(app: App, recording: Recording) -> Misfit | None:
         advice = suggest(recording.workflow, app.workflows)
         return Misfit(None, "UnknownWorkflow", f"This app has no workflow {recording.workflow!r}. {advice}")
     claim = _claim(recording)
-    rehearsal = Rehearsal(app, claim)
-    history = rehearsal.history = _StrictHistory(claim, recording, rehearsal.turns)
-    if (outcome := await rehearsal.play()) is None:
+    dry_run = DryRun(app, claim)
+    history = dry_run.history = _StrictHistory(claim, recording, dry_run.turns)
+    if (outcome := await dry_run.play()) is None:
         return STUCK
     skipped = history.first_skipped()
     if outcome.status == ERROR:
         failure = Misfit.of(outcome.failed_step, outcome.error)
-        was_halted = rehearsal.ending is not None and rehearsal.ending.verdict is not None
+        was_halted = isinstance(dry_run.ending, Ending) and dry_run.ending.verdict is not None
         if recording.status == Status.ERROR and failure[:2] == Misfit.of(recording.failed_step, recording.error)[:2]:
             if was_halted:  # by the engine, then as now, so neither run asked for the rest
                 return None
         elif was_halted or skipped or not _was_about_to_fail(recording, outcome):
             return failure
-    return _unused(app, skipped, rehearsal) if skipped else _unloadable_result(app, recording)
+    return _unused(app, skipped, dry_run) if skipped else _unloadable_result(app, recording)
 
 
 class _StrictHistory(History):
@@ -58,19 +59,19 @@ class _StrictHistory(History):
     def __init__(self, claim: Claim, recording: Recording, turns: Turns) -> None:
         super().__init__(claim)
         self._recording, self._turns = recording, turns
-        self._rows = {row.position: row for row in recording.checkpoints}
-        self._own_from = first_position(recording.generation)
+        self._rows = {row.seq: row for row in recording.checkpoints}
+        self._own_from = first_seq(recording.generation)
         # Another version or input may have made a fork pass over what it inherited, and then so may this code.
-        own = [row for row in recording.checkpoints if row.position >= self._own_from and row.digest is not None]
+        own = [row for row in recording.checkpoints if row.seq >= self._own_from and row.digest is not None]
         has_run = own or recording.status in (Status.SUCCESS, Status.ERROR)
-        self._alike_from = first_position(recording.alike_since) if has_run else 0
+        self._alike_from = first_seq(recording.alike_since) if has_run else 0
         self._surely_seen = {row.began_after for row in own}
 
     def changed(self, recorded: Checkpoint, digest: int) -> ReplayMismatch | None:
         seen = self._rows.get(self._turns.latest)
-        # Positions tell the order of calls only within one run of a lineage.
-        is_late = seen and recorded.position < seen.position and _generation(recorded) == _generation(seen)
-        if seen and is_late and recorded.position >= self._alike_from and self._was_asked_for(recorded):
+        # Sequence numbers tell the order of calls only within one run of a lineage.
+        is_late = seen and recorded.seq < seen.seq and _generation(recorded) == _generation(seen)
+        if seen and is_late and recorded.seq >= self._alike_from and self._was_asked_for(recorded):
             return ReplayMismatch(
                 f"Workflow {self._recording.id!r} now calls {describe(recorded.call)} after {describe(seen.call)}, "
                 "and they were recorded in the other order. Keep the order, or guard the change with forkflow.patched."
@@ -82,16 +83,16 @@ class _StrictHistory(History):
 
     def _was_asked_for(self, row: Checkpoint) -> bool:
         """By the code that made this history, for certain?"""
-        if row.status in ASIDES or row.digest is None or row.position in self.heritage.survivors:
+        if row.status in ASIDES or row.digest is None or row.seq in self.heritage.survivors:
             return False
-        if row.position >= self._own_from or row.position in self._surely_seen:
+        if row.seq >= self._own_from or row.seq in self._surely_seen:
             return True
-        # A fork's branch may be held up behind a step that runs again.
-        return row.position >= self._alike_from and (not row.branch or self._recording.status == Status.SUCCESS)
+        # A fork's task may be held up behind a step that runs again.
+        return row.seq >= self._alike_from and (not row.task or self._recording.status == Status.SUCCESS)
 
 
 def _generation(row: Checkpoint) -> int:
-    return row.position >> 32
+    return row.seq >> 32
 
 
 def _claim(recording: Recording) -> Claim:
@@ -109,11 +110,11 @@ def _was_about_to_fail(recording: Recording, outcome: Outcome) -> bool:
     return (was_stopped or recording.status not in (Status.SUCCESS, Status.ERROR)) and outcome.failed_step is not None
 
 
-def _unused(app: App, row: Checkpoint, rehearsal: Rehearsal) -> Misfit:
+def _unused(app: App, row: Checkpoint, dry_run: DryRun) -> Misfit:
     if is_gone(app, row):
         why = "this app has no such step"
-    elif rehearsal.stopped_before:
-        why = f"this code first calls {describe(rehearsal.stopped_before)}, which isn't in the history"
+    elif dry_run.stopped_before:
+        why = f"this code first calls {describe(dry_run.stopped_before)}, which isn't in the history"
     else:
         why = "this code doesn't reach it"
     advice = "Guard the change with forkflow.patched, or give the app a new version."

@@ -15,7 +15,7 @@ from forkflow.local.account import Account
 from forkflow.local.binaries import find_binaries
 from forkflow.local.cluster import create_cluster, major_version
 from forkflow.local.locks import locked
-from forkflow.local.server import Server
+from forkflow.local.postmaster import Postmaster
 from forkflow.local.sockets import Address, secure_socket_folder
 
 HOME_MODE = 0o711  # for a home that we make: the server's account may pass through, and no more
@@ -38,11 +38,11 @@ class LocalDatabase:
     ) -> None:
         chosen = home or os.environ.get("FORKFLOW_HOME") or platformdirs.user_data_path("forkflow")
         self.home = Path(chosen).expanduser().resolve()
-        self._server = Server(data=self.home / "postgres", log=self.home / "postgres.log")
+        self._postmaster = Postmaster(data=self.home / "postgres", log=self.home / "postgres.log")
         self._settings = {
             "listen_addresses": "",
             "port": "5432",
-            "unix_socket_directories": str(self._server.sockets),
+            "unix_socket_directories": str(self._postmaster.sockets),
             "fsync": "on",
             "synchronous_commit": "on",
             **(settings or {}),
@@ -52,14 +52,14 @@ class LocalDatabase:
     def url(self) -> str:
         """Where the server listens, or will once it is started."""
         with self._explaining_os_errors():
-            process = self._server.process()
+            process = self._postmaster.process()
         if process and process.ready:
             return process.address.url
         return Address(self._settings["unix_socket_directories"], self._settings["port"]).url
 
     def start(self) -> str:
         """Install, initialise and start the server as needed, and return its URL. It outlives the caller."""
-        server = self._server
+        server = self._postmaster
         with self._explaining_os_errors():
             self.home.mkdir(HOME_MODE, parents=True, exist_ok=True)
             with locked(self.home):
@@ -79,16 +79,16 @@ class LocalDatabase:
             if not self.home.exists():
                 return False
             with locked(self.home):
-                return self._server.stop(crash=crash)
+                return self._postmaster.stop(crash=crash)
 
     def status(self) -> LocalStatus:
         """Look, without starting or creating anything."""
         with self._explaining_os_errors():
-            process = self._server.process()
+            process = self._postmaster.process()
             return LocalStatus(
                 running=process is not None,
-                data=self._server.data,
-                major_version=major_version(self._server.data),
+                data=self._postmaster.data,
+                major_version=major_version(self._postmaster.data),
                 pid=process.pid if process else None,
                 url=self.url,
             )
@@ -115,4 +115,4 @@ def temporary_database(settings: Mapping[str, str] | None = None) -> Iterator[Lo
             yield database
         finally:
             database.stop(crash=True)  # nothing here is worth a checkpoint
-            shutil.rmtree(database._server.sockets, ignore_errors=True)
+            shutil.rmtree(database._postmaster.sockets, ignore_errors=True)

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from forkflow.definitions.queue import RateLike, as_rate
 from forkflow.errors import InvalidArgument
-from forkflow.fork.request import ForkOptions, StepName, step_name
+from forkflow.forks.request import ForkOptions
 from forkflow.limits import Duration, check_integer, seconds
+from forkflow.model.queue import RateLike, as_rate
+from forkflow.model.rules import StepName, step_name
 
 _CANARY_FAILURE_RATE = 0.05
 _CANARY_SECONDS = 600.0

@@ -4,15 +4,17 @@ from dataclasses import asdict
 
 import orjson
 
-from forkflow.client.filter import Filter
 from forkflow.errors import InvalidArgument, suggest
-from forkflow.fork.request import Request
-from forkflow.fork.versions import Versions
+from forkflow.forks.request import Request
+from forkflow.forks.versions import Versions
+from forkflow.model.filter import Filter
+from forkflow.model.status import LIVE, Status
 from forkflow.recovery.controls import Controls
-from forkflow.status import LIVE, Status
+from forkflow.store.connection import Connection
 from forkflow.store.database import Database
-from forkflow.store.hints import Topic
-from forkflow.store.link import Fetcher, Link
+from forkflow.store.hints import Hint
+from forkflow.store.queries import recovery as queries
+from forkflow.store.query import Store
 
 CHUNK_SIZE = 2500
 
@@ -20,14 +22,14 @@ CHUNK_SIZE = 2500
 async def create_recovery(database: Database, filter: Filter, request: Request, controls: Controls) -> list[str]:
     """Returns warnings."""
 
-    async def create(link: Link) -> list[str]:
+    async def create(connection: Connection) -> list[str]:
         request.statuses = statuses_to_fork(filter)
-        if not await request.save(link, filter=filter.describe()):
+        if not await request.save(connection, filter=filter.describe()):
             return []
-        warnings = await select_members(link, filter, request)
-        warnings += await check_hold(link, controls, is_version_live=not warnings)
-        await link.fetch(
-            "create_recovery",
+        warnings = await select_members(connection, filter, request)
+        warnings += await check_hold(connection, controls, is_version_live=not warnings)
+        await queries.create_recovery(
+            connection,
             request=request.key,
             versions=orjson.dumps(request.versions).decode(),
             controls=orjson.dumps(asdict(controls)).decode(),
@@ -37,15 +39,15 @@ async def create_recovery(database: Database, filter: Filter, request: Request, 
         return warnings
 
     warnings = await database.transact(create, search=True)
-    database.hints.announce(Topic.RECOVERY)
+    database.hints.announce(Hint.RECOVERY)
     return warnings
 
 
-async def check_hold(store: Fetcher, controls: Controls, *, is_version_live: bool) -> list[str]:
+async def check_hold(store: Store, controls: Controls, *, is_version_live: bool) -> list[str]:
     """A mistyped name would hold nothing. Returns a warning if no worker is there to ask."""
     if controls.hold_before is None:
         return []
-    known = {"send", "receive", "sleep", "publish", "emit"} | {name for (name,) in await store.fetch("live_steps")}
+    known = {"send", "receive", "sleep", "publish", "emit"} | set(await queries.live_steps(store))
     if controls.hold_before in known:
         return []
     problem = f"No live worker has a step named {controls.hold_before!r} to hold before."
@@ -60,17 +62,17 @@ def statuses_to_fork(filter: Filter) -> list[str]:
     return sorted(named | LIVE if named & LIVE else named)
 
 
-async def select_members(link: Link, filter: Filter, request: Request) -> list[str]:
+async def select_members(connection: Connection, filter: Filter, request: Request) -> list[str]:
     """Choose `request.versions`, and store the members if the request is stored. Returns warnings."""
     conditions = filter.conditions()
     if request.overrides:
-        found = await link.fetch("members_among", conditions, named=list(request.overrides))
-        for id in request.overrides.keys() - {row["id"] for row in found}:
+        found = await queries.members_among(connection, where=conditions, named=list(request.overrides))
+        for id in request.overrides.keys() - set(found):
             raise InvalidArgument(f"results= or input= names workflow {id!r}, which the filter doesn't select.")
-    versions = await Versions.now(link)
+    versions = await Versions.now(connection)
     request.versions = {}
-    lanes = await link.fetch(
-        "select_members", conditions, request=request.key or None, chunk_size=CHUNK_SIZE, statuses=request.statuses
+    lanes = await queries.select_members(
+        connection, where=conditions, request=request.key or None, chunk_size=CHUNK_SIZE, statuses=request.statuses
     )
     if not lanes:
         return versions.unknown(conditions.get("workflow", ()))

@@ -6,14 +6,16 @@ from time import monotonic
 
 import orjson
 
-from forkflow.client.cancelling import announce_cancellation
-from forkflow.fork.forking import fork_all
-from forkflow.fork.request import Request
+from forkflow.forks.forking import fork_all
+from forkflow.forks.request import Request
+from forkflow.model.progress import Progress, RecoveryState
 from forkflow.recovery.controls import Controls
-from forkflow.recovery.progress import Progress, RecoveryState, read_progress
+from forkflow.runs.cancelling import announce_cancellation
+from forkflow.store.connection import Connection
 from forkflow.store.database import Database
-from forkflow.store.hints import Topic
-from forkflow.store.link import Link, Row
+from forkflow.store.hints import Hint
+from forkflow.store.queries import recovery as queries
+from forkflow.store.queries.fork import request as stored_request
 
 _AT_ONCE = 2  # one chunk is decided here while the server inserts the other
 _CHECK_SECONDS = 0.05
@@ -30,8 +32,8 @@ class Driver:
 
     @classmethod
     async def load(cls, database: Database, key: int) -> "Driver":
-        (row,) = await database.fetch("request", key=key)
-        controls = Controls(**orjson.loads((await database.fetch("recovery", request=key))[0]["controls"]))
+        row = await stored_request(database, key=key)
+        controls = Controls(**orjson.loads((await queries.recovery(database, request=key)).controls))
         request = Request.load(row)
         request.is_held = controls.hold_before is not None
         return cls(database, request, controls)
@@ -52,41 +54,44 @@ class Driver:
         """Check on the forks and make some more. Returns whether it got anywhere."""
         await self._database.transact(self._check)
         if did_fork := await self._database.transact(self._fork_some):
-            self._database.hints.announce(Topic.WORK)
+            self._database.hints.announce(Hint.WORK)
             if self._request.is_held:
-                self._database.hints.announce(Topic.DOORBELL)
+                self._database.hints.announce(Hint.WAKEUP)
             if self._request.cancel:
                 announce_cancellation(self._database.hints)
         return did_fork
 
-    async def _fork_some(self, link: Link) -> bool:
+    async def _fork_some(self, connection: Connection) -> bool:
         key, controls = self._request.key, self._controls
-        ((gives_way,),) = await link.fetch("has_live_traffic")
+        gives_way = await queries.has_live_traffic(connection)
         is_rationed = bool(controls.canary or controls.rate or gives_way)
         # A pause waits for this lock. Where forks are rationed, so does every other driver.
-        (recovery,) = await link.fetch("lock_recovery" if is_rationed else "share_recovery", request=key)
-        if recovery["is_stopped"] or (allowance := await self._allowance(link, recovery)) < 1:
+        recovery = await (queries.lock_recovery if is_rationed else queries.share_recovery)(connection, request=key)
+        if recovery.is_stopped or (allowance := await self._allowance(connection, recovery)) < 1:
             return False
-        if gives_way and recovery["seconds_overdue"] < 0:
+        if gives_way and recovery.seconds_overdue < 0:
             return False
         began = monotonic()
-        if recovery["is_releasing"]:
-            ((count,),) = await link.fetch("release_held", request=key, limit=int(min(allowance, _RELEASED_AT_ONCE)))
+        if recovery.is_releasing:
+            count = await queries.release_held(connection, request=key, limit=int(min(allowance, _RELEASED_AT_ONCE)))
             is_further = count > 0
         else:
-            is_further, count = await self._fork_chunk(link, allowance, _BESIDE_LIVE if gives_way else None)
+            is_further, count = await self._fork_chunk(connection, allowance, _BESIDE_LIVE if gives_way else None)
         if is_further and is_rationed:
             rest = _REST_BESIDE_LIVE * (monotonic() - began) if gives_way else 0
             seconds, burst = (count / controls.rate, _BURST_SECONDS) if controls.rate else (rest, 0)
-            await link.fetch("note_forks", request=key, count=count, seconds=seconds, burst=burst)
+            await queries.note_forks(connection, request=key, count=count, seconds=seconds, burst=burst)
         return bool(is_further)
 
-    async def _fork_chunk(self, link: Link, most_forks: float, most_members: int | None) -> tuple[bool, int]:
+    async def _fork_chunk(
+        self, connection: Connection, most_forks: float, most_members: int | None
+    ) -> tuple[bool, int]:
         """Whether there was a chunk to take, and how many forks it gave."""
-        for number, members in await link.fetch("take_chunk", request=self._request.key):
-            forks, descendants, refused = await fork_all(link, self._request, members[:most_members], most_forks)
-            await link.fetch(
-                "close_chunk",
+        if chunk := await queries.take_chunk(connection, request=self._request.key):
+            number, members = chunk
+            forks, descendants, refused = await fork_all(connection, self._request, members[:most_members], most_forks)
+            await queries.close_chunk(
+                connection,
                 request=self._request.key,
                 number=number,
                 forks=list(forks.values()),
@@ -98,53 +103,57 @@ class Driver:
             return True, len(forks)
         return False, 0
 
-    async def _allowance(self, link: Link, recovery: Row) -> float:
+    async def _allowance(self, connection: Connection, recovery: queries.Standing) -> float:
         controls, allowance = self._controls, inf
-        if controls.canary and recovery["is_in_canary"]:
-            allowance = controls.canary - recovery["rationed"]
+        if controls.canary and recovery.is_in_canary:
+            allowance = controls.canary - recovery.rationed
         if controls.rate and allowance > 0:
             # Forks that no worker takes mustn't pile up, and then start all at once.
             backlog = max(int(controls.rate), 1)
-            ((unstarted,),) = await link.fetch("unstarted_forks", request=self._request.key, limit=backlog)
-            saved_up = floor(min(recovery["seconds_overdue"], _BURST_SECONDS) * controls.rate) + 1
+            unstarted = await queries.unstarted_forks(connection, request=self._request.key, limit=backlog)
+            saved_up = floor(min(recovery.seconds_overdue, _BURST_SECONDS) * controls.rate) + 1
             allowance = min(allowance, saved_up, backlog - unstarted)
         return allowance
 
-    async def _check(self, link: Link) -> None:
+    async def _check(self, connection: Connection) -> None:
         key, controls = self._request.key, self._controls
-        for recovery in await link.fetch("take_check", request=key):
-            began, is_in_canary = monotonic(), recovery["is_in_canary"]
+        if recovery := await queries.take_check(connection, request=key):
+            began, is_in_canary = monotonic(), recovery.is_in_canary
             if controls.max_failure_rate is None:
-                ((is_active,),) = await link.fetch("has_open_chunk", request=key)
-                if recovery["is_releasing"]:  # a fork that is still running may yet spawn a child under the hold
-                    is_active = (await link.fetch("recovery_state", request=key))[0]["state"] == RecoveryState.RUNNING
+                is_active = await queries.has_open_chunk(connection, request=key)
+                if recovery.is_releasing:  # a fork that is still running may yet spawn a child under the hold
+                    is_active = await queries.recovery_state(connection, request=key) == RecoveryState.RUNNING
             else:
-                progress = await read_progress(link, key)
+                progress = await queries.progress(connection, request=key)
                 is_active = progress.state in (RecoveryState.FORKING, RecoveryState.RUNNING)
                 reason = self._reason_to_pause(progress, recovery)
                 if is_in_canary and not reason:
-                    is_in_canary = not await self._has_canary_ended(link, progress, recovery)
-                    if is_in_canary and recovery["is_canary_late"]:
+                    is_in_canary = not await self._has_canary_ended(connection, progress, recovery)
+                    if is_in_canary and recovery.is_canary_late:
                         reason = f"The canary didn't end within {controls.canary_timeout:g} seconds."
                 if reason and is_active:
-                    await link.fetch("pause_recovery", request=key, reason=reason, by_hand=False)
+                    await queries.pause_recovery(connection, request=key, reason=reason, by_hand=False)
             pause = max(_CHECK_SECONDS, 5 * (monotonic() - began))  # counting gets a small share of the time
-            await link.fetch("end_check", request=key, is_active=is_active, is_in_canary=is_in_canary, seconds=pause)
+            await queries.end_check(
+                connection, request=key, is_active=is_active, is_in_canary=is_in_canary, seconds=pause
+            )
 
-    async def _has_canary_ended(self, link: Link, progress: Progress, recovery: Row) -> bool:
+    async def _has_canary_ended(self, connection: Connection, progress: Progress, recovery: queries.Standing) -> bool:
         key = self._request.key
-        if recovery["rationed"] < (self._controls.canary or 0) and (
-            progress.remaining or (recovery["is_releasing"] and (await link.fetch("has_held", request=key))[0][0])
+        if recovery.rationed < (self._controls.canary or 0) and (
+            progress.remaining or (recovery.is_releasing and await queries.has_held(connection, request=key))
         ):
             return False
         # It may have ended since `progress` was read, and then it is judged at the next check.
-        return bool((await link.fetch("is_at_rest", request=key))[0][0]) and progress == await read_progress(link, key)
+        return await queries.is_at_rest(connection, request=key) and progress == await queries.progress(
+            connection, request=key
+        )
 
-    def _reason_to_pause(self, progress: Progress, recovery: Row) -> str | None:
+    def _reason_to_pause(self, progress: Progress, recovery: queries.Standing) -> str | None:
         """Only what ended since a guard was last overruled counts. A canary that is cancelled hasn't passed."""
         controls = self._controls
-        failed = progress.failed + progress.cancelled * recovery["is_in_canary"] - recovery["failed_before"]
-        ended = failed + progress.succeeded - recovery["succeeded_before"]
+        failed = progress.failed + progress.cancelled * recovery.is_in_canary - recovery.failed_before
+        ended = failed + progress.succeeded - recovery.succeeded_before
         # Failures often end first, so the first few forks aren't judged by themselves.
         sample = max(ended, min(controls.canary or _LEAST_SAMPLE, ended + progress.live + progress.remaining))
         if failed > (controls.max_failure_rate or 0) * sample:

@@ -9,15 +9,16 @@ from typing import Any, Self
 
 import orjson
 
-from forkflow.client.cancelling import announce_cancellation, cancel_trees
 from forkflow.errors import InvalidArgument, NotFound
-from forkflow.fork.cut import SkipReason
 from forkflow.limits import Duration, check_text, within
+from forkflow.model.progress import Progress, RecoveryState
+from forkflow.model.rules import SkipReason
 from forkflow.recovery.driving import Driver
-from forkflow.recovery.progress import Progress, RecoveryState, read_progress
+from forkflow.runs.cancelling import announce_cancellation, cancel_trees
+from forkflow.store.connection import Connection
 from forkflow.store.database import Database, back_off
-from forkflow.store.hints import Topic
-from forkflow.store.link import Link, Row
+from forkflow.store.hints import Hint
+from forkflow.store.queries import recovery as queries
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Recovery:
         return _versions(await self._find())
 
     async def progress(self) -> Progress:
-        return await read_progress(self._database, await self._key())
+        return await queries.progress(self._database, request=await self._key())
 
     async def enqueued(self, timeout: Duration | None = None) -> Progress:
         """Wait until every fork exists, or the recovery stops. Helps to create them."""
@@ -69,9 +70,9 @@ class Recovery:
         """Make no more forks, and hold those that haven't started."""
         key, reason = await self._key(), check_text("reason", reason)
 
-        async def pause(link: Link) -> None:
-            await link.fetch("lock_recovery", request=key)
-            await link.fetch("pause_recovery", request=key, reason=reason, by_hand=True)
+        async def pause(connection: Connection) -> None:
+            await queries.lock_recovery(connection, request=key)
+            await queries.pause_recovery(connection, request=key, reason=reason, by_hand=True)
 
         await self._database.transact(pause)
 
@@ -79,36 +80,36 @@ class Recovery:
         """Go on from a pause. That overrules the canary or failure rate that caused it, or releases the hold."""
         key = await self._key()
 
-        async def resume(link: Link) -> None:
-            (recovery,) = await link.fetch("lock_recovery", request=key)
-            if recovery["is_cancelled"]:
+        async def resume(connection: Connection) -> None:
+            recovery = await queries.lock_recovery(connection, request=key)
+            if recovery.is_cancelled:
                 raise InvalidArgument(f"Recovery {self.id!r} was cancelled. Call fork_many again for a new one.")
-            progress = await read_progress(link, key)
+            progress = await queries.progress(connection, request=key)
             if progress.state != RecoveryState.PAUSED:
                 return
-            controls, is_at_hold = orjson.loads(recovery["controls"]), recovery["paused_because"] is None
-            await link.fetch(
-                "resume_recovery",
+            controls, is_at_hold = orjson.loads(recovery.controls), recovery.paused_because is None
+            await queries.resume_recovery(
+                connection,
                 request=key,
                 release=is_at_hold,
-                afresh=is_at_hold or not recovery["paused_by_hand"],
+                afresh=is_at_hold or not recovery.paused_by_hand,
                 failed=progress.failed,
                 succeeded=progress.succeeded,
                 canary_timeout=controls["canary"] and controls["canary_timeout"],
             )
 
         await self._database.transact(resume)
-        self._database.hints.announce(Topic.WORK)
-        self._database.hints.announce(Topic.RECOVERY)
+        self._database.hints.announce(Hint.WORK)
+        self._database.hints.announce(Hint.RECOVERY)
 
     async def cancel(self) -> Progress:
         """Skip the members that are left, withdraw the forks that haven't started, and cancel those that are held."""
         key = await self._key()
 
-        async def cancel(link: Link) -> None:
-            await link.fetch("lock_recovery", request=key)
-            rows = await link.fetch("cancel_recovery", request=key, reason=SkipReason.CANCELLED)
-            await cancel_trees(link, [row["key"] for row in rows], by_parent=True)
+        async def cancel(connection: Connection) -> None:
+            await queries.lock_recovery(connection, request=key)
+            keys = await queries.cancel_recovery(connection, request=key, reason=SkipReason.CANCELLED)
+            await cancel_trees(connection, keys, by_parent=True)
 
         await self._database.transact(cancel)
         announce_cancellation(self._database.hints)
@@ -116,37 +117,35 @@ class Recovery:
 
     async def _wait_out(self, states: set[RecoveryState], timeout: Duration | None) -> Progress:
         key, pauses = await self._key(), back_off(0.05)
-        driver, state = await Driver.load(self._database, key), RecoveryState.FORKING
+        driver = await Driver.load(self._database, key)
+        state: str | None = RecoveryState.FORKING
 
         async with within(timeout, f"Recovery {self.id!r} is still under way, and goes on without this caller."):
             while True:
                 if state == RecoveryState.FORKING or driver.has_guards:
                     await driver.advance_fully()
                 began = monotonic()
-                ((state,),) = await self._database.fetch("recovery_state", request=key)
+                state = await queries.recovery_state(self._database, request=key)
                 if state not in states and (progress := await self.progress()).state not in states:
                     return progress
                 # However long the check takes, it gets a small share of the database's time.
                 await asyncio.sleep(max(next(pauses), 5 * (monotonic() - began)))
 
     async def _key(self) -> int:
-        key: int = (await self._find())["key"]
-        return key
+        return (await self._find()).key
 
-    async def _find(self) -> Row:
-        for row in await self._database.fetch("find_recovery", id=self.id):
+    async def _find(self) -> queries.RecoveryDetails:
+        if row := await queries.find_recovery(self._database, id=self.id):
             return row
         raise NotFound(f"There is no recovery with the id {self.id!r}. `client.recoveries()` lists them.")
 
 
-async def recovery_info(database: Database, row: Row) -> RecoveryInfo:
-    options = orjson.loads(row["options"]) | orjson.loads(row["controls"])
-    progress = await read_progress(database, row["key"])
-    filter = orjson.loads(row["filter"])
-    return RecoveryInfo(
-        row["id"], row["forked_by"], row["created_at"], row["reason"], filter, options, _versions(row), progress
-    )
+async def recovery_info(database: Database, row: queries.RecoveryDetails) -> RecoveryInfo:
+    options = orjson.loads(row.options) | orjson.loads(row.controls)
+    progress = await queries.progress(database, request=row.key)
+    filter = orjson.loads(row.filter)
+    return RecoveryInfo(row.id, row.forked_by, row.created_at, row.reason, filter, options, _versions(row), progress)
 
 
-def _versions(row: Row) -> dict[str, list[str]]:
-    return {workflow: sorted(set(chosen.values())) for workflow, chosen in orjson.loads(row["versions"]).items()}
+def _versions(row: queries.RecoveryDetails) -> dict[str, list[str]]:
+    return {workflow: sorted(set(chosen.values())) for workflow, chosen in orjson.loads(row.versions).items()}

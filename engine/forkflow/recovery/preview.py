@@ -5,16 +5,17 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
-from forkflow.client.filter import Filter
-from forkflow.client.matching import key_slices
-from forkflow.fork.planning import Plan, plan_all
-from forkflow.fork.request import Request
+from forkflow.forks.planning import Plan, plan_all
+from forkflow.forks.request import Request
 from forkflow.limits import check_integer
+from forkflow.model.checkpoint import ASIDES, SUCCESS
+from forkflow.model.filter import Filter
+from forkflow.model.problems import Problem
 from forkflow.recovery import creating
-from forkflow.recovery.rehearsals import Rehearsals
-from forkflow.replay.checkpoint import ASIDES, SUCCESS
-from forkflow.replay.problems import Problem
+from forkflow.recovery.dry_runs import DryRuns
+from forkflow.runs.matching import key_slices
 from forkflow.store.database import Database
+from forkflow.store.queries import read as queries
 
 
 @dataclass
@@ -42,16 +43,18 @@ async def preview(database: Database, filter: Filter, request: Request, replay: 
     request.statuses, conditions = creating.statuses_to_fork(filter), filter.conditions()
     sample = None if replay == "all" else check_integer("replay, unless it is 'all',", replay, least=0)
     result = ForkPlan(
-        warnings=await database.transact(lambda link: creating.select_members(link, filter, request), search=True)
+        warnings=await database.transact(
+            lambda connection: creating.select_members(connection, filter, request), search=True
+        )
     )
-    ((total,),) = await database.search("count", conditions)
-    rehearsals = await Rehearsals.open(database, request, sample, total)
+    total = await queries.count(database, where=conditions)
+    dry_runs = await DryRuns.open(database, request, sample, total)
     skipped: Counter[str] = Counter()
     versions = defaultdict(set)
     async for members in key_slices(database, conditions, creating.CHUNK_SIZE):
         own, descendants, refused = await database.transact(partial(plan_all, request=request, members=members))
         if keys := [key for plan in descendants for key in plan.members]:  # members among them have their own turn
-            outside = set(keys) - {row["key"] for row in await database.search("keys_among", conditions, keys=keys)}
+            outside = set(keys) - set(await queries.keys_among(database, where=conditions, keys=keys))
             descendants = [
                 plan._replace(members=[key for key in plan.members if key in outside]) for plan in descendants
             ]
@@ -61,14 +64,14 @@ async def preview(database: Database, filter: Filter, request: Request, replay: 
         skipped.update(str(refusal.reason) for refusal in refused.values())
         result.examples = {str(refusal.reason): str(refusal) for refusal in refused.values()} | result.examples
         for plan in own + descendants:
-            versions[plan.group["workflow"]].add(plan.version)
+            versions[plan.group.workflow].add(plan.version)
             _count_steps(plan, result.steps)
-        await rehearsals.run(own + descendants)
+        await dry_runs.run(own + descendants)
     result.skipped = dict(skipped)
     result.versions = {workflow: sorted(chosen) for workflow, chosen in versions.items()}
-    result.replayed, result.problems = rehearsals.count, rehearsals.problems.commonest_first()
-    result.replay_checked = rehearsals.count > 0 and not rehearsals.warnings
-    result.warnings += sorted(rehearsals.warnings)
+    result.replayed, result.problems = dry_runs.count, dry_runs.problems.commonest_first()
+    result.replay_checked = dry_runs.count > 0 and not dry_runs.warnings
+    result.warnings += sorted(dry_runs.warnings)
     return result
 
 
@@ -77,7 +80,7 @@ def _count_steps(plan: Plan, steps: dict[str, StepPlan]) -> None:
     for row in plan.source.rows:
         if row.status not in ASIDES:
             step = steps.setdefault(row.name, StepPlan())
-            if row.status == SUCCESS and row.position in kept:
+            if row.status == SUCCESS and row.seq in kept:
                 step.reused += len(plan.members)
             elif row.status == SUCCESS and row not in plan.cut.supplied:
                 step.rerun += len(plan.members)

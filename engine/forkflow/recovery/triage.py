@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from forkflow.client.filter import Filter
-from forkflow.status import Status
+from forkflow.model.filter import Filter
+from forkflow.model.status import Status
 from forkflow.store.database import Database
+from forkflow.store.queries import triage as queries
 from forkflow.values.causes import describe_cause
 
 
@@ -26,25 +27,25 @@ class FailureGroup:
 async def triage(database: Database, within: Filter) -> list[FailureGroup]:
     within = replace(within, unrecovered=True)
     groups = []
-    for row in await database.search("failures", within.conditions()):
-        if row["error"]:
-            error, pattern = describe_cause(row["error"], row["first_id"])
-            own = replace(within, status=Status.ERROR, cause=f"{row['cause'] % 2**64:016x}")
+    for row in await queries.failures(database, where=within.conditions()):
+        if row.error:
+            error, pattern = describe_cause(row.error, row.first_id)
+            own = replace(within, status=Status.ERROR, cause=f"{row.cause % 2**64:016x}")
         else:
             error, pattern = "WorkflowCancelled", "The fork was cancelled."
             own = replace(within, status=Status.CANCELLED)
-        workflow, version = row["workflow"], row["version"]
+        workflow, version = row.workflow, row.version
         groups.append(
             FailureGroup(
                 workflow,
                 version or None,
-                row["failed_step"],
+                row.failed_step,
                 error,
                 pattern,
-                row["count"],
-                row["first_seen"],
-                row["last_seen"],
-                row["sample_ids"],
+                row.size,
+                row.first_seen,
+                row.last_seen,
+                row.sample_ids,
                 replace(own, workflow=workflow, version=version or within.version),
             )
         )

@@ -1,19 +1,21 @@
 """Executes a step that has no result yet: its attempts, their timeouts, and the pauses between them."""
 
 import asyncio
+from collections.abc import Coroutine
 from functools import partial
 from time import monotonic
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import anyio.to_thread
 
 from forkflow.errors import ForkflowError, OutcomeUnknown, StepTimeout, UnstorableValue, is_or_holds
-from forkflow.replay.checkpoint import ERROR, RETRYING, STARTED, SUCCESS, UNKNOWN, Checkpoint, describe
+from forkflow.model.checkpoint import ERROR, RETRYING, STARTED, SUCCESS, UNKNOWN, Checkpoint, describe
+from forkflow.model.step import Step
+from forkflow.replay.operation import Operation
 from forkflow.values.exceptions import dump_exception
 from forkflow.values.snapshot import snapshot
 
 if TYPE_CHECKING:
-    from forkflow.definitions.step import Step
     from forkflow.replay.host import Observer
     from forkflow.replay.step_call import StepCall
 
@@ -28,7 +30,21 @@ class _ResultLost(Exception):
         self.error = error
 
 
-async def make_attempts(step: "Step[..., Any]", call: "StepCall") -> Checkpoint:
+class RunStep(Operation):
+    __slots__ = ("args", "kind", "kwargs", "name", "once", "step")
+
+    def __init__(self, step: Step[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.step, self.args, self.kwargs = step, args, kwargs
+        self.name, self.kind, self.once = step.name, step.kind, step.once
+
+    def perform(self, call: "StepCall") -> Coroutine[Any, Any, Checkpoint]:
+        return _make_attempts(self.step, call)
+
+    def load(self, stored: str, *, supplied: bool) -> Any:
+        return (self.step.supplied_results if supplied else self.step.results).load(stored)
+
+
+async def _make_attempts(step: Step[..., Any], call: "StepCall") -> Checkpoint:
     """Return the call's final checkpoint once it is committed. Never returns if the execution ends first."""
     execution = call.execution
     began = monotonic()
@@ -39,26 +55,23 @@ async def make_attempts(step: "Step[..., Any]", call: "StepCall") -> Checkpoint:
             failed_at = execution.host.clock.latest() if call.attempt else execution.claim.claimed_at - last.age
             call.attempt = last.attempt
             await execution.waits.wait(failed_at + step.retry.pause_after(last.attempt))
-        if not execution.host.has_lease() or execution.ending is not None:
+        if not execution.host.has_lease() or not execution.is_open:
             await call.permission()
         call.attempt += 1
         call.is_attempting = True
-        execution.in_flight += 1
-        try:
+        with execution.work.in_flight:
             checkpoint, committed, doubt = await _attempt(step, call, began)
             if committed is not None:
                 await committed
             if doubt is not None:
                 execution.halt(doubt, checkpoint)
-        finally:
-            execution.landed()
         if checkpoint.status == UNKNOWN:
-            await execution.stay()
+            await execution.wait_until_cancelled()
         if checkpoint.status != RETRYING:
             return checkpoint
 
 
-async def _attempt(step: "Step[..., Any]", call: "StepCall", began: float) -> _Attempted:
+async def _attempt(step: Step[..., Any], call: "StepCall", began: float) -> _Attempted:
     execution = call.execution
     # A transaction commits with its checkpoint or not at all, so its outcome is never in doubt.
     in_doubt = step.once and not step.isolation
@@ -101,16 +114,16 @@ async def _attempt(step: "Step[..., Any]", call: "StepCall", began: float) -> _A
     return checkpoint, execution.record(checkpoint), failure
 
 
-async def _transact(step: "Step[..., Any]", isolation: str, call: "StepCall", began: float) -> Checkpoint:
+async def _transact(step: Step[..., Any], isolation: str, call: "StepCall", began: float) -> Checkpoint:
     async def work(connection: Any) -> Checkpoint:
         stored = _store(step, call, await _invoke(step, call, connection))
         return call.next_checkpoint(SUCCESS, stored, monotonic() - began)
 
-    call.checkpoint = await call.execution.host.transactions.run(call.execution, isolation, work)
+    call.checkpoint = await call.execution.host.transactions.run(call.execution, step.name, isolation, work)
     return call.checkpoint
 
 
-def _store(step: "Step[..., Any]", call: "StepCall", returned: Any) -> str:
+def _store(step: Step[..., Any], call: "StepCall", returned: Any) -> str:
     try:
         stored, call.result = step.results.round_trip(returned)
     except UnstorableValue as error:
@@ -118,12 +131,13 @@ def _store(step: "Step[..., Any]", call: "StepCall", returned: Any) -> str:
     return stored
 
 
-def _status_after(step: "Step[..., Any]", call: "StepCall", error: BaseException) -> str:
+def _status_after(step: Step[..., Any], call: "StepCall", error: BaseException) -> str:
     return RETRYING if step.retry.allows_another(call.attempt, error) and not call.is_cancelled else ERROR
 
 
-def _invoke(step: "Step[..., Any]", call: "StepCall", *connection: Any) -> Any:
-    args, kwargs = (*connection, *map(snapshot, call.args)), call.kwargs and snapshot(call.kwargs)
+def _invoke(step: Step[..., Any], call: "StepCall", *connection: Any) -> Any:
+    given = cast(RunStep, call.operation)
+    args, kwargs = (*connection, *map(snapshot, given.args)), given.kwargs and snapshot(given.kwargs)
     if step.is_async:
         running = step.function(*args, **kwargs) if kwargs else step.function(*args)
     else:

@@ -1,30 +1,13 @@
 """Works out which steps ended a workflow, for a fork to cut at."""
 
-import traceback
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-import orjson
-
-from forkflow.replay.checkpoint import CANCELLED, ERROR, Checkpoint
+from forkflow.model.checkpoint import CANCELLED, ERROR, Checkpoint, Verdict
+from forkflow.replay.asyncio_internals import is_from_deadline
 
 if TYPE_CHECKING:
     from forkflow.replay.step_call import StepCall
-
-
-class Verdict(NamedTuple):
-    """Positions of checkpoints, stored with a failed workflow."""
-
-    fatal: tuple[int, ...] = ()  # their errors ended the workflow
-    cleanup: tuple[int, ...] = ()  # called while the final exception was on its way out
-    mismatched: tuple[int, ...] = ()  # didn't fit the code
-
-    def dump(self) -> str | None:
-        return orjson.dumps(tuple(self)).decode() if any(self) else None
-
-    @classmethod
-    def load(cls, stored: str | None) -> "Verdict":
-        return cls(*map(tuple, orjson.loads(stored))) if stored else cls()
 
 
 class Blame:
@@ -50,9 +33,9 @@ class Blame:
             self._timed_out[1].append(call)
 
     def called_while_handling(self, error: BaseException, call: "StepCall") -> int | None:
-        """Note a possible compensation, and return the position of the failure that it answers."""
+        """Note a possible compensation, and return the seq of the failure that it answers."""
         self._cleanups.append((error, call))
-        return min((row.position for row in self._failures(list(self._chain(error)))), default=None)
+        return min((row.seq for row in self._failures(list(self._chain(error)))), default=None)
 
     def checkpoint_of(self, error: BaseException) -> Checkpoint | None:
         origin = self._origins.get(id(error))
@@ -61,21 +44,21 @@ class Blame:
     def verdict(self, error: BaseException | None, seen_up_to: int) -> tuple[Verdict, Checkpoint | None]:
         """The verdict on a workflow that `error` ended, and the first step that failed."""
         chain = list(self._chain(error)) if error else []
-        fatal = sorted(set(self._failures(chain)), key=lambda row: (row.status != ERROR, row.position))
+        fatal = sorted(set(self._failures(chain)), key=lambda row: (row.status != ERROR, row.seq))
         # An error that came too late for the workflow to handle needs repair just as much.
-        horizon = min([seen_up_to, *(row.position for row in fatal)])
-        late = [row for row in self.unseen.values() if row.position > horizon]
+        horizon = min([seen_up_to, *(row.seq for row in fatal)])
+        late = [row for row in self.unseen.values() if row.seq > horizon]
         links = {id(link) for link in chain}
-        cleanup = {call.checkpoint.position for link, call in self._cleanups if id(link) in links and call.checkpoint}
-        positions = {row.position for row in fatal + late}
-        return Verdict(tuple(sorted(positions)), tuple(sorted(cleanup - positions))), next(iter(fatal), None)
+        cleanup = {call.checkpoint.seq for link, call in self._cleanups if id(link) in links and call.checkpoint}
+        seqs = {row.seq for row in fatal + late}
+        return Verdict(tuple(sorted(seqs)), tuple(sorted(cleanup - seqs))), next(iter(fatal), None)
 
     def _failures(self, chain: list[BaseException]) -> Iterator[Checkpoint]:
         for link in chain:
             if origin := self._origins.get(id(link)):
                 calls = [origin[1]]
             else:
-                calls = self._timed_out[1] if _is_deadline(link) else []
+                calls = self._timed_out[1] if is_from_deadline(link) else []
             yield from (row for call in calls if (row := call.checkpoint) and row.status in (ERROR, CANCELLED))
 
     def _chain(self, error: BaseException) -> Iterator[BaseException]:
@@ -89,11 +72,3 @@ class Blame:
                 if id(link) not in self._origins:
                     waiting += [each for each in (link.__cause__, link.__context__) if each is not None]
                     waiting += link.exceptions if isinstance(link, BaseExceptionGroup) else ()
-
-
-def _is_deadline(error: BaseException) -> bool:
-    """Did asyncio or anyio raise this because a deadline passed? It doesn't say which steps it cancelled."""
-    if not isinstance(error, TimeoutError):
-        return False
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    return bool(frames) and frames[-1].f_globals.get("__name__", "").startswith(("asyncio.", "anyio."))

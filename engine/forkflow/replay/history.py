@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from forkflow.errors import ReplayMismatch
-from forkflow.replay.checkpoint import (
+from forkflow.model.checkpoint import (
     FINAL,
     LIGHT_BYTES,
     NOTE,
@@ -17,14 +17,14 @@ from forkflow.replay.checkpoint import (
     Checkpoint,
     Claim,
     describe,
-    first_position,
+    first_seq,
     paths_to,
     weight,
 )
-from forkflow.replay.once import Heritage, OnceSuccesses
+from forkflow.model.once import Heritage, OnceSuccesses
 
 if TYPE_CHECKING:
-    from forkflow.replay.scope import Branch
+    from forkflow.replay.task import WorkflowTask
 
 Mismatch = tuple[Checkpoint, ReplayMismatch]
 
@@ -38,6 +38,8 @@ class History:
         self.received: list[tuple[str, int]] = []
         self.once: OnceSuccesses | None = None
         self.characters = 0  # of all its values
+        self.failed_once: dict[tuple[str, int], int] = {}  # seqs, by name and digest
+        self.patches: dict[tuple[str, str], bool] = {}  # the answers so far, by task and name
         has_once_success = False
         for row in sorted(claim.checkpoints or ()):
             self.outline.append(row[:OUTLINE])
@@ -51,9 +53,9 @@ class History:
         if has_once_success:
             self.once = OnceSuccesses(self.unused, self.heritage, claim.trusted_below)
         self.last_loaded: int = self.outline[-1][0] if self.outline else 0
-        self._first_new = self.next_position = max(first_position(claim.generation), self.last_loaded + 1)
+        self._first_new = self.next_seq = max(first_seq(claim.generation), self.last_loaded + 1)
         self._by_arguments: dict[tuple[str, int | None], list[Checkpoint]] | None = None
-        self._known_branches: set[str] | None = None
+        self._known_tasks: set[str] | None = None
         self._last_in: dict[tuple[str, str], int] | None = None
         self._suspect: set[str] = set()
 
@@ -63,15 +65,15 @@ class History:
 
     @property
     def has_grown(self) -> bool:
-        return self.next_position > self._first_new
+        return self.next_seq > self._first_new
 
     @property
     def is_heavy(self) -> bool:
         return weight(len(self.outline), self.characters) > LIGHT_BYTES
 
-    def take_position(self) -> int:
-        self.next_position += 1
-        return self.next_position - 1
+    def take_seq(self) -> int:
+        self.next_seq += 1
+        return self.next_seq - 1
 
     def match(self, call: CallId, digest: int, once: bool) -> tuple[CallId, Checkpoint | None]:
         """The identity under which a call is recorded, and its latest checkpoint."""
@@ -80,10 +82,10 @@ class History:
             self._suspect.add(call[0])
         return call, found
 
-    def goes_past(self, position: int, branch: str) -> bool:
-        """Did the code that made this history go on, in this branch, from where replay now is?
+    def goes_past(self, seq: int, task: str) -> bool:
+        """Did the code that made this history go on, in this task, from where replay now is?
 
-        Any later event of the run's own shows that. In a fork, a sibling's doesn't: this branch may have been cut.
+        Any later event of the run's own shows that. In a fork, a sibling's doesn't: this task may have been cut.
         """
         if self._last_in is None:
             self._last_in = {}
@@ -91,17 +93,17 @@ class History:
                 if at <= self.last_loaded and status != PATCH and at not in self.heritage.survivors:
                     self._last_in |= {("under", each): at for each in paths_to(path)} | {("in", path): at}
         last = self._last_in.get(("under", ""), 0)
-        if last < first_position(self._claim.generation):
-            relatives = [("under", branch), *(("in", path) for path in paths_to(branch))]
+        if last < first_seq(self._claim.generation):
+            relatives = [("under", task), *(("in", path) for path in paths_to(task))]
             last = max(self._last_in.get(each, 0) for each in relatives)
-        return last > position
+        return last > seq
 
     def unasked(self) -> list[Checkpoint]:
         return sorted({*self.unused.values(), *(self.once.all_unasked() if self.once else ())})
 
     def changed(self, recorded: Checkpoint, digest: int) -> ReplayMismatch | None:
         """The error for a call whose arguments aren't the recorded call's."""
-        if recorded.digest in (digest, None) or recorded.position < self._claim.trusted_below:
+        if recorded.digest in (digest, None) or recorded.seq < self._claim.trusted_below:
             return None
         return ReplayMismatch(
             f"In workflow {self._claim.id!r}, {describe(recorded.call)} has other arguments than when it was "
@@ -109,11 +111,11 @@ class History:
             "If the code hasn't changed, move clocks, randomness and I/O into steps."
         )
 
-    def shifted(self, call: CallId, digest: int, branches: "dict[str, Branch]") -> Mismatch | None:
-        """Once replay has gone as far as it can: is this new call an old one that moved to another branch?"""
+    def shifted(self, call: CallId, digest: int, tasks: "dict[str, WorkflowTask]") -> Mismatch | None:
+        """Once replay has gone as far as it can: is this new call an old one that moved to another task?"""
         for twin in self._twins(call, digest):
             is_excused = not twin.once or call in self.heritage.reopened
-            if not (is_excused and self._may_yet_be_asked_for(twin, call[0], branches)):
+            if not (is_excused and self._may_yet_be_asked_for(twin, call[0], tasks)):
                 return self._moved(twin, call, "with the same arguments")
         return None
 
@@ -123,16 +125,16 @@ class History:
             return None
         if (survivor := self.once.standing_for(call)) and (mismatch := self.changed(survivor, digest)):
             return survivor, mismatch
-        if self._known_branches is None:
-            paths = {branch for _, branch, *_ in self.outline} | {branch for branch, _, _ in self.heritage.reopened}
-            self._known_branches = paths - {""}
-        is_in_place = call in self.heritage.reopened or call[0] in self._known_branches or call[0] == unasked.branch
+        if self._known_tasks is None:
+            paths = {task for _, task, *_ in self.outline} | {task for task, _, _ in self.heritage.reopened}
+            self._known_tasks = paths - {""}
+        is_in_place = call in self.heritage.reopened or call[0] in self._known_tasks or call[0] == unasked.task
         if (is_in_place and not self.once.have_moved) or self._claim.trusted_below:
             return None
         return self._moved(unasked, call, "with other arguments, and nothing has asked for it")
 
     def _twins(self, call: CallId, digest: int) -> Iterator[Checkpoint]:
-        """Unused checkpoints in other branches with this name and digest."""
+        """Unused checkpoints in other tasks with this name and digest."""
         if self._by_arguments is None:
             self._by_arguments = defaultdict(list)
             for row in self.unused.values():
@@ -141,15 +143,15 @@ class History:
         rows = self._by_arguments.get((call[1], digest), [])
         while rows and rows[-1].call not in self.unused:
             rows.pop()
-        return (row for row in reversed(rows) if row.branch != call[0] and row.call in self.unused)
+        return (row for row in reversed(rows) if row.task != call[0] and row.call in self.unused)
 
-    def _may_yet_be_asked_for(self, twin: Checkpoint, caller: str, branches: "dict[str, Branch]") -> bool:
+    def _may_yet_be_asked_for(self, twin: Checkpoint, caller: str, tasks: "dict[str, WorkflowTask]") -> bool:
         """In a fork, a sibling can be held up behind the step that runs again, for instance by a semaphore."""
-        path = twin.branch
-        while path and path not in branches:
+        path = twin.task
+        while path and path not in tasks:
             path = path.rpartition(".")[0]
         is_sibling = bool(path) and not f"{caller}.".startswith(f"{path}.")
-        return is_sibling and branches[path].is_alive and path not in self._suspect
+        return is_sibling and tasks[path].is_alive and path not in self._suspect
 
     def _moved(self, twin: Checkpoint, call: CallId, how: str) -> Mismatch:
         return twin, ReplayMismatch(

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from anyio import CapacityLimiter
 
-from forkflow.replay.checkpoint import Checkpoint, Claim, Outcome
+from forkflow.model.checkpoint import Checkpoint, Claim, Outcome
 
 if TYPE_CHECKING:
-    from forkflow.client.starting import Start
+    from forkflow.model.start import Start
     from forkflow.replay.execution import Execution
     from forkflow.replay.step_call import StepCall
     from forkflow.replay.waits import Waits
@@ -45,6 +45,7 @@ class Transactions(Protocol):
     async def run(
         self,
         execution: "Execution",
+        name: str,
         isolation: str,
         work: Callable[[Any], Awaitable[Checkpoint]],
     ) -> Checkpoint:
@@ -78,7 +79,7 @@ class Host(Protocol):
     async def load(self, execution: "Execution") -> Claim:
         """The whole claim of a large workflow, once there is memory for it."""
 
-    def write(self, key: int, token: int, checkpoint: Checkpoint, /) -> "asyncio.Future[None]":
+    def write(self, run: int, token: int, checkpoint: Checkpoint, /) -> "asyncio.Future[None]":
         """Resolves on commit. Commits keep the order of these calls."""
 
     def is_over(self, execution: "Execution") -> None: ...

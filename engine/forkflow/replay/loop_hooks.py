@@ -9,11 +9,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import Context, copy_context
-from typing import Any
+from typing import Any, cast
 
 from forkflow.log import logger
-from forkflow.replay.branching import BranchTask, branch_for
-from forkflow.replay.scope import Branch, scope
+from forkflow.model.scope import scope
+from forkflow.replay.asyncio_internals import override, self_check, tasks_behind
+from forkflow.replay.task import WorkflowTask
+from forkflow.replay.task_paths import OrderedTask, task_for
 from forkflow.replay.timer import Timer
 
 _users: Counter[asyncio.AbstractEventLoop] = Counter()
@@ -25,6 +27,7 @@ def loop_hooks() -> Iterator[None]:
     """Hook the running loop for as long as any worker on it needs that."""
     loop = asyncio.get_running_loop()
     if not _users[loop]:
+        self_check(cast(Any, type(loop)))
         _removers[loop] = _install(loop)
     _users[loop] += 1
     try:
@@ -43,22 +46,16 @@ def _install(loop: Any) -> Callable[[], None]:
     chained = None if previous_factory is getattr(asyncio, "eager_task_factory", None) else previous_factory
 
     def time() -> float:
-        """It stands still while a workflow's code runs, or a deadline could pass with no timer to record that."""
-        if type(place := scope.get()) is not Branch:
-            return float(plain_time())
-        execution = place.execution
-        if execution.time_read is None:
-            execution.time_read = plain_time() + execution.time_skipped
-            loop.call_soon(setattr, execution, "time_read", None, context=Context())
-        return execution.time_read
+        running = scope.get()
+        return running.execution.loop_time.read(plain_time) if type(running) is WorkflowTask else float(plain_time())
 
     def timer_hook(name: str) -> Callable[..., Any]:
         def schedule(moment: float, callback: Any, *args: Any, context: Context | None = None) -> Any:
-            place = scope.get()
-            if type(place) is not Branch:
+            running = scope.get()
+            if type(running) is not WorkflowTask:
                 return original[name](moment, callback, *args, context=context)
             when = time() + moment if name == "call_later" else moment
-            return Timer(place, when, callback, args, context or copy_context())
+            return Timer(running, when, callback, args, context or copy_context())
 
         return schedule
 
@@ -67,28 +64,28 @@ def _install(loop: Any) -> Callable[[], None]:
 
     def task_factory(_loop: Any, coroutine: Any, context: Context | None = None, **options: Any) -> Any:
         parent = scope.get()
-        if type(parent) is not Branch:
+        if type(parent) is not WorkflowTask:
             return plain_task(coroutine, **options, **({} if context is None else {"context": context}))
-        branch = branch_for(coroutine, parent, sys._getframe(1))
+        identity = task_for(coroutine, parent, sys._getframe(1))
         context = copy_context() if context is None else context.copy()
-        context.run(scope.set, branch)
+        context.run(scope.set, identity)
         if chained:
             task = context.run(plain_task, coroutine, **options)
         else:
-            task = context.run(BranchTask, coroutine, branch, loop=loop, **options)
-        parent.execution.adopt(task, None if branch is parent else branch)
+            task = context.run(OrderedTask, coroutine, identity, loop=loop, **options)
+        parent.execution.tasks.adopt(task, identity, is_new=identity is not parent)
         return task
 
     def call_exception_handler(report: dict[str, Any]) -> None:
         """asyncio would log the message of an error that a workflow never awaited."""
-        future = report.get("future")
-        if any(isinstance(task, BranchTask) for task in getattr(future, "_children", [future])):  # as of a gather
+        if any(isinstance(task, OrderedTask) for task in tasks_behind(report.get("future"))):
             error = type(report.get("exception")).__name__
             logger().warning("A task of a workflow failed, and nothing awaited it", error=error)
         else:
             original["call_exception_handler"](report)
 
-    vars(loop).update(
+    restore = override(
+        loop,
         time=time,
         call_later=timer_hook("call_later"),
         call_at=timer_hook("call_at"),
@@ -97,8 +94,7 @@ def _install(loop: Any) -> Callable[[], None]:
     loop.set_task_factory(task_factory)
 
     def remove() -> None:
-        for name in original:
-            del vars(loop)[name]
+        restore()
         if loop.get_task_factory() is task_factory:
             loop.set_task_factory(previous_factory)
 

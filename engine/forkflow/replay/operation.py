@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any
 
-from forkflow.replay.checkpoint import Checkpoint
+from forkflow.model.checkpoint import Checkpoint
 from forkflow.values.codec import load_plain
 
 if TYPE_CHECKING:
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 
 class Operation(ABC):
+    __slots__ = ()
+
     name: str
     kind: str | None = None
     once = False

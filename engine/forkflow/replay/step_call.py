@@ -4,14 +4,15 @@ import asyncio
 from collections.abc import Coroutine
 from functools import partial
 from hashlib import blake2b
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 from uuid import UUID
 
 import orjson
 
-from forkflow.errors import UnloadableValue, UnstorableValue
-from forkflow.replay.attempts import unknown
-from forkflow.replay.checkpoint import (
+from forkflow.errors import UnloadableValue, UnstorableValue, not_in_a_workflow
+from forkflow.limits import FORK_STEM_LENGTH
+from forkflow.model.call import START_IT, Call
+from forkflow.model.checkpoint import (
     CANCELLED,
     ERROR,
     FINAL,
@@ -20,19 +21,21 @@ from forkflow.replay.checkpoint import (
     UNKNOWN,
     Checkpoint,
 )
+from forkflow.model.scope import scope
+from forkflow.model.step import Step
+from forkflow.replay.attempts import unknown
 from forkflow.replay.operation import Operation
-from forkflow.replay.scope import Branch, scope
 from forkflow.values.exceptions import load_exception
 
 if TYPE_CHECKING:
     from forkflow.replay.execution import Execution
+    from forkflow.replay.task import WorkflowTask
 
 _NOT_LOADED: Any = object()
 
 
 class StepCall:
     __slots__ = (
-        "args",
         "attempt",
         "began_after",
         "checkpoint",
@@ -41,54 +44,59 @@ class StepCall:
         "id",
         "is_attempting",
         "is_cancelled",
-        "kwargs",
         "message",
         "operation",
-        "place",
         "reacts_to",
         "result",
+        "spawn_id",
         "topic",
         "within",
     )
 
-    def __init__(self, operation: Operation, digest: int, branch: Branch) -> None:
+    def __init__(self, operation: Operation, digest: int, task: "WorkflowTask") -> None:
         """Takes the call's identity at once, since tasks may start in any order."""
-        self.execution: Execution = branch.execution
+        self.execution: Execution = task.execution
         execution = self.execution
         self.operation, self.digest = operation, digest
-        self.args: tuple[Any, ...] = ()
-        self.kwargs: dict[str, Any] = {}
-        self.place: int | None = None
+        self.spawn_id: int | None = None
         self.topic: str | None = None
         self.message: int | None = None
-        branch.last_call = branch.identify(operation.name)
-        self.id, self.checkpoint = execution.history.match(branch.last_call, digest, operation.once)
-        handling = execution.being_handled(branch)
+        task.last_call = task.identify(operation.name)
+        self.id, self.checkpoint = execution.history.match(task.last_call, digest, operation.once)
+        handling = execution.being_handled(task)
         self.reacts_to = None if handling is None else execution.blame.called_while_handling(handling, self)
-        self.within = branch.within
+        self.within = task.within
         self.began_after = self.attempt = 0
         self.is_attempting = self.is_cancelled = False
         self.result = _NOT_LOADED
 
-    def begin(self) -> Coroutine[Any, Any, Any]:
-        self.execution.last_call = self
+    # As the scope of a step's own code
+
+    def call_step(self, step: Step[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return step.function(*args, **kwargs)
+
+    def run_child(self, child: Call[Any]) -> NoReturn:
+        raise not_in_a_workflow(f"Awaiting workflow {child.workflow!r}", START_IT, in_step=True)
+
+    # As the workflow's call
+
+    def begin(self, *, must_be_awaited: bool = False) -> Coroutine[Any, Any, Any]:
+        self.execution.tasks.note_call(self, must_be_awaited)
         coroutine = self.run()
         coroutine.__qualname__ = self.operation.name  # type: ignore[attr-defined]  # for "was never awaited"
         return coroutine
 
     async def run(self) -> Any:
         execution, recorded = self.execution, self.checkpoint
-        if execution.unawaited:
-            execution.unawaited.pop(self, None)
-        if type(awaiting := scope.get()) is Branch:
-            self.within = awaiting.within
+        execution.tasks.note_await(self)
+        self.within = getattr(scope.get(), "within", self.within)  # of the task that awaits it
         self.began_after = execution.turns.latest
         is_counted = execution.count_call(recorded is not None)
         if not is_counted or not execution.turns.is_open or (recorded and not self._fits(recorded)):
-            await execution.stay()
+            await execution.wait_until_cancelled()
         try:
             if (
-                execution.rivals
+                execution.work.has_company
                 or (recorded is None and self.operation.once)
                 or (recorded and recorded.status not in (SUCCESS, ERROR))
             ):
@@ -103,7 +111,7 @@ class StepCall:
                 self.cancel()
                 execution.blame.raised(cancellation, self)
             raise
-        execution.turns.saw(checkpoint.position)
+        execution.turns.saw(checkpoint.seq)
         if checkpoint.status == SUCCESS and self.result is not _NOT_LOADED:
             return self.result
         return await self._load(checkpoint)
@@ -120,7 +128,7 @@ class StepCall:
     async def _perform(self) -> Checkpoint:
         execution = self.execution
         outer = scope.set(self)
-        execution.performing += 1
+        execution.work.call_began()
         try:
             if self.checkpoint is None and (
                 execution.history.unused or (self.operation.once and execution.history.once)
@@ -128,8 +136,7 @@ class StepCall:
                 await execution.newness.check(self)
             return await execution.perform(self)
         finally:
-            execution.performing -= 1
-            execution.may_be_idle()
+            execution.work.call_ended()
             if scope.get() is self:  # not so when the garbage collector closes an abandoned coroutine
                 scope.reset(outer)
 
@@ -145,12 +152,12 @@ class StepCall:
         async def attempt_then_offer() -> None:
             self._offer(turn, await self._perform())
 
-        self.execution.start_step_task(self, attempt_then_offer)
+        self.execution.tasks.start_for(self, attempt_then_offer)
 
     def _offer(self, turn: "asyncio.Future[Checkpoint]", checkpoint: Checkpoint) -> None:
         if checkpoint.status == ERROR:
-            self.execution.blame.unseen[checkpoint.position] = checkpoint
-        self.execution.turns.offer(checkpoint.position, partial(self._release, turn, checkpoint))
+            self.execution.blame.unseen[checkpoint.seq] = checkpoint
+        self.execution.turns.offer(checkpoint.seq, partial(self._release, turn, checkpoint))
 
     def _release(self, turn: "asyncio.Future[Checkpoint]", checkpoint: Checkpoint) -> None:
         if turn.done():
@@ -169,19 +176,19 @@ class StepCall:
                 return self.operation.load(stored, supplied=checkpoint.digest is None)
             except UnloadableValue as unloadable:
                 execution.halt(unloadable, checkpoint, mismatched=True)
-        elif isinstance(fault := load_exception(stored), UnstorableValue) and checkpoint.place is None:
+        elif isinstance(fault := load_exception(stored), UnstorableValue) and checkpoint.spawn_id is None:
             # The step did its work, so the workflow mustn't handle this as a failure and do it again.
             execution.halt(fault, checkpoint)
         else:
             if checkpoint.once:
-                execution.failed_once.setdefault((checkpoint.name, self.digest), checkpoint.position)
-            execution.blame.unseen.pop(checkpoint.position, None)
+                execution.history.failed_once.setdefault((checkpoint.name, self.digest), checkpoint.seq)
+            execution.blame.unseen.pop(checkpoint.seq, None)
             execution.blame.raised(fault, self)
             try:
                 raise fault
             finally:
                 del fault  # its traceback holds this frame
-        return await execution.stay()
+        return await execution.wait_until_cancelled()
 
     def cancel(self) -> None:
         """The workflow no longer wants the result. A `once` attempt under way finishes all the same."""
@@ -194,7 +201,7 @@ class StepCall:
         if not had_ended and not (self.is_attempting and self.operation.once):
             self.reacts_to = execution.turns.last
             self.record(CANCELLED)
-            execution.cancel_step_task(self)
+            execution.tasks.cancel_for(self)
         self.operation.cancelled(self, had_ended=had_ended)
 
     @property
@@ -202,10 +209,10 @@ class StepCall:
         return self.checkpoint is not None and self.checkpoint.status in FINAL
 
     def next_checkpoint(self, status: str, value: str | None = None, seconds: float = 0.0) -> Checkpoint:
-        operation, (branch, name, occurrence) = self.operation, self.id
+        operation, (task, name, occurrence) = self.operation, self.id
         fields = (
-            self.execution.history.take_position(),
-            branch,
+            self.execution.history.take_seq(),
+            task,
             name,
             occurrence,
             status,
@@ -214,8 +221,8 @@ class StepCall:
             self.within,
             self.reacts_to,
             operation.kind,
-            self.place,
-            self.execution.failed_once.get((operation.name, self.digest)) if operation.once else None,
+            self.spawn_id,
+            self.execution.history.failed_once.get((operation.name, self.digest)) if operation.once else None,
             self.attempt,
             self.digest,
             value,
@@ -232,24 +239,23 @@ class StepCall:
     async def permission(self) -> None:
         """Return once this call may act on the world. From then on, its outcome is recorded."""
         await self.execution.host.regain_lease()
-        if self.execution.ending is not None:
-            await self.execution.stay()
+        if not self.execution.is_open:
+            await self.execution.wait_until_cancelled()
         self.is_attempting = True
 
     async def commit(self, status: str, value: str | None = None) -> Checkpoint:
         """Record a checkpoint of a built-in operation, unless the workflow is ending, and wait for its commit."""
         execution = self.execution
-        if execution.is_closed or (execution.ending is not None and not self.is_attempting):
-            await execution.stay()
+        if execution.is_closed or (not execution.is_open and not self.is_attempting):
+            await execution.wait_until_cancelled()
         self.is_attempting = False
         checkpoint = self.checkpoint = self.next_checkpoint(status, value)
-        with execution.flying():
+        with execution.work.in_flight:
             await execution.record(checkpoint)
         return checkpoint
 
     def idempotency_key(self) -> str:
         claim = self.execution.claim
         repeats = self.execution.history.heritage.reopened.get(self.id, 0)
-        # Only as much of the first id as a fork's id holds.
-        parts = (self.execution.first_id[:230], claim.lineage, self.id, self.digest, repeats)
+        parts = (self.execution.first_id[:FORK_STEM_LENGTH], claim.lineage, self.id, self.digest, repeats)
         return str(UUID(bytes=blake2b(orjson.dumps(parts), digest_size=16).digest(), version=4))

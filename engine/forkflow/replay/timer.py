@@ -9,8 +9,27 @@ from collections.abc import Callable
 from contextvars import Context
 from typing import Any
 
-from forkflow.replay.checkpoint import TIMER, Checkpoint
-from forkflow.replay.scope import Branch
+from forkflow.model.checkpoint import TIMER, Checkpoint
+from forkflow.replay.asyncio_internals import ends_a_sleep
+from forkflow.replay.task import WorkflowTask
+
+
+class LoopTime:
+    """`loop.time()` as a workflow sees it. It stands still while its code runs, or a deadline could pass unrecorded."""
+
+    def __init__(self) -> None:
+        self._skipped = 0.0  # by timers that replay didn't wait for
+        self._reading: float | None = None  # in this turn of the loop
+
+    def read(self, plain_time: Callable[[], float]) -> float:
+        if self._reading is None:
+            self._reading = plain_time() + self._skipped
+            asyncio.get_running_loop().call_soon(self.skip, 0.0, context=Context())
+        return self._reading
+
+    def skip(self, seconds: float) -> None:
+        """From now on, be at least this far ahead."""
+        self._skipped, self._reading = max(self._skipped, seconds), None
 
 
 class Timer:
@@ -18,28 +37,27 @@ class Timer:
 
     def __init__(
         self,
-        branch: Branch,
+        task: WorkflowTask,
         when: float,
         callback: Callable[..., object],
         args: tuple[Any, ...],
         context: Context,
     ) -> None:
-        self._execution = execution = branch.execution
+        self._execution = execution = task.execution
         self._loop = asyncio.get_running_loop()
         self._when, self._callback, self._args, self._context = when, callback, args, context
         self._is_pending, self._is_cancelled = True, False
         self._handle: asyncio.TimerHandle | None = None
-        execution.rivals += 1
-        execution.timers += 1
+        execution.work.timer_began()
 
         # Named by the step before it, so that a timer added elsewhere in a later version doesn't take its place.
-        kind = "sleep" if getattr(callback, "__name__", "") == "_set_result_unless_cancelled" else "timeout"
-        _, step, occurrence = branch.last_call or ("", "", 0)
-        self._call = branch.identify(f"\t{kind} after {step} {occurrence}")
+        kind = "sleep" if ends_a_sleep(callback) else "timeout"
+        _, step, occurrence = task.last_call or ("", "", 0)
+        self._call = task.identify(f"\t{kind} after {step} {occurrence}")
         if execution.turns.is_open and (fired := execution.history.unused.pop(self._call, None)):
             self._offer(fired)
         else:
-            self._handle = Context().run(self._loop.call_later, max(when - self._loop.time(), 0), self._ring)
+            self._handle = Context().run(self._loop.call_later, max(when - self._loop.time(), 0), self._expire)
 
     def when(self) -> float:
         return self._when
@@ -56,32 +74,29 @@ class Timer:
     def _settle(self) -> bool:
         was_pending, self._is_pending = self._is_pending, False
         if was_pending:
-            self._execution.rivals -= 1
-            self._execution.timers -= 1
-            self._execution.may_be_idle()
+            self._execution.work.timer_ended()
         return was_pending
 
-    def _ring(self) -> None:
+    def _expire(self) -> None:
         execution = self._execution
         if execution.is_closed:  # in a `finally` block that is unwinding
             self._fire()
-        elif execution.ending is None and execution.count_call():
-            fired = Checkpoint(execution.history.take_position(), *self._call, TIMER, False, 0, None, None)
+        elif execution.is_open and execution.count_call():
+            fired = Checkpoint(execution.history.take_seq(), *self._call, TIMER, False, 0, None, None)
             execution.record(fired).add_done_callback(lambda _: self._offer(fired))
 
     def _offer(self, fired: Checkpoint) -> None:
         def release() -> None:
             if self._fire():
-                self._execution.turns.saw(fired.position)
-                self._execution.blame.last_timer = fired.position
+                self._execution.turns.saw(fired.seq)
+                self._execution.blame.last_timer = fired.seq
 
-        self._execution.turns.offer(fired.position, release)
+        self._execution.turns.offer(fired.seq, release)
 
     def _fire(self) -> bool:
         if not self._settle():
             return False
         # anyio checks the clock when a deadline fires, so the workflow's clock must have reached it.
-        self._execution.time_skipped = max(self._execution.time_skipped, self._when - self._loop.time() + 1e-6)
-        self._execution.time_read = None
+        self._execution.loop_time.skip(self._when - self._loop.time() + 1e-6)
         self._loop.call_soon(self._callback, *self._args, context=self._context)
         return True

@@ -6,7 +6,7 @@ from contextvars import Context
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
-from forkflow.replay.checkpoint import WAITING, Outcome
+from forkflow.model.checkpoint import WAITING, Outcome
 
 if TYPE_CHECKING:
     from forkflow.replay.execution import Execution
@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 # which keeps the total linear when events come one after another.
 _LINGER_SECONDS = 0.05
 _LINGER_PER_CHECKPOINT = 0.0003
-_NAP_PER_CHECKPOINT = 0.0005
+_WAKE_DELAY_PER_CHECKPOINT = 0.0005
 _SMALL_HISTORY = 100
 _SHORT_SLEEP_SECONDS = 0.5
-_STRANGER_POLL_SECONDS = 5.0  # a workflow that isn't our child rings no doorbell
+_JOINED_POLL_SECONDS = 5.0  # a workflow that isn't our child doesn't wake us
 
 HOLD = ("hold", "")  # the subject of a wait at a recovery's hold_before
 
@@ -35,7 +35,7 @@ class ChildEnd(NamedTuple):
     error: str | None
 
 
-class Topic:
+class Messages:
     """The messages of one topic that have been fetched and not yet received."""
 
     def __init__(self) -> None:
@@ -63,13 +63,13 @@ class Topic:
 class Waits:
     def __init__(self, execution: "Execution") -> None:
         self.execution = execution
-        self.topics: defaultdict[str, Topic] = defaultdict(Topic)
+        self.topics: defaultdict[str, Messages] = defaultdict(Messages)
         for topic, number in execution.history.received:
             self.topics[topic].received[number] += 1
             self.topics[topic].last_received = max(self.topics[topic].last_received, number)
         self.ended: dict[str, ChildEnd] = {}
         self.signals_seen = -1
-        self.has_strangers = False
+        self.has_joined_workflows = False
         self.is_held = True
         self._loop = asyncio.get_running_loop()
         self._deadlines: dict[asyncio.Future[None], float] = {}
@@ -78,6 +78,7 @@ class Waits:
         self._timers: dict[asyncio.Future[None], asyncio.TimerHandle] = {}
         self._unload_timer: asyncio.TimerHandle | None = None
         self._is_considering = False
+        execution.work.on_change += (self.consider_unloading,)
 
     async def wait(self, deadline: float = inf, subject: tuple[str, str] | None = None) -> None:
         """Return at `deadline`, or on news of `subject`. That is looked for first, even if the deadline has passed."""
@@ -88,12 +89,11 @@ class Waits:
             self.execution.host.look(self)
         else:
             self._arm(waiter)
-        self.execution.waiting += 1
-        self.execution.may_be_idle()
+        self.execution.work.wait_began()
         try:
             await waiter
         finally:
-            self.execution.waiting -= 1
+            self.execution.work.wait_ended()
             del self._deadlines[waiter]
             self._new.pop(waiter, None)
             if timer := self._timers.pop(waiter, None):
@@ -102,7 +102,7 @@ class Waits:
                 del self._subjects[subject][waiter]
                 if not self._subjects[subject]:
                     del self._subjects[subject]
-            self.stop_lingering()
+            self._stop_lingering()
 
     @property
     def wants_news(self) -> bool:
@@ -131,8 +131,8 @@ class Waits:
         self.consider_unloading()
 
     def wake(self, subject: tuple[str, str], count: float = inf) -> None:
-        for place, waiter in enumerate(self._subjects.get(subject, ())):
-            if place >= count:
+        for index, waiter in enumerate(self._subjects.get(subject, ())):
+            if index >= count:
                 break
             _resolve(waiter)
 
@@ -148,16 +148,15 @@ class Waits:
             self._is_considering = True
             self.execution.turns.offer(inf, self._linger_if_idle)
 
-    def stop_lingering(self) -> None:
+    def _stop_lingering(self) -> None:
         if self._unload_timer:
             self._unload_timer.cancel()
             self._unload_timer = None
             self.execution.host.lingering.discard(self.execution)
 
     def _is_idle(self) -> bool:
-        execution = self.execution
-        is_busy = execution.timers or execution.in_flight or execution.performing > execution.waiting or self._new
-        return bool(self._deadlines) and not is_busy and not any(waiter.done() for waiter in self._deadlines)
+        has_news_due = self._new or any(waiter.done() for waiter in self._deadlines)
+        return bool(self._deadlines) and self.execution.work.is_idle and not has_news_due
 
     def _linger_if_idle(self) -> None:
         """Runs when every task is blocked and no result is waiting for its turn."""
@@ -179,18 +178,18 @@ class Waits:
 
     def _unload(self, *, at_once: bool = False) -> None:
         was_idle_throughout = at_once or self._unload_timer is not None
-        self.stop_lingering()
+        self._stop_lingering()
         if not was_idle_throughout or not self._is_idle():
             return
         execution = self.execution
-        poll_at = execution.host.clock.earliest() + _STRANGER_POLL_SECONDS if self.has_strangers else inf
+        poll_at = execution.host.clock.earliest() + _JOINED_POLL_SECONDS if self.has_joined_workflows else inf
         wake_at = min(*self._deadlines.values(), poll_at, execution.claim.deadline or inf)
         execution.unload(
             Outcome(
                 WAITING,
                 wake_at=wake_at if wake_at < inf else None,
                 signals_seen=self.signals_seen if self._subjects else None,
-                nap=_NAP_PER_CHECKPOINT * max(len(execution.history.outline) - _SMALL_HISTORY, 0),
+                wake_delay=_WAKE_DELAY_PER_CHECKPOINT * max(len(execution.history.outline) - _SMALL_HISTORY, 0),
             )
         )
 

@@ -7,7 +7,7 @@ from contextvars import Context
 from dataclasses import replace
 from typing import Generic, TypeVar
 
-from forkflow.store.link import Link
+from forkflow.store.connection import Connection
 from forkflow.store.server import Server
 
 T = TypeVar("T")
@@ -22,8 +22,8 @@ class Batcher(Generic[T, R]):
     A batch gets one try, and waits for no lock. So one call that is bad or blocked never holds up another.
     """
 
-    def __init__(self, server: Server, send: Callable[[Link, list[T]], Awaitable[Sequence[R | None]]]) -> None:
-        self._link = Link(replace(server, settings=server.settings | {"lock_timeout": "50ms"}))
+    def __init__(self, server: Server, send: Callable[[Connection, list[T]], Awaitable[Sequence[R | None]]]) -> None:
+        self._connection = Connection(replace(server, settings=server.settings | {"lock_timeout": "50ms"}))
         self._send = send
         self._waiting: list[tuple[T, asyncio.Future[R | None]]] = []
         self._sender: asyncio.Task[None] | None = None
@@ -45,21 +45,21 @@ class Batcher(Generic[T, R]):
         if self._sender:
             self._sender.cancel()
         self._answer(len(self._waiting), {})
-        self._link.close()
+        self._connection.close()
         await asyncio.gather(*filter(None, [self._sender]), return_exceptions=True)
 
     async def _send_all(self) -> None:
         while self._waiting:
             size, results = min(len(self._waiting), _BATCH), dict[int, R | None]()
-            wanted = {place: item for place, (item, answer) in enumerate(self._waiting[:size]) if not answer.done()}
+            wanted = {index: item for index, (item, answer) in enumerate(self._waiting[:size]) if not answer.done()}
             # Whatever went wrong is raised to the caller whose own try meets it again.
             with suppress(Exception):
                 if wanted:
-                    results = dict(zip(wanted, await self._send(self._link, list(wanted.values())), strict=True))
+                    results = dict(zip(wanted, await self._send(self._connection, list(wanted.values())), strict=True))
             self._answer(size, results)
 
     def _answer(self, size: int, results: dict[int, R | None]) -> None:
-        for place, (_, answer) in enumerate(self._waiting[:size]):
+        for index, (_, answer) in enumerate(self._waiting[:size]):
             if not answer.done():
-                answer.set_result(results.get(place))
+                answer.set_result(results.get(index))
         del self._waiting[:size]

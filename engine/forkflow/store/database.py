@@ -1,20 +1,21 @@
-"""A small pool of links that rides out a restart of the database."""
+"""A small pool of connections that rides out a restart of the database."""
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator
 from time import monotonic
 from typing import Any, TypeVar
 
 from forkflow.errors import DatabaseUnavailable, InvalidArgument
+from forkflow.store.connection import Connection, Row
 from forkflow.store.hints import Hints
-from forkflow.store.link import Link, Row
 from forkflow.store.migrate import migrate, require_current
+from forkflow.store.query import Conditions
 from forkflow.store.server import Server
 
 T = TypeVar("T")
 
-_LINKS = 8
+_CONNECTIONS = 8
 _PATIENCE_SECONDS = 30.0
 
 
@@ -24,9 +25,9 @@ class Database:
     def __init__(self, server: Server) -> None:
         self.server = server
         self.hints = Hints(server)
-        self._links = [Link(server) for _ in range(_LINKS)]
-        self._idle = list(self._links)
-        self._vacancy = asyncio.Semaphore(_LINKS)
+        self._connections = [Connection(server) for _ in range(_CONNECTIONS)]
+        self._idle = list(self._connections)
+        self._vacancy = asyncio.Semaphore(_CONNECTIONS)
         self._is_closed = False
         self.applied: list[int] = []  # the migrations that opening it applied
 
@@ -40,34 +41,33 @@ class Database:
             raise
         return database
 
-    async def fetch(self, name: str, /, **parameters: Any) -> list[Row]:
-        return await self.use(lambda link: link.fetch(name, **parameters))
+    async def fetch(self, name: str, where: Conditions | None = None, /, **parameters: Any) -> list[Row]:
+        if where is None:
+            return await self.use(lambda connection: connection.fetch(name, **parameters))
+        return await self.transact(lambda connection: connection.fetch(name, where, **parameters), search=True)
 
-    async def search(self, name: str, where: Mapping[str, Any], /, **parameters: Any) -> list[Row]:
-        return await self.transact(lambda link: link.fetch(name, where, **parameters), search=True)
-
-    async def transact(self, work: Callable[[Link], Awaitable[T]], *, search: bool = False) -> T:
-        async def in_transaction(link: Link) -> T:
-            async with link.transaction(search=search):
-                return await work(link)
+    async def transact(self, work: Callable[[Connection], Awaitable[T]], *, search: bool = False) -> T:
+        async def in_transaction(connection: Connection) -> T:
+            async with connection.transaction(search=search):
+                return await work(connection)
 
         return await self.use(in_transaction)
 
-    async def use(self, work: Callable[[Link], Awaitable[T]]) -> T:
+    async def use(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         give_up_at, pauses = None, back_off()
         while True:
             async with self._vacancy:
                 if self._is_closed:
                     raise InvalidArgument("This client is closed. Use it inside `async with forkflow.connect()`.")
-                link = self._idle.pop()
+                connection = self._idle.pop()
                 try:
-                    return await work(link)
+                    return await work(connection)
                 except DatabaseUnavailable:
                     give_up_at = give_up_at or monotonic() + _PATIENCE_SECONDS
                     if monotonic() > give_up_at:
                         raise
                 finally:
-                    self._idle.append(link)
+                    self._idle.append(connection)
             await asyncio.sleep(next(pauses))
 
     async def close(self) -> None:
@@ -75,8 +75,8 @@ class Database:
         try:
             await self.hints.close()
         finally:
-            for link in self._links:
-                link.close()
+            for connection in self._connections:
+                connection.close()
 
 
 def back_off(longest: float = 1.0) -> Iterator[float]:

@@ -9,22 +9,23 @@ from enum import StrEnum
 import asyncpg
 
 from forkflow.errors import DatabaseError
-from forkflow.store.link import Link
+from forkflow.store.connection import Connection
+from forkflow.store.queries.setup import notify
 from forkflow.store.server import TRANSIENT, Server
 
 POLL_SECONDS = 0.5
 _GAP_SECONDS = 0.005  # NOTIFY takes a lock on the whole cluster, so each process spaces its own out
 
 
-class Topic(StrEnum):
+class Hint(StrEnum):
     WORK = "work"
     DELAYED = "delayed"
     FINISHED = "finished"
     CANCELLED = "cancelled"
     RECOVERY = "recovery"
-    REHEARSAL = "rehearsal"
+    DRY_RUN = "dry_run"
     REAPED = "reaped"
-    DOORBELL = "doorbell"
+    WAKEUP = "wakeup"
     SIGNALLED = "signalled"
     PUBLISHED = "published"
     SCHEDULES = "schedules"
@@ -46,24 +47,24 @@ class Hints:
 
     def __init__(self, server: Server) -> None:
         self._server = server
-        self._link = Link(server, timeout=2)
-        self._unsent: set[Topic] = set()
+        self._connection = Connection(server, timeout=2)
+        self._unsent: set[Hint] = set()
         self._alarms: defaultdict[str, set[Alarm]] = defaultdict(set)
         self._sender: asyncio.Task[None] | None = None
         self._listener: asyncio.Task[None] | None = None
 
-    def announce(self, topic: Topic) -> None:
+    def announce(self, hint: Hint) -> None:
         """Call this after the commit."""
-        self._ring(topic)
-        self._unsent.add(topic)
+        self._ring(hint)
+        self._unsent.add(hint)
         if self._sender is None or self._sender.done():
             self._sender = Context().run(asyncio.create_task, self._send())
 
-    def alarm(self, *topics: Topic) -> Alarm:
-        """An alarm that these topics set."""
+    def alarm(self, *hints: Hint) -> Alarm:
+        """An alarm that these hints set."""
         alarm = Alarm()
-        for topic in topics:
-            self._alarms[topic].add(alarm)
+        for hint in hints:
+            self._alarms[hint].add(alarm)
         if self._listener is None and not self._server.is_pooled:
             self._listener = Context().run(asyncio.create_task, self._listen())
         return alarm
@@ -80,18 +81,18 @@ class Hints:
         finally:
             for task in tasks:
                 task.cancel()
-            self._link.close()
+            self._connection.close()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _ring(self, topic: str) -> None:
-        for alarm in self._alarms.get(topic, ()):
+    def _ring(self, hint: str) -> None:
+        for alarm in self._alarms.get(hint, ()):
             alarm.set()
 
     async def _send(self) -> None:
         while self._unsent:
-            topics, self._unsent = list(self._unsent), set()
+            hints, self._unsent = list(self._unsent), set()
             with suppress(DatabaseError):
-                await self._link.fetch("notify", channel=self._server.schema, topics=topics)
+                await notify(self._connection, channel=self._server.schema, hints=hints)
             await asyncio.sleep(_GAP_SECONDS)
 
     async def _listen(self) -> None:
@@ -104,9 +105,9 @@ class Hints:
         connection, lost = await self._server.connect(), asyncio.Event()
         try:
             connection.add_termination_listener(lambda _: lost.set())
-            await connection.add_listener(self._server.schema, lambda _, __, ___, topic: self._ring(str(topic)))
-            for topic in Topic:  # whatever was missed meanwhile
-                self._ring(topic)
+            await connection.add_listener(self._server.schema, lambda _, __, ___, hint: self._ring(str(hint)))
+            for hint in Hint:  # whatever was missed meanwhile
+                self._ring(hint)
             await lost.wait()
         finally:
             connection.terminate()

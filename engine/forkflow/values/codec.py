@@ -10,7 +10,7 @@ from forkflow.errors import DefinitionError, InvalidArgument, UnloadableValue, U
 from forkflow.values.flatten import FLAT, Flattener, flat_json, is_flat, tree_json
 from forkflow.values.loaders import Loader, Loaders, load_at
 from forkflow.values.records import Model, record_of
-from forkflow.values.tags import Misfit, a_type, untag
+from forkflow.values.tags import BadValue, a_type, untag
 
 UNREADABLE = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)  # from a malformed tag
 _ADVICE = "Fix the annotation or the value, then fork the workflow."
@@ -30,8 +30,8 @@ class Codec:
         loaders = Loaders("convert" if checked else "keep")
         try:
             load = loaders.compile(annotation, {})
-        except Misfit as misfit:
-            raise DefinitionError(f"{subject}: {misfit.describe(root)}.") from None
+        except BadValue as bad:
+            raise DefinitionError(f"{subject}: {bad.describe(root)}.") from None
         self._has_classes = loaders.has_classes
         self._load: Loader | None = load if checked or loaders.has_classes else None
         self._checked = checked
@@ -50,8 +50,8 @@ class Codec:
                 if flattener.met_class or self._has_classes or self._checked:
                     _compare(value, copy)
                 return text, copy
-            except Misfit as misfit:
-                failure = misfit
+            except BadValue as bad:
+                failure = bad
         raise self._unstorable(failure) from failure.__cause__
 
     def dump(self, value: Any, flattener: Flattener | None = None) -> str:
@@ -60,17 +60,17 @@ class Codec:
             return text
         try:
             return tree_json((flattener or Flattener()).flatten(value))
-        except Misfit as misfit:
-            raise self._unstorable(misfit) from None
+        except BadValue as bad:
+            raise self._unstorable(bad) from None
 
     def load(self, text: str, unless: Callable[[dict[str, Any]], bool] | None = None) -> Any:
         """`unless` recognises an object that is right as JSON gives it."""
         try:
             return self._parse(text, unless)
-        except Misfit as misfit:
+        except BadValue as bad:
             raise UnloadableValue(
-                f"{self._subject} can't be loaded: {misfit.describe(self._root)}. {self._advice}"
-            ) from misfit.__cause__
+                f"{self._subject} can't be loaded: {bad.describe(self._root)}. {self._advice}"
+            ) from bad.__cause__
 
     def _parse(self, text: str, unless: Callable[[dict[str, Any]], bool] | None = None) -> Any:
         try:
@@ -79,18 +79,18 @@ class Codec:
             tree = orjson.loads(text)
             return tree if unless and type(tree) is dict and unless(tree) else self._load(tree)
         except UNREADABLE as error:
-            raise Misfit(f"isn't a value that Forkflow wrote ({error})") from error
+            raise BadValue(f"isn't a value that Forkflow wrote ({error})") from error
 
-    def _unstorable(self, misfit: Misfit) -> UnstorableValue:
-        return UnstorableValue(f"{self._subject} can't be stored: {misfit.describe(self._root)}.")
+    def _unstorable(self, bad: BadValue) -> UnstorableValue:
+        return UnstorableValue(f"{self._subject} can't be stored: {bad.describe(self._root)}.")
 
 
 def dump_plain(value: Any, root: str, *, named: bool = False) -> str:
     """The text for a value whose annotation is known elsewhere, or not at all."""
     try:
         return tree_json(Flattener(named=named).flatten(value))
-    except Misfit as misfit:
-        raise UnstorableValue(f"{misfit.describe(root)}.") from None
+    except BadValue as bad:
+        raise UnstorableValue(f"{bad.describe(root)}.") from None
 
 
 def load_plain(text: str) -> Any:
@@ -112,10 +112,10 @@ def from_json(text: str) -> Any:
 
 
 def _compare(before: Any, after: Any) -> None:
-    """Raise Misfit at the first place where `after` isn't `before`."""
+    """Raise BadValue at the first place where `after` isn't `before`."""
     kind = type(before)
     if kind is not type(after):
-        raise Misfit(
+        raise BadValue(
             f"is {a_type(before)} and would come back as {a_type(after)}. Make the annotation name the value's own type"
         )
     if kind is list or kind is tuple:
@@ -128,16 +128,16 @@ def _compare(before: Any, after: Any) -> None:
     elif not isinstance(before, Enum) and (record := record_of(kind)):
         _compare_items(record.fields(before), record.fields(after))
         if record.hidden_state(before) != record.hidden_state(after):
-            raise Misfit("has attributes outside its fields, which would be lost. Make them fields")
+            raise BadValue("has attributes outside its fields, which would be lost. Make them fields")
         if isinstance(record, Model) and record.unset(before) != record.unset(after):
-            raise Misfit("would come back with other fields marked as set")
+            raise BadValue("would come back with other fields marked as set")
     elif repr(before) != repr(after) if _is_unequal_to_itself(before) else before != after:
-        raise Misfit("would come back with another value")
+        raise BadValue("would come back with another value")
 
 
 def _compare_items(before: dict[Any, Any], after: dict[Any, Any]) -> None:
     if len(before) != len(after):
-        raise Misfit("would come back with other items")
+        raise BadValue("would come back with other items")
     for (key, item), copy in zip(before.items(), after.values(), strict=True):
         if type(item) not in FLAT or type(copy) is not type(item) or item != copy:
             load_at(key, lambda pair: _compare(*pair), (item, copy))
@@ -147,7 +147,7 @@ def _compare_keys(before: Any, after: Any) -> None:
     if {type(key) for key in before} <= {str} >= {type(key) for key in after} and set(before) == set(after):
         return
     if Flattener(named=True).flatten(set(before)) != Flattener(named=True).flatten(set(after)):
-        raise Misfit("has members or keys that would come back as another type. Annotate them")
+        raise BadValue("has members or keys that would come back as another type. Annotate them")
 
 
 def _is_unequal_to_itself(value: Any) -> bool:

@@ -13,7 +13,7 @@ from forkflow.errors import UnstorableValue
 from forkflow.limits import FORK_MARK
 from forkflow.values.flatten import Flattener, flat_json, is_flat, sorted_json
 from forkflow.values.records import Record
-from forkflow.values.tags import DICT, SCALARS, Misfit, Tree
+from forkflow.values.tags import DICT, SCALARS, BadValue, Tree
 
 _SORTED = orjson.OPT_SORT_KEYS
 _FORK_SUFFIX = re.compile(rf"{FORK_MARK}\d+".encode())
@@ -60,7 +60,7 @@ class _Canonical(Flattener):
 
 
 def digest_arguments(arguments: dict[str, Any], defaults: dict[str, Any]) -> int:
-    """Digest arguments by parameter name. Raises Misfit for data past the limits."""
+    """Digest arguments by parameter name. Raises BadValue for data past the limits."""
     return digest(_Canonical().changed(arguments, defaults, -1))
 
 
@@ -69,8 +69,8 @@ def digest_of_call(name: str, arguments: dict[str, Any], defaults: dict[str, Any
         return _hash(text)
     try:
         return digest_arguments(arguments, defaults)
-    except Misfit as misfit:
-        raise UnstorableValue(f"An argument of {name!r} {misfit.problem}.") from None
+    except BadValue as bad:
+        raise UnstorableValue(f"An argument of {name!r} {bad.problem}.") from None
 
 
 def digest(tree: Tree) -> int:

@@ -12,7 +12,7 @@ import orjson
 
 from forkflow.limits import MAX_NESTING, MAX_VALUE_BYTES, UNSTORABLE_CHARACTER
 from forkflow.values.records import Model, Record, record_of
-from forkflow.values.tags import CLASS, COLLECTIONS, DICT, ENUM, SCALARS, UNSET, Misfit, Tree, a_type
+from forkflow.values.tags import CLASS, COLLECTIONS, DICT, ENUM, SCALARS, UNSET, BadValue, Tree, a_type
 
 _AWAIT_IT = "Put an await before the call that gave it"
 FLAT = frozenset({str, int, bool, type(None)})  # for each of these, equal means the same
@@ -24,7 +24,7 @@ _LEAST_BYTES: dict[type, Callable[[Any], int]] = {
 }
 
 
-class TooLarge(Misfit):
+class TooLarge(BadValue):
     def __init__(self) -> None:
         super().__init__(
             f"is past the limit of {MAX_VALUE_BYTES // 2**20} MiB for a value. "
@@ -32,7 +32,7 @@ class TooLarge(Misfit):
         )
 
 
-class TooDeep(Misfit):
+class TooDeep(BadValue):
     def __init__(self) -> None:
         super().__init__(f"is past the limit of {MAX_NESTING} levels of nesting, or contains itself")
 
@@ -88,7 +88,7 @@ class Flattener:
 
     def foreign(self, value: Any, depth: int) -> Tree:
         advice = "Use plain data, a dataclass, a pydantic model or an enum"
-        raise Misfit(f"is {a_type(value)}, which can't be stored. {_AWAIT_IT if isawaitable(value) else advice}")
+        raise BadValue(f"is {a_type(value)}, which can't be stored. {_AWAIT_IT if isawaitable(value) else advice}")
 
     def spend(self, size: int, depth: int) -> None:
         self.room -= size
@@ -103,8 +103,8 @@ class Flattener:
         try:
             for item in items:
                 trees.append(self.flatten(item, depth + 1))
-        except Misfit as misfit:
-            raise misfit.under(len(trees)) from None
+        except BadValue as bad:
+            raise bad.under(len(trees)) from None
         return trees
 
     def mapping(self, mapping: dict[Any, Any], depth: int) -> Tree:
@@ -113,8 +113,8 @@ class Flattener:
         try:
             for key, item in mapping.items():
                 trees[key] = self.flatten(item, depth + 1)
-        except Misfit as misfit:
-            raise misfit.under(key) from None
+        except BadValue as bad:
+            raise bad.under(key) from None
         for key in mapping:
             if type(key) is not str or not (key.isidentifier() or _is_plain_key(key)):
                 return self.keyed(trees, depth)
@@ -123,7 +123,7 @@ class Flattener:
     def keyed(self, trees: dict[Any, Tree], depth: int) -> Tree:
         spelled = {sorted_json(self.flatten(key, depth + 1)): tree for key, tree in trees.items()}
         if len(spelled) < len(trees):
-            raise Misfit("has keys that would be stored alike")
+            raise BadValue("has keys that would be stored alike")
         return {DICT: spelled}
 
     def record(self, record: Record, value: Any, depth: int) -> Tree:
@@ -136,16 +136,16 @@ class Flattener:
         tree = {}
         for name, item in fields.items():
             if not name.isidentifier() and not _is_plain_key(name):
-                raise Misfit("is an extra field whose name can't be stored").under(name)
+                raise BadValue("is an extra field whose name can't be stored").under(name)
             try:
                 tree[name] = self.flatten(item, depth + 1)
-            except (TooLarge, TooDeep) as misfit:
-                raise misfit.under(name) from None
-            except Misfit as misfit:
+            except (TooLarge, TooDeep) as bad:
+                raise bad.under(name) from None
+            except BadValue as bad:
                 try:
                     tree[name] = self.flatten(model.as_json(value, name), depth + 1)
                 except (ValueError, KeyError):
-                    raise misfit.under(name) from None
+                    raise bad.under(name) from None
         return {**tree, UNSET: unset} if (unset := model.unset(value)) else tree
 
 

@@ -22,7 +22,7 @@ from typing import (
 import orjson
 
 from forkflow.values.records import Model, Record, record_of
-from forkflow.values.tags import CLASS, COLLECTIONS, DICT, ENUM, SCALARS, UNSET, Misfit, Tree, a_type, tag_of, untag
+from forkflow.values.tags import CLASS, COLLECTIONS, DICT, ENUM, SCALARS, UNSET, BadValue, Tree, a_type, tag_of, untag
 
 Loader: TypeAlias = Callable[[Tree], Any]
 Bindings: TypeAlias = dict[Any, Any]  # type variables, and what they stand for here
@@ -34,7 +34,7 @@ _LEAVES = (*SCALARS, bool, types.NoneType)
 
 
 class Loaders:
-    """Compiles annotations into loaders, or raises Misfit for one that no stored value can meet.
+    """Compiles annotations into loaders, or raises BadValue for one that no stored value can meet.
 
     A stored value says what it is, so annotations are needed only for classes. Where a value doesn't
     match its annotation, `on_mismatch` decides: keep it as it is, convert it, or refuse it.
@@ -81,7 +81,7 @@ class Loaders:
             return self._once(key, lambda: self._typed_dict(cls, bindings))
         if inspect.isabstract(cls) or getattr(cls, "_is_protocol", False):
             return untag
-        raise Misfit(
+        raise BadValue(
             f"is annotated as {cls.__name__}, which can't be stored. "
             "Use plain data, a dataclass, a pydantic model or an enum"
         )
@@ -100,9 +100,9 @@ class Loaders:
         if self._on_mismatch == "convert":
             try:
                 return _pydantic_loader(hint)(tree)
-            except Misfit:
+            except BadValue:
                 pass
-        raise Misfit(f"is {a_type(value)}, where the annotation says {_name_of(hint)}")
+        raise BadValue(f"is {a_type(value)}, where the annotation says {_name_of(hint)}")
 
     def _leaf(self, kind: type) -> Loader:
         accepted = (int, float) if kind is float else kind
@@ -137,7 +137,7 @@ class Loaders:
             except ValueError:
                 if tree is None:
                     return self._mismatch(cls, tree)
-                raise Misfit(f"isn't a member of {cls.__name__}") from None
+                raise BadValue(f"isn't a member of {cls.__name__}") from None
 
         return load
 
@@ -183,7 +183,7 @@ class Loaders:
             if not _is_object(tree):
                 return self._mismatch(dict, tree)
             if self._on_mismatch != "keep" and (missing := cls.__required_keys__ - tree.keys()):
-                raise Misfit("is missing").under(min(missing))
+                raise BadValue("is missing").under(min(missing))
             return _load_fields(loaders, tree)
 
         return load
@@ -200,14 +200,14 @@ class Loaders:
             if not _is_object(tree):
                 if self._on_mismatch == "keep":
                     return untag(tree)
-                raise Misfit(f"is {a_type(untag(tree))}, not the fields of {record.cls.__name__}")
+                raise BadValue(f"is {a_type(untag(tree))}, not the fields of {record.cls.__name__}")
             fields = _load_fields(loaders, tree)
             try:
                 value = record.restore(fields) if CLASS in tree else record.construct(fields)
-            except Misfit:
+            except BadValue:
                 raise
             except Exception as error:
-                raise Misfit(f"was refused by {record.cls.__name__}: {error}") from error
+                raise BadValue(f"was refused by {record.cls.__name__}: {error}") from error
             if is_model:
                 value.model_fields_set.difference_update(tree.get(UNSET, ()))
             return value
@@ -218,7 +218,7 @@ class Loaders:
         try:
             annotations = hints()
         except NameError as error:
-            raise Misfit(f"uses {cls.__name__}, whose annotations don't resolve: {error}") from None
+            raise BadValue(f"uses {cls.__name__}, whose annotations don't resolve: {error}") from None
         return {
             name: load_at(name, lambda hint: self.compile(hint, bindings), hint) for name, hint in annotations.items()
         }
@@ -241,11 +241,11 @@ class Loaders:
             for _, load_member, _ in [choice for choice in choices if choice[0] == stored_as] or choices:
                 try:
                     return load_member(tree)
-                except Misfit:
+                except BadValue:
                     continue
             if self._on_mismatch == "keep" and stored_as is None:
                 return untag(tree)
-            raise Misfit(f"fits none of {', '.join(name for name, _, _ in choices)}")
+            raise BadValue(f"fits none of {', '.join(name for name, _, _ in choices)}")
 
         return load
 
@@ -256,15 +256,15 @@ class _ModelFields(Loaders):
     def _class(self, hint: Any, cls: type, bindings: Bindings) -> Loader:
         try:
             return super()._class(hint, cls, bindings)
-        except Misfit:
+        except BadValue:
             return _pydantic_loader(hint)
 
 
 def load_at(key: object, load: Callable[[Any], Any], tree: Tree) -> Any:
     try:
         return load(tree)
-    except Misfit as misfit:
-        raise misfit.under(key) from misfit.__cause__
+    except BadValue as bad:
+        raise bad.under(key) from bad.__cause__
 
 
 def _load_fields(loaders: dict[str, Loader], tree: Tree) -> dict[str, Any]:
@@ -311,12 +311,12 @@ def _pydantic_loader(hint: Any) -> Loader:
     try:
         adapter = TypeAdapter(hint)
     except PydanticUserError:
-        raise Misfit(f"is annotated as {_name_of(hint)}, which can't be stored") from None
+        raise BadValue(f"is annotated as {_name_of(hint)}, which can't be stored") from None
 
     def load(tree: Tree) -> Any:
         try:
             return adapter.validate_python(untag(tree))
         except ValidationError as error:
-            raise Misfit(f"isn't a valid {_name_of(hint)}: {error.errors()[0]['msg']}") from None
+            raise BadValue(f"isn't a valid {_name_of(hint)}: {error.errors()[0]['msg']}") from None
 
     return load

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
 from typing import Any, get_type_hints
 
-from forkflow.values.tags import Misfit
+from forkflow.values.tags import BadValue
 
 NO_DEFAULT: Any = dataclasses.MISSING
 
@@ -55,7 +55,7 @@ class Record(ABC):
         complete = {name: fields[name] if name in fields else self.default(name) for name in names}
         for name, item in complete.items():
             if item is NO_DEFAULT:
-                raise Misfit(f"is missing, and {self.cls.__name__} has no default for it").under(name)
+                raise BadValue(f"is missing, and {self.cls.__name__} has no default for it").under(name)
         return complete
 
 

@@ -23,14 +23,14 @@ CLASS = "$class"  # beside a record's fields, where they alone would be ambiguou
 UNSET = "$unset"  # beside a pydantic model's fields: those that were left at their default
 
 
-class Misfit(Exception):
+class BadValue(Exception):
     """A part of a value can't be stored or loaded. Each container adds its step to the path."""
 
     def __init__(self, problem: str) -> None:
         self.problem = problem
         self.path: list[str] = []
 
-    def under(self, key: object) -> "Misfit":
+    def under(self, key: object) -> "BadValue":
         self.path.append(f".{key}" if isinstance(key, str) and key.isidentifier() else f"[{key!r:.40}]")
         return self
 
@@ -50,7 +50,7 @@ def _spell_clock(moment: datetime | time) -> str:
     if isinstance(zone, ZoneInfo) and zone.key:
         text += f"[{zone.key}]"
     elif zone is not None and zone.utcoffset(None) is None:
-        raise Misfit(f"has a {type(zone).__name__} time zone. Use zoneinfo.ZoneInfo or datetime.timezone")
+        raise BadValue(f"has a {type(zone).__name__} time zone. Use zoneinfo.ZoneInfo or datetime.timezone")
     return text + "*" * moment.fold
 
 

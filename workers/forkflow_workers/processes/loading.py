@@ -5,8 +5,8 @@ import sys
 import traceback
 from pathlib import Path
 
-from forkflow.definitions.app import App
 from forkflow.errors import DefinitionError, suggest
+from forkflow.model.app import App
 
 
 def load_app(target: str) -> App:

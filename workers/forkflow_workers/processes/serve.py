@@ -44,7 +44,7 @@ def serve(settings: Settings, processes: int | None) -> None:
         # Mistakes are reported once, here, and not by each child over and over.
         settings = replace(settings, url=uvloop.run(_check_database(settings)))
         port = settings.metrics_port
-        each = [replace(settings, metrics_port=port and port + place) for place in range(processes)]
+        each = [replace(settings, metrics_port=port and port + index) for index in range(processes)]
         supervise(_serve_child, each, patience=settings.grace + 10)
 
 

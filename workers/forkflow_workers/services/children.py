@@ -7,14 +7,17 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, NoReturn
 
-from forkflow.client.cancelling import announce_cancellation, cancel_descendants, cancel_trees
-from forkflow.client.starting import Start, announce, insert
 from forkflow.errors import ForkflowError
-from forkflow.fork.respawning import spawn_again
+from forkflow.forks.respawning import spawn_again
+from forkflow.model.start import Start
 from forkflow.replay.execution import Execution
+from forkflow.runs.cancelling import announce_cancellation, cancel_descendants, cancel_trees
+from forkflow.runs.starting import announce, insert
+from forkflow.store.connection import Connection
 from forkflow.store.database import Database
-from forkflow.store.link import Link
-from forkflow.store.statements import BATCH_CHARACTERS, columns
+from forkflow.store.queries import start as queries
+from forkflow.store.queries.client import Parent
+from forkflow.store.statements import BATCH_CHARACTERS
 from forkflow_workers.services.outage import repeat
 
 _BATCH = 1000
@@ -61,12 +64,12 @@ class Children:
         else:
             outcomes = await self._database.transact(partial(self._cancel, batch))
             announce_cancellation(self._database.hints)
-        for place, job in enumerate(batch):
+        for index, job in enumerate(batch):
             self._jobs.popleft()
-            if place not in outcomes:
+            if index not in outcomes:
                 self._fence_out(job.execution.claim.token)
             elif not job.done.done():
-                outcome = outcomes[place]
+                outcome = outcomes[index]
                 (job.done.set_exception if isinstance(outcome, ForkflowError) else job.done.set_result)(outcome)
         if not self._jobs:
             self._has_work.clear()
@@ -81,24 +84,23 @@ class Children:
             size += len(job.start.run.input) if isinstance(job, Spawn) else 0
         return batch
 
-    async def _cancel(self, batch: list[Cancel], link: Link) -> dict[int, Any]:
-        rows = await link.fetch("own_children", **columns(("mailbox", "id"), (job[:2] for job in batch)))
-        await cancel_trees(link, [row["latest"] for row in rows], by_parent=True)
-        await cancel_descendants(link, {(job.mailbox, None) for job in batch if job.id is None})
+    async def _cancel(self, batch: list[Cancel], connection: Connection) -> dict[int, Any]:
+        keys = await queries.own_children(connection, children=[queries.ChildId(job.mailbox, job.id) for job in batch])
+        await cancel_trees(connection, keys, by_parent=True)
+        await cancel_descendants(connection, {Parent(job.mailbox, None) for job in batch if job.id is None})
         return dict.fromkeys(range(len(batch)))
 
-    async def _spawn(self, batch: list[Spawn], link: Link) -> dict[int, Any]:
-        """The id or the error for each place in the batch, except where the parent is no longer ours."""
+    async def _spawn(self, batch: list[Spawn], connection: Connection) -> dict[int, Any]:
+        """The id or the error for each index in the batch, except where the parent is no longer ours."""
         # A cancellation waits for these locks, and then finds the children.
-        rows = await link.fetch("lock_runs", keys=sorted({job.execution.claim.key for job in batch}))
-        held = {row["token"] for row in rows}
+        held = set(await queries.lock_runs(connection, keys=sorted({job.execution.claim.run for job in batch})))
         jobs = {
-            place: job
-            for place, job in enumerate(batch)
+            index: job
+            for index, job in enumerate(batch)
             if job.execution.claim.token in held and not job.execution.is_closed
         }
         outcomes = await spawn_again(
-            link, {place: job[:2] for place, job in jobs.items() if job.execution.claim.generation}
+            connection, {index: job[:2] for index, job in jobs.items() if job.execution.claim.generation}
         )
-        new = {place: job.start for place, job in jobs.items() if place not in outcomes}
-        return outcomes | dict(zip(new, await insert(link, list(new.values())), strict=True))
+        new = {index: job.start for index, job in jobs.items() if index not in outcomes}
+        return outcomes | dict(zip(new, await insert(connection, list(new.values())), strict=True))

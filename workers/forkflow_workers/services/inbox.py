@@ -4,11 +4,12 @@ import asyncio
 from time import monotonic
 from typing import NoReturn
 
-from forkflow.replay.checkpoint import LIGHT_BYTES
 from forkflow.replay.waits import ChildEnd, Message, Waits
-from forkflow.store.hints import POLL_SECONDS, Hints, Topic
-from forkflow.store.link import Link
-from forkflow.store.statements import columns, multirange
+from forkflow.store.connection import Connection
+from forkflow.store.hints import POLL_SECONDS, Hint, Hints
+from forkflow.store.queries import wake as queries
+from forkflow.store.queries.start import ChildId
+from forkflow.store.statements import multirange
 from forkflow_workers.services.outage import repeat
 
 _MESSAGES_AT_ONCE = 100
@@ -17,9 +18,9 @@ _CROWD = 1000
 
 
 class Inbox:
-    def __init__(self, link: Link, hints: Hints) -> None:
-        self._link, self._hints = link, hints
-        self._alarm = hints.alarm(Topic.SIGNALLED)
+    def __init__(self, connection: Connection, hints: Hints) -> None:
+        self._connection, self._hints = connection, hints
+        self._alarm = hints.alarm(Hint.SIGNALLED)
         self._watched: set[Waits] = set()
 
     def look(self, waits: Waits) -> None:
@@ -34,13 +35,13 @@ class Inbox:
         if watched := list(self._watched):
             began = monotonic()
             # Read first: any signal that this count includes is then seen in the news below.
-            rows = await self._link.fetch("signals", keys=[waits.execution.claim.key for waits in watched])
-            runs = {row["key"]: row for row in rows}
+            rows = await queries.signals(self._connection, keys=[waits.execution.claim.run for waits in watched])
+            runs = {row.key: row for row in rows}
             stale = {}
             for waits in watched:
-                run, unlooked = runs.get(waits.execution.claim.key), waits.unlooked()
-                if run and (unlooked or run["signals"] != waits.signals_seen or waits.has_strangers):
-                    stale[waits] = unlooked, run["signals"], run["is_held"]
+                run, unlooked = runs.get(waits.execution.claim.run), waits.unlooked()
+                if run and (unlooked or run.signals != waits.signals_seen or waits.has_joined_workflows):
+                    stale[waits] = unlooked, run.signals, run.is_held
             children = [(waits, id) for waits in stale for id in waits.wanted("child")]
             await self._fetch_messages([(waits, topic) for waits in stale for topic in waits.wanted("message")])
             await self._fetch_children(children)
@@ -54,28 +55,27 @@ class Inbox:
         if not wanted:
             return
         # Upkeep does this too, but a receive mustn't time out while its message waits for that.
-        if (await self._link.fetch("number_messages", limit=_NUMBERED_AT_ONCE))[0]["count"]:
-            self._hints.announce(Topic.DOORBELL)
+        if await queries.number_messages(self._connection, limit=_NUMBERED_AT_ONCE):
+            self._hints.announce(Hint.WAKEUP)
         topics = [waits.topics[name] for waits, name in wanted]
         skipped = [topic.received_beyond_cursor() for topic in topics]
-        queries = [
-            (waits.execution.claim.mailbox, name, topic.cursor, multirange(numbers))
+        asked = [
+            queries.WantedMessages(waits.execution.claim.mailbox, name, topic.cursor, multirange(numbers))
             for (waits, name), topic, numbers in zip(wanted, topics, skipped, strict=True)
         ]
-        arrays = columns(("mailbox", "topic", "after", "received"), queries)
         receivers = max(1, *(waits.receivers(name) for waits, name in wanted))
-        bounds = {"receivers": receivers, "limit": max(_MESSAGES_AT_ONCE, receivers), "light_bytes": LIGHT_BYTES}
-        for place, *message in await self._link.fetch("unread", **bounds, **arrays):
-            topics[place - 1].add(Message(*message))
+        limit = max(_MESSAGES_AT_ONCE, receivers)
+        for row in await queries.unread(self._connection, topics=asked, receivers=receivers, limit=limit):
+            topics[row.wanted].add(Message(row.number, row.value, row.sent_at))
 
     async def _fetch_children(self, wanted: list[tuple[Waits, str]]) -> None:
         if not wanted:
             return
-        arrays = columns(("id", "parent"), [(id, waits.execution.claim.mailbox) for waits, id in wanted])
-        for place, status, result, error, is_live in await self._link.fetch("children_ended", **arrays):
-            waits, id = wanted[place - 1]
-            if status and is_live:
-                waits.has_strangers = True
+        children = [ChildId(waits.execution.claim.mailbox, id) for waits, id in wanted]
+        for child in await queries.children_ended(self._connection, children=children):
+            waits, id = wanted[child.wanted]
+            if child.status and child.is_live:
+                waits.has_joined_workflows = True
             else:
-                waits.ended[id] = ChildEnd(status, result, error)
+                waits.ended[id] = ChildEnd(child.status, child.result, child.error)
                 waits.wake(("child", id))

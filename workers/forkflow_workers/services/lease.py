@@ -6,23 +6,17 @@ import socket
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
 from threading import Thread
 from time import monotonic
 
 from forkflow.errors import DatabaseError
 from forkflow.log import logger
-from forkflow.store.link import Link
+from forkflow.store.connection import Connection
+from forkflow.store.migrations import schema_version
+from forkflow.store.queries import worker as queries
+from forkflow.store.queries.claim import Abilities
 from forkflow.store.server import Server
 from forkflow_workers.services.outage import Outage
-
-
-@dataclass(frozen=True)
-class Abilities:
-    version: str
-    workflows: list[str]
-    steps: list[str]
-    queues: list[str] | None
 
 
 class Lease:
@@ -32,7 +26,7 @@ class Lease:
         self.seconds = seconds
         self.worker: int | None = None
         self._abilities, self._on_loss = abilities, on_loss
-        self._link = Link(server, timeout=max(seconds / 3, 2))
+        self._connection = Connection(server, timeout=max(seconds / 3, 2))
         self._loop = asyncio.get_running_loop()
         self._renewed = asyncio.Event()
         self._valid_until = 0.0
@@ -74,8 +68,8 @@ class Lease:
         self._valid_until = 0.0
         with suppress(DatabaseError, TimeoutError):  # then it expires by itself
             async with asyncio.timeout(2):
-                await self._link.fetch("unregister_worker", worker=self.worker)
-        self._link.close()
+                await queries.unregister_worker(self._connection, worker=self.worker)
+        self._connection.close()
 
     async def _renew_forever(self) -> None:
         outage = Outage("lease", min(self.seconds / 10, 1))
@@ -93,15 +87,20 @@ class Lease:
             await asyncio.sleep(sent_at + self.seconds / 4 - monotonic())
 
     async def _renew(self) -> None:
-        if self.worker and not await self._link.fetch("renew_lease", worker=self.worker, lease=self.seconds):
+        if self.worker and not await queries.renew_lease(self._connection, worker=self.worker, lease=self.seconds):
             self._valid_until = 0.0
             await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._lose(), self._loop))
         if not self.worker:
             process = f"{socket.gethostname()}:{os.getpid()}"
-            rows = await self._link.fetch(
-                "register_worker", lease=self.seconds, process=process, **vars(self._abilities)
+            self.worker = await queries.register_worker(
+                self._connection,
+                abilities=self._abilities,
+                lease=self.seconds,
+                process=process,
+                schema_version=schema_version(),
             )
-            self.worker = rows[0]["key"]
+            if self.worker is None:
+                raise DatabaseError("The schema has been migrated past this worker's Forkflow. Upgrade Forkflow.")
 
     async def _lose(self) -> None:
         logger().warning("This worker's lease ran out, so other workers take over its workflows")

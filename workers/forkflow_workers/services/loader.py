@@ -1,12 +1,16 @@
 """Loads the large workflows, whose claims come without input or history, within a budget of memory."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
-from forkflow.replay.checkpoint import LIGHT_BYTES, Claim, weight
+from forkflow.model.checkpoint import LIGHT_BYTES, Claim, weight
 from forkflow.replay.execution import Execution
 from forkflow.store.database import Database
-from forkflow.store.link import Row
+from forkflow.store.queries import claim as queries
 from forkflow_workers.services.outage import persist
+
+T = TypeVar("T")
 
 
 class Loader:
@@ -21,28 +25,24 @@ class Loader:
 
     async def load(self, execution: Execution) -> Claim:
         claim = execution.claim
-        input, checkpoints, characters = self._only(await self._fetch("weigh", claim), execution)
-        if (size := input + weight(checkpoints, characters)) > LIGHT_BYTES:
+        size = await self._ask(queries.weigh, execution)
+        if (total := size.input_bytes + weight(size.checkpoints, size.value_bytes)) > LIGHT_BYTES:
             async with self._turn:
-                while self.used and self.used + size > self._budget:
+                while self.used and self.used + total > self._budget:
                     self._has_freed.clear()
                     await self._has_freed.wait()
-                self._weights[claim.token] = size
-                self.used += size
-        history = await self._fetch("load_history", claim) if checkpoints else []
-        (input,) = self._only(await self._fetch("load_input", claim), execution)
-        return claim._replace(input=input, checkpoints=[row[0] for row in history])
+                self._weights[claim.token] = total
+                self.used += total
+        checkpoints = await self._ask(queries.load_history, execution) if size.checkpoints else []
+        return claim._replace(input=await self._ask(queries.load_input, execution), checkpoints=checkpoints)
 
     def release(self, token: int) -> None:
         if size := self._weights.pop(token, 0):
             self.used -= size
             self._has_freed.set()
 
-    async def _fetch(self, statement: str, claim: Claim) -> list[Row]:
-        return await persist("loader", lambda: self._database.fetch(statement, key=claim.key))
-
-    def _only(self, rows: list[Row], execution: Execution) -> Row:
-        for row in rows:
-            return row
-        execution.interrupt()  # it was cancelled and purged meanwhile
-        raise asyncio.CancelledError
+    async def _ask(self, query: Callable[..., Awaitable[T | None]], execution: Execution) -> T:
+        if (found := await persist("loader", lambda: query(self._database, run=execution.claim.run))) is None:
+            execution.interrupt()  # it was cancelled and purged meanwhile
+            raise asyncio.CancelledError
+        return found

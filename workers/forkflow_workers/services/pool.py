@@ -10,17 +10,16 @@ from typing import cast
 import anyio
 from anyio import CapacityLimiter
 
-from forkflow.client.messaging import send_message
-from forkflow.definitions.app import App
 from forkflow.errors import DatabaseError
 from forkflow.log import logger, without_messages
-from forkflow.replay.checkpoint import ERROR, Claim, Outcome, failure
+from forkflow.model.app import App
+from forkflow.model.checkpoint import ERROR, Claim, Outcome, failure
+from forkflow.model.status import LIVE
 from forkflow.replay.execution import Execution
-from forkflow.replay.history import History
 from forkflow.replay.host import Clock, Observer
-from forkflow.status import LIVE
+from forkflow.runs.messaging import send_message
 from forkflow.store.database import Database
-from forkflow.store.hints import POLL_SECONDS, Topic
+from forkflow.store.hints import POLL_SECONDS, Hint
 from forkflow_workers.services.children import Children
 from forkflow_workers.services.inbox import Inbox
 from forkflow_workers.services.lease import Lease
@@ -65,7 +64,7 @@ class Pool:
         return self.size - len(self.held)
 
     def submit(self, claim: Claim) -> Execution:
-        execution = self.held[claim.token] = Execution(self._app.workflows[claim.workflow], claim, self, History(claim))
+        execution = self.held[claim.token] = Execution(self._app.workflows[claim.workflow], claim, self)
         self.in_bulk += claim.in_bulk
         self._unconcluded += 1
         context = copy_context()
@@ -122,13 +121,13 @@ class Pool:
             outcome = failure(error)
         if execution.has_timed_out:  # its children go first, so that a crash between the two repeats both
             cancelling = self.children.cancel(claim.mailbox, None)
-            cancelling.add_done_callback(lambda _: self._writer.end(claim.key, claim.token, outcome))
+            cancelling.add_done_callback(lambda _: self._writer.end(claim.run, claim.token, outcome))
         else:
-            self._writer.end(claim.key, claim.token, outcome)
+            self._writer.end(claim.run, claim.token, outcome)
 
     def vacate(self, ended: list[Write]) -> None:
         """These outcomes have been committed, or refused."""
-        topics = set()
+        hints = set()
         for _, token, outcome, _ in ended:
             execution = self.held.pop(token)
             claim = execution.claim
@@ -136,17 +135,17 @@ class Pool:
             if self._loader.used:
                 self._loader.release(token)
             if claim.is_child:
-                topics.add(Topic.DOORBELL)
+                hints.add(Hint.WAKEUP)
             if outcome.status in LIVE:  # one that waits may have been signalled meanwhile, and makes room in its queue
-                topics.add(Topic.WORK)
+                hints.add(Hint.WORK)
                 if (cast(Outcome, outcome).wake_at or inf) < self.clock.latest() + POLL_SECONDS:
-                    topics.add(Topic.DELAYED)
+                    hints.add(Hint.DELAYED)
             elif not claim.in_bulk:  # a recovery is polled, and its hints would delay those of live traffic
-                topics.add(Topic.FINISHED)
+                hints.add(Hint.FINISHED)
             if execution.error_type and outcome.status == ERROR:
                 self._log_failure(claim, cast(Outcome, outcome), execution.error_type)
-        for topic in topics:
-            self._database.hints.announce(topic)
+        for hint in hints:
+            self._database.hints.announce(hint)
         self.on_vacancy()
 
     def _log_failure(self, claim: Claim, outcome: Outcome, error_type: type[BaseException]) -> None:

@@ -2,18 +2,24 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Awaitable, Callable
 from time import monotonic
-from typing import Any, NoReturn
+from typing import NoReturn, TypeVar
 
-from forkflow.replay.checkpoint import LIGHT_BYTES, RELEASED, Claim
+from forkflow.model.checkpoint import RELEASED, Claim
 from forkflow.replay.execution import Execution
-from forkflow.store.hints import POLL_SECONDS, Hints, Topic
-from forkflow.store.link import Link, Row
-from forkflow_workers.services.lease import Abilities, Lease
+from forkflow.store.connection import Connection
+from forkflow.store.hints import POLL_SECONDS, Hint, Hints
+from forkflow.store.queries import claim as queries
+from forkflow.store.queries.claim import Abilities
+from forkflow.store.queries.worker import held_by, note_live_traffic
+from forkflow_workers.services.lease import Lease
 from forkflow_workers.services.outage import repeat
 from forkflow_workers.services.pool import Pool
 from forkflow_workers.services.share import RecoveryShare
 from forkflow_workers.services.writer import Writer
+
+T = TypeVar("T")
 
 _BATCH = 300
 _FIND_GATED_SECONDS = 0.05
@@ -22,13 +28,13 @@ _LONGEST_TRIAL_SECONDS = 3600.0
 
 class Scheduler:
     def __init__(
-        self, link: Link, hints: Hints, abilities: Abilities, lease: Lease, pool: Pool, writer: Writer
+        self, connection: Connection, hints: Hints, abilities: Abilities, lease: Lease, pool: Pool, writer: Writer
     ) -> None:
         self.has_drained = asyncio.Event()
-        self._link, self._abilities, self._lease = link, abilities, lease
+        self._connection, self._abilities, self._lease = connection, abilities, lease
         self._pool, self._writer = pool, writer
-        self._alarm = hints.alarm(Topic.WORK, Topic.CANCELLED, Topic.REAPED)
-        self._review_now = hints.alarm(Topic.CANCELLED, Topic.REAPED)
+        self._alarm = hints.alarm(Hint.WORK, Hint.CANCELLED, Hint.REAPED)
+        self._review_now = hints.alarm(Hint.CANCELLED, Hint.REAPED)
         self.reviewed_at = monotonic()
         self._find_gated_at = self._asked_at = 0.0
         self._share = RecoveryShare(pool, writer)
@@ -84,21 +90,21 @@ class Scheduler:
 
     async def _claim_plain(self, limit: int) -> bool:
         bulk_limit = self._share.room(limit)
-        held = self._hold(await self._ask("claim", limit=limit, bulk_limit=bulk_limit))
+        held = self._hold(await self._ask(queries.claim, limit=limit, bulk_limit=bulk_limit) or [])
         return len(held) == limit or 0 < bulk_limit <= sum(each.claim.in_bulk for each in held)
 
     async def _claim_gated(self, queue: str, limit: int) -> bool:
-        for cursor, retry_in, claims in await self._ask(
-            "claim_gated", queue=queue, limit=limit, bulk_limit=self._share.room(limit), cursor=self._cursors[queue]
-        ):
-            self._cursors[queue] = self._cursors[queue] if cursor is None else cursor
-            self._retry_in = min(self._retry_in, retry_in or POLL_SECONDS)
-            return bool(self._hold(claims))
-        return False
+        bulk_limit, cursor = self._share.room(limit), self._cursors[queue]
+        taken = await self._ask(queries.claim_gated, queue=queue, limit=limit, bulk_limit=bulk_limit, cursor=cursor)
+        if taken is None:
+            return False
+        self._cursors[queue] = cursor if taken.cursor is None else taken.cursor
+        self._retry_in = min(self._retry_in, taken.retry_in or POLL_SECONDS)
+        return bool(self._hold(list(map(Claim._make, taken.claims))))
 
     async def _find_gated(self) -> bool:
         """Returns whether it found a new one."""
-        queues = {row["queue"] for row in await self._link.fetch("gated_queues", bulk_limit=1, **vars(self._abilities))}
+        queues = set(await queries.gated_queues(self._connection, abilities=self._abilities, bulk_limit=1))
         self._find_gated_at = monotonic() + _FIND_GATED_SECONDS
         new = queues - self._cursors.keys()
         self._cursors = {queue: self._cursors.get(queue, "") for queue in queues}
@@ -106,24 +112,21 @@ class Scheduler:
         return bool(new)
 
     async def _put_suspect_on_trial(self) -> bool:
-        for (queue,) in await self._link.fetch("suspect_queues", **vars(self._abilities)):
-            for suspect in self._hold(await self._ask("claim_suspect", queue=queue, limit=1)):
+        for queue in await queries.suspect_queues(self._connection, abilities=self._abilities):
+            for suspect in self._hold(await self._ask(queries.claim_suspect, queue=queue, limit=1) or []):
                 seconds = min(2.0**suspect.claim.crashes / 8, _LONGEST_TRIAL_SECONDS)
                 self._trial = suspect, monotonic() + seconds
                 return True
         return False
 
-    async def _ask(self, statement: str, **parameters: object) -> list[Row]:
+    async def _ask(self, claim: Callable[..., Awaitable[T]], **parameters: object) -> T | None:
         worker, self._asked_at = self._lease.worker, monotonic()
         if worker is None:  # the lease was lost during this turn, and a claim with no worker would never be reaped
-            return []
-        rows = await self._link.fetch(
-            statement, worker=worker, light_bytes=LIGHT_BYTES, **parameters, **vars(self._abilities)
-        )
-        return rows if worker == self._lease.worker else []  # the lease was lost meanwhile, and these will be reaped
+            return None
+        taken = await claim(self._connection, worker=worker, abilities=self._abilities, **parameters)
+        return taken if worker == self._lease.worker else None  # the lease was lost meanwhile, so these will be reaped
 
-    def _hold(self, rows: list[Any]) -> list[Execution]:
-        claims = [tuple.__new__(Claim, row) for row in rows]
+    def _hold(self, claims: list[Claim]) -> list[Execution]:
         if claims:
             self._pool.clock.set(claims[0].claimed_at, self._asked_at)
         self._share.note(claims)
@@ -141,12 +144,12 @@ class Scheduler:
         """Stop what was cancelled or taken over, and give back what a claim whose reply was lost left with us."""
         self._review_now.clear()
         held = set(self._pool.held)  # only this task adds to it
-        recorded = {token: key for key, token in await self._link.fetch("held_by", worker=self._lease.worker)}
+        recorded = {token: run for run, token in await held_by(self._connection, worker=self._lease.worker)}
         for token in held - recorded.keys():
             self._pool.interrupt(token)
         await asyncio.gather(
             *(self._writer.write(recorded[token], token, RELEASED) for token in recorded.keys() - held)
         )
         if (live_for := self._share.live_until - monotonic()) > 0:
-            await self._link.fetch("note_live_traffic", worker=self._lease.worker, seconds=live_for)
+            await note_live_traffic(self._connection, worker=self._lease.worker, seconds=live_for)
         self.reviewed_at, self._expects_suspects = monotonic(), True

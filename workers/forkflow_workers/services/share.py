@@ -6,7 +6,7 @@ A live workflow waits for several commits in a row, so it is quick only if each 
 from math import inf
 from time import monotonic
 
-from forkflow.replay.checkpoint import Claim
+from forkflow.model.checkpoint import Claim
 from forkflow_workers.services.pool import Pool
 from forkflow_workers.services.writer import Writer
 

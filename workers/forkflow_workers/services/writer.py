@@ -10,15 +10,14 @@ from collections.abc import Callable
 from itertools import count
 from math import inf
 from time import monotonic
-from typing import Any, NoReturn, TypeAlias
-
-import asyncpg
+from typing import Any, NoReturn, TypeAlias, cast
 
 from forkflow.errors import DatabaseError
-from forkflow.replay.checkpoint import Checkpoint, Outcome, failure
-from forkflow.store.hints import Hints, Topic
-from forkflow.store.link import Link
-from forkflow.store.statements import BATCH_CHARACTERS, columns
+from forkflow.model.checkpoint import Checkpoint, Outcome, failure
+from forkflow.store.connection import Connection, is_bad_row
+from forkflow.store.hints import Hint, Hints
+from forkflow.store.queries import worker as queries
+from forkflow.store.statements import BATCH_CHARACTERS
 from forkflow_workers.services.outage import Outage
 
 # Less than a full pool, so that Python runs some workflows while the server commits for the others.
@@ -26,23 +25,19 @@ _BATCH_ROWS = 300
 _ROW_CHARACTERS = BATCH_CHARACTERS // _BATCH_ROWS
 _BUSY_SECONDS = 0.002
 
-CHECKPOINT_COLUMNS = ("run", "token", *Checkpoint._fields)
-_OUTCOME_COLUMNS = tuple(f"outcome_{name}" for name in ("run", "token", *Outcome._fields))
-_BAD_ROW = (asyncpg.DataError, asyncpg.CheckViolationError, asyncpg.ProgramLimitExceededError)
-
 Write: TypeAlias = tuple[int, int, Checkpoint | Outcome, "asyncio.Future[None] | None"]
 
 
 class Writer:
     def __init__(
         self,
-        link: Link,
+        connection: Connection,
         hints: Hints,
         stop: Callable[[int, DatabaseError | None], None],
         on_ended: Callable[[list[Write]], None],
     ) -> None:
         """`stop` is told the token of a claim whose checkpoint was refused, and the error if it was a bad row."""
-        self._link, self._hints, self._stop, self._on_ended = link, hints, stop, on_ended
+        self._connection, self._hints, self._stop, self._on_ended = connection, hints, stop, on_ended
         self._batches: deque[list[Write]] = deque()
         self._room = 0  # in the last batch
         self._put_off: list[Write] = []  # their runs were locked; they go first in the next batch
@@ -57,15 +52,15 @@ class Writer:
     def backlog(self) -> int:
         return sum(map(len, self._batches)) + self._sending
 
-    def write(self, key: int, token: int, record: Checkpoint | Outcome) -> "asyncio.Future[None]":
+    def write(self, run: int, token: int, record: Checkpoint | Outcome) -> "asyncio.Future[None]":
         """Resolves on commit, in order. For a refused checkpoint it never does, so the workflow can't go on."""
         committed: asyncio.Future[None] = self._create_future()
-        self._add((key, token, record, committed), record.value if type(record) is Checkpoint else None)
+        self._add((run, token, record, committed), record.value if type(record) is Checkpoint else None)
         return committed
 
-    def end(self, key: int, token: int, outcome: Outcome) -> None:
+    def end(self, run: int, token: int, outcome: Outcome) -> None:
         """`on_ended` hears of it with the rest of its batch."""
-        self._add((key, token, outcome, None), outcome.result or outcome.error)
+        self._add((run, token, outcome, None), outcome.result or outcome.error)
 
     async def run(self) -> NoReturn:
         while True:
@@ -96,10 +91,10 @@ class Writer:
     async def _commit(self, batch: list[Write]) -> None:
         for tries in count():
             try:
-                unwritten = await send_batch(self._link, batch, is_repeat=tries > 0 or self._has_repeats)
+                unwritten = await send_batch(self._connection, batch, is_repeat=tries > 0 or self._has_repeats)
                 break
             except DatabaseError as error:
-                if isinstance(error.__cause__, _BAD_ROW):
+                if is_bad_row(error):
                     return await self._single_out(batch, error)
                 await self._outage.pause(error)
         self._outage.end()
@@ -115,7 +110,7 @@ class Writer:
             if not committed.done():
                 committed.set_result(None)
             if type(record) is Checkpoint and record.kind in ("publish", "emit"):
-                self._hints.announce(Topic.PUBLISHED)
+                self._hints.announce(Hint.PUBLISHED)
         return self._on_ended(ended) if ended else None
 
     def _is_done_with(self, write: Write, unwritten: dict[int, bool]) -> bool:
@@ -132,28 +127,34 @@ class Writer:
             await self._commit(batch[: len(batch) // 2])
             await self._commit(batch[len(batch) // 2 :])
             return
-        ((key, token, record, committed),) = batch
+        ((run, token, record, committed),) = batch
         if isinstance(record, Checkpoint):
             self._stop(token, error)
             return
         failed = failure(DatabaseError(str(error)))
         if record == failed:
             await self._outage.pause(error)
-        self._add((key, token, failed, committed), None)
+        self._add((run, token, failed, committed), None)
 
 
-async def send_batch(link: Link, batch: list[Write], *, is_repeat: bool) -> dict[int, bool]:
+async def send_batch(connection: Connection, batch: list[Write], *, is_repeat: bool) -> dict[int, bool]:
     """Returns the tokens that weren't written for: True where the run was only busy, False where it is refused."""
-    rows = await link.fetch(
-        "write",
+    runs, tokens, checkpoints = _columns(batch, Checkpoint)
+    ended_runs, ended_tokens, outcomes = _columns(batch, Outcome)
+    unwritten = await queries.write(
+        connection,
+        claims=cast("set[queries.Held]", {write[:2] for write in batch}),
+        runs=runs,
+        tokens=tokens,
+        checkpoints=checkpoints,
+        ended_runs=ended_runs,
+        ended_tokens=ended_tokens,
+        outcomes=outcomes,
         is_repeat=is_repeat,
-        **columns(("keys", "tokens"), {write[:2] for write in batch}),
-        **_arrays(CHECKPOINT_COLUMNS, [write for write in batch if type(write[2]) is Checkpoint]),
-        **_arrays(_OUTCOME_COLUMNS, [write for write in batch if type(write[2]) is Outcome]),
     )
-    return {row["token"]: row["is_busy"] for row in rows}
+    return {row.token: row.is_busy for row in unwritten}
 
 
-def _arrays(names: tuple[str, ...], writes: list[Any]) -> dict[str, Any]:
-    keys, tokens, records, _ = zip(*writes, strict=True) if writes else ((), (), (), ())
-    return columns(names[2:], records) | {names[0]: keys, names[1]: tokens}
+def _columns(batch: list[Write], kind: type) -> list[tuple[Any, ...]]:
+    """The runs, tokens and records of the writes of one kind."""
+    return list(zip(*[write for write in batch if type(write[2]) is kind], strict=True))[:3] or [(), (), ()]

@@ -7,25 +7,27 @@ from time import monotonic
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from forkflow.replay.checkpoint import CANCELLED, ERROR, SUCCESS, Outcome
+from forkflow.model.checkpoint import CANCELLED, ERROR, SUCCESS, Outcome
 from forkflow.replay.execution import Execution
 from forkflow.replay.step_call import StepCall
-from forkflow_workers.services.crew import Crew
+from forkflow_workers.services.wiring import Services
 
 _SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 3600)
 
 
 class Metrics:
-    def __init__(self, crew: Crew) -> None:
+    def __init__(self, services: Services) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        Gauge("forkflow_worker_info", "Its version", ["version"], registry=registry).labels(crew.pool.version).set(1)
+        Gauge("forkflow_worker_info", "Its version", ["version"], registry=registry).labels(services.pool.version).set(
+            1
+        )
         for name, description, read in (
-            ("healthy", "1 while /health answers 200", crew.is_working),
-            ("slots", "Workflows that it may run at once", lambda: crew.pool.size),
-            ("slots_used", "Workflows that it holds", lambda: len(crew.pool.held)),
-            ("writes_waiting", "Checkpoints and outcomes not yet committed", lambda: crew.writer.backlog),
-            ("loaded_bytes", "Inputs and histories of the large workflows that it runs", lambda: crew.loader.used),
+            ("healthy", "1 while /health answers 200", services.is_working),
+            ("slots", "Workflows that it may run at once", lambda: services.pool.size),
+            ("slots_used", "Workflows that it holds", lambda: len(services.pool.held)),
+            ("writes_waiting", "Checkpoints and outcomes not yet committed", lambda: services.writer.backlog),
+            ("loaded_bytes", "Inputs and histories of the large workflows that it runs", lambda: services.loader.used),
         ):
             Gauge(f"forkflow_{name}", description, registry=registry).set_function(read)
         self._workflows = Counter(

@@ -8,7 +8,7 @@ from opentelemetry.trace import Link, SpanKind, Tracer, get_current_span, set_sp
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from forkflow import tracing
-from forkflow.replay.checkpoint import ERROR, Outcome
+from forkflow.model.checkpoint import ERROR, Outcome
 from forkflow.replay.execution import Execution
 from forkflow.replay.step_call import StepCall
 

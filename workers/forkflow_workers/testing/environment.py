@@ -7,10 +7,10 @@ from datetime import datetime
 from typing import Any, Self
 
 from forkflow.client.client import Client
-from forkflow.definitions.app import App
-from forkflow.definitions.step import Step
 from forkflow.errors import InvalidArgument, suggest
 from forkflow.limits import Duration, check_moment, seconds
+from forkflow.model.app import App
+from forkflow.model.step import Step
 from forkflow.store.database import Database
 from forkflow.store.statements import DEFAULT_SCHEMA
 from forkflow_workers.testing.clock import movable_clock

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from threading import Lock
 from typing import Any, Self
 
-from forkflow.definitions.step import Step
 from forkflow.errors import InvalidArgument, suggest
 from forkflow.limits import check_integer
+from forkflow.model.step import Step
 
 
 class InjectedError(Exception):

@@ -11,9 +11,11 @@ from forkflow.client.client import Client
 from forkflow.client.watcher import Watcher
 from forkflow.errors import ForkflowError, ResultTimeout
 from forkflow.log import logger
+from forkflow.replay.asyncio_internals import is_awaited
 from forkflow.store.database import Database, back_off
-from forkflow.store.link import Row
-from forkflow_workers.testing.clock import Clock, Hop
+from forkflow.store.queries.client import Ending
+from forkflow.store.queries.testing import Hop
+from forkflow_workers.testing.clock import Clock
 
 _LONGEST_PAUSE = 0.05
 _EXPLAIN_AFTER_SECONDS = 10.0
@@ -91,7 +93,7 @@ class Skipper:
 
 def _is_awaited(task: "asyncio.Task[Any] | None") -> bool:
     """Not so for one that the test left in the background while it goes on, perhaps to send a message."""
-    return task is not None and bool(task._callbacks)  # asyncio has no public way to ask
+    return task is not None and is_awaited(task)
 
 
 class SkippingClient(Client):
@@ -112,7 +114,7 @@ class _SkippingWatcher(Watcher):
         super().__init__(database)
         self._skipper, skipper.on_error = skipper, self._fail_all
 
-    async def ending(self, id: str) -> Row:
+    async def ending(self, id: str) -> Ending:
         try:
             with self._skipper.waiting(id):
                 return await super().ending(id)

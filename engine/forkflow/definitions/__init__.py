@@ -1,1 +1,0 @@
-"""What an application declares: its app, steps and workflows."""

@@ -1,0 +1,92 @@
+"""Forks a set of workflows in one transaction, copying no checkpoint and no input. A single fork is a set of one."""
+
+from itertools import islice, zip_longest
+from math import inf
+from operator import itemgetter
+from typing import NamedTuple
+
+import orjson
+
+from forkflow.errors import ForkRefused
+from forkflow.forks.planning import Plan, plan_all, without
+from forkflow.forks.request import Request
+from forkflow.model.checkpoint import SUCCESS, Checkpoint, first_seq
+from forkflow.model.status import LIVE
+from forkflow.store.connection import Connection
+from forkflow.store.queries import fork as queries
+from forkflow.store.queries.client import cancel
+from forkflow.store.queries.fork import NewFork
+from forkflow.store.queries.manage import keep_purges_out
+from forkflow.store.query import Store
+from forkflow.store.statements import multirange
+
+
+class Forked(NamedTuple):
+    forks: dict[int, int]  # the key of each member's fork
+    descendants: list[int]  # the keys of their children's forks
+    refused: dict[int, ForkRefused]
+
+
+async def fork_all(connection: Connection, request: Request, members: list[int], most: float = inf) -> Forked:
+    """Call this inside a transaction. Past `most`, members that could be forked are left alone."""
+    await keep_purges_out(connection)
+    if request.cancel:
+        # Holds their workers' writes back, so that the history that is cut is the whole history.
+        await queries.lock_live(connection, members=members)
+    plans, descendants, refused = await plan_all(connection, request, members)
+    if sum(len(plan.members) for plan in plans) > most:
+        in_turn = (key for keys in zip_longest(*(plan.members for plan in plans)) for key in keys if key)
+        plans, descendants, _ = await plan_all(
+            connection, request, sorted(islice(in_turn, int(most)))
+        )  # some of each shape
+    forks = {}
+    if done := [key for plan in plans if plan.group.superseded_by == request.key for key in plan.members]:
+        forks = {row.source: row.key for row in await queries.successors(connection, sources=done)}
+        plans = without(plans, set(done))
+    if request.cancel:  # without their children, which the forks take over
+        live = [key for plan in plans if plan.group.status in LIVE for key in plan.members]
+        await cancel(connection, keys=live, withdraw=False, by_parent=False)
+    if plans or descendants:
+        forks |= await _insert(connection, request, plans + descendants)
+    if supplied := [(forks[plan.members[0]], row) for plan in plans + descendants for row in supplied_rows(plan)]:
+        runs, checkpoints = zip(*supplied, strict=True)
+        await queries.supply_results(connection, runs=runs, tokens=(), checkpoints=checkpoints)
+    return Forked(forks, [forks.pop(key) for plan in descendants for key in plan.members], refused)
+
+
+async def fork_rows(store: Store, plans: list[Plan]) -> list[NewFork]:
+    corrected = [plan.members[0] for plan in plans if plan.override.input is not None]
+    inputs = {row.key: row.input for row in await queries.inputs(store, keys=corrected)} if corrected else {}
+    rows = []
+    for plan in plans:
+        new_input = plan.override.input and _merge(inputs[plan.members[0]], plan.override.input)
+        shared = (plan.version, multirange(plan.cut.kept), plan.cut.heritage.dump(), new_input)
+        rows += [tuple.__new__(NewFork, (key, *shared)) for key in plan.members]
+    return sorted(rows, key=itemgetter(0))
+
+
+def supplied_rows(plan: Plan) -> list[Checkpoint]:
+    """The fork's first checkpoints, which hold the results that the operator supplied."""
+    return [
+        row._replace(seq=seq, status=SUCCESS, reacts_to=None, makes_good=None, value=plan.override.results[key])
+        for seq, (row, key) in enumerate(plan.cut.supplied.items(), first_seq(plan.source.generation + 1))
+    ]
+
+
+async def _insert(connection: Connection, request: Request, plans: list[Plan]) -> dict[int, int]:
+    inserted = await queries.insert_forks(
+        connection,
+        request=request.key,
+        in_bulk=request.statuses is not None,
+        is_held=request.is_held,
+        branch=request.rules.branch,
+        trust=request.rules.trust_checkpoints,
+        forks=await fork_rows(connection, plans),
+    )
+    return dict(zip(inserted.sources, inserted.forks, strict=True))
+
+
+def _merge(stored_input: str, corrections: str) -> str:
+    changed, removed = orjson.loads(corrections)
+    merged = orjson.loads(stored_input) | changed
+    return orjson.dumps({name: tree for name, tree in merged.items() if name not in removed}).decode()

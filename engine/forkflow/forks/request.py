@@ -1,0 +1,184 @@
+"""What was asked of a fork, checked and in the form that is stored."""
+
+import getpass
+import os
+import socket
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache
+from secrets import token_hex
+from typing import Any, TypedDict
+
+import orjson
+
+from forkflow.errors import InvalidArgument, suggest
+from forkflow.limits import check_integer, check_name, check_text
+from forkflow.model.rules import BY_POSITION, Rules, StepName, step_name
+from forkflow.store.connection import Connection
+from forkflow.store.queries.fork import StoredRequest, create_request
+from forkflow.values.codec import dump_plain
+
+
+class ForkOptions(TypedDict, total=False):
+    """The options that `fork` and `fork_many` share."""
+
+    every_call: bool
+    rerun: StepName | Iterable[StepName]
+    discard: StepName | Iterable[StepName]
+    trust_checkpoints: bool
+    branch: bool
+    cancel: bool
+    reason: str | None
+    by: str | None
+
+
+@dataclass
+class Override:
+    """The stored text of what an operator supplies for one workflow."""
+
+    results: dict[str, str] = field(default_factory=dict)
+    input: str | None = None  # the parameters to set, and the names of those to remove
+
+
+@dataclass
+class Request:
+    rules: Rules
+    version: str | None
+    cancel: bool
+    overrides: dict[str, Override]
+    statuses: list[str] | None = None  # those that a recovery forks; None for a single fork
+    versions: dict[str, dict[str, str]] = field(default_factory=dict)  # by workflow, then source version
+    forked_by: str = ""
+    reason: str | None = None
+    id: str = field(default_factory=lambda: token_hex(16))
+    key: int = 0
+    is_held: bool = False  # its forks stop at the recovery's hold_before
+
+    def for_children(self, *, restart: bool) -> "Request":
+        """The same say-so, for children that are repaired from their failure or restarted from their first step."""
+        rules = replace(self.rules, from_step=0 if restart else None, every_call=False)
+        return replace(self, rules=rules, version=None, cancel=restart, statuses=None, versions={})
+
+    async def save(self, connection: Connection, *, filter: str | None = None, sources: Sequence[int] = ()) -> bool:
+        """False if an earlier try, whose reply was lost, already did."""
+        options = asdict(self.rules) | {
+            "version": self.version,
+            "cancel": self.cancel,
+            "statuses": self.statuses,
+        }
+        options["input"] = any(each.input is not None for each in self.overrides.values())
+        options["results"] = sorted({name.strip() for each in self.overrides.values() for name in each.results})
+        key = await create_request(
+            connection,
+            id=self.id,
+            forked_by=self.forked_by,
+            reason=self.reason,
+            filter=filter,
+            options=orjson.dumps(options).decode(),
+            overrides=orjson.dumps(self.overrides).decode(),
+            sources=sources,
+        )
+        self.key = key or 0
+        return key is not None
+
+    @classmethod
+    def load(cls, row: StoredRequest) -> "Request":
+        options = orjson.loads(row.options)
+        return cls(
+            Rules(**{name: options[name] for name in Rules.__dataclass_fields__}),
+            options["version"],
+            options["cancel"],
+            {id: Override(**each) for id, each in orjson.loads(row.overrides).items()},
+            options["statuses"],
+            orjson.loads(row.versions or "{}"),
+            row.forked_by,
+            row.reason,
+            row.id,
+            row.key,
+        )
+
+
+def make_request(
+    from_step: StepName | int | None,
+    version: str | None,
+    results: Mapping[str, Mapping[Any, Any]],
+    inputs: Mapping[str, Mapping[str, Any]],
+    options: ForkOptions,
+) -> Request:
+    """Check a user's arguments. `results` and `inputs` go by workflow id."""
+    for name in options.keys() - ForkOptions.__annotations__.keys():
+        known = [*ForkOptions.__annotations__, "from_step", "version", "results", "input", "canary", "hold_before"]
+        raise InvalidArgument(f"A fork has no option {name!r}. {suggest(name, known)}")
+    cut_at: str | int | None = None
+    if from_step is not None:
+        cut_at = check_integer("from_step", from_step, least=0) if isinstance(from_step, int) else step_name(from_step)
+    rules = Rules(
+        cut_at,
+        bool(options.get("every_call")),
+        _step_names(options.get("rerun")),
+        _step_names(options.get("discard")),
+        bool(options.get("trust_checkpoints")),
+        bool(options.get("branch")),
+    )
+    if rules.every_call and not isinstance(cut_at, str):
+        raise InvalidArgument("every_call=True needs from_step to name a step.")
+    if rules.branch and options.get("cancel"):
+        raise InvalidArgument("A branch leaves its source alone, so it can't be combined with cancel=True.")
+
+    overrides: dict[str, Override] = {}
+    for id, supplied in _mapping("results", results).items():
+        for step, value in _mapping(f"results for workflow {id!r}", supplied).items():
+            key = (
+                f"{BY_POSITION}{check_integer('A position', step, least=0)}"
+                if isinstance(step, int)
+                else step_name(step)
+            )
+            text = dump_plain(value, f"The result supplied for {key.strip()!r} can't be stored: result", named=True)
+            overrides.setdefault(check_name("A workflow id", id), Override()).results[key] = text
+    for id, arguments in _mapping("input", inputs).items():
+        named = {
+            check_name("A parameter", name): item
+            for name, item in _mapping(f"input for workflow {id!r}", arguments).items()
+        }
+        changed = {name: item for name, item in named.items() if item is not ...}
+        removed = orjson.dumps(sorted(named.keys() - changed.keys())).decode()
+        text = f"[{dump_plain(changed, 'The corrected input cannot be stored: input')},{removed}]"
+        overrides.setdefault(check_name("A workflow id", id), Override()).input = text
+    for name in {name for each in overrides.values() for name in each.results}.intersection(rules.rerun):
+        raise InvalidArgument(f"Step {name!r} is in both results= and rerun=. Choose one.")
+
+    return Request(
+        rules,
+        _optional(check_name, "version", version),
+        bool(options.get("cancel")),
+        overrides,
+        forked_by=_optional(check_name, "by", options.get("by")) or _whoami(),
+        reason=_optional(check_text, "reason", options.get("reason")),
+    )
+
+
+def _step_names(steps: object) -> list[str]:
+    if steps is None:
+        return []
+    return sorted(set(map(step_name, steps if isinstance(steps, Iterable) and not isinstance(steps, str) else [steps])))
+
+
+def _mapping(what: str, value: object) -> Mapping[Any, Any]:
+    if not isinstance(value, (dict, Mapping)):
+        raise InvalidArgument(
+            f"{what} must be a mapping, not {type(value).__name__}. In fork_many, results and input go by workflow id."
+        )
+    return value
+
+
+def _optional(check: Callable[[str, object], str], what: str, value: object) -> str | None:
+    return None if value is None else check(what, value)
+
+
+@cache
+def _whoami() -> str:
+    user = str(os.getuid())
+    with suppress(KeyError, OSError):  # containers often run under a uid with no name
+        user = getpass.getuser()
+    return f"{user}@{socket.gethostname()}"

@@ -1,0 +1,1 @@
+"""Definitions, records and pure rules. Nothing here runs a workflow or reaches the database."""

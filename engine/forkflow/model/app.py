@@ -1,0 +1,188 @@
+"""An app: one version of a set of steps and workflows."""
+
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, Protocol, TypeAlias, TypeVar, get_args, overload
+from zoneinfo import ZoneInfo
+
+from forkflow.errors import DefinitionError, suggest
+from forkflow.limits import Duration, check_name, seconds
+from forkflow.model.call import Call
+from forkflow.model.queue import Limit, Queue, RateLike
+from forkflow.model.retry import Retry
+from forkflow.model.schedule import CatchUp, Schedule
+from forkflow.model.step import Step
+from forkflow.model.workflow import Workflow
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+DEFAULT_VERSION = "default"
+
+Isolation: TypeAlias = Literal["read_committed", "repeatable_read", "serializable"]
+
+
+class Retention(NamedTuple):
+    seconds: float
+    keep_failures: bool
+
+
+class StepDecorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> Step[P, R]: ...
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> Step[P, R]: ...
+
+
+class TransactionDecorator(Protocol):
+    def __call__(self, function: Callable[Concatenate[Any, P], Awaitable[R]], /) -> Step[P, R]: ...
+
+
+class WorkflowDecorator(Protocol):
+    def __call__(self, function: Callable[P, Awaitable[R]], /) -> Workflow[P, R]: ...
+
+
+class App:
+    def __init__(self, version: str = DEFAULT_VERSION) -> None:
+        self.version = check_name("An app's version", version)
+        self.steps: dict[str, Step[..., Any]] = {}
+        self.workflows: dict[str, Workflow[..., Any]] = {}
+        self.queues: dict[str, Queue] = {}
+        self.schedules: dict[str, Schedule] = {}
+        self.retention_policy: Retention | None = None
+
+    @overload
+    def step(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> Step[P, R]: ...
+    @overload
+    def step(self, function: Callable[P, R], /) -> Step[P, R]: ...
+    @overload
+    def step(
+        self,
+        /,
+        *,
+        name: str | None = None,
+        retry: Retry | None = None,
+        timeout: Duration | None = None,
+        once: bool = False,
+    ) -> StepDecorator: ...
+    def step(
+        self,
+        function: Callable[..., Any] | None = None,
+        /,
+        *,
+        name: str | None = None,
+        retry: Retry | None = None,
+        timeout: Duration | None = None,
+        once: bool = False,
+    ) -> Any:
+        """Declare a step. `timeout` bounds each attempt; `once` marks an effect that must never repeat."""
+        return self._declare_step(function, name, retry, timeout, once)
+
+    @overload
+    def workflow(self, function: Callable[P, Awaitable[R]], /) -> Workflow[P, R]: ...
+    @overload
+    def workflow(
+        self, /, *, name: str | None = None, queue: str | Queue | None = None, timeout: Duration | None = None
+    ) -> WorkflowDecorator: ...
+    def workflow(
+        self,
+        function: Callable[..., Any] | None = None,
+        /,
+        *,
+        name: str | None = None,
+        queue: str | Queue | None = None,
+        timeout: Duration | None = None,
+    ) -> Any:
+        """Declare a workflow. `queue` and `timeout` are the defaults of its calls."""
+
+        def declare(function: Callable[..., Any]) -> Workflow[..., Any]:
+            chosen = _new_name("workflow", function, name, self.workflows)
+            self.workflows[chosen] = Workflow(function, chosen, self.version, {"queue": queue, "timeout": timeout})
+            return self.workflows[chosen]
+
+        return declare if function is None else declare(function)
+
+    @overload
+    def transaction(self, function: Callable[Concatenate[Any, P], Awaitable[R]], /) -> Step[P, R]: ...
+    @overload
+    def transaction(
+        self,
+        /,
+        *,
+        name: str | None = None,
+        retry: Retry | None = None,
+        timeout: Duration | None = None,
+        isolation: Isolation = "read_committed",
+    ) -> TransactionDecorator: ...
+    def transaction(
+        self,
+        function: Callable[..., Any] | None = None,
+        /,
+        *,
+        name: str | None = None,
+        retry: Retry | None = None,
+        timeout: Duration | None = None,
+        isolation: Isolation = "read_committed",
+    ) -> Any:
+        """Declare a step that is given an asyncpg connection, and whose writes commit with its checkpoint."""
+        if isolation not in get_args(Isolation):
+            raise DefinitionError(f"There is no isolation {isolation!r}. {suggest(isolation, get_args(Isolation))}")
+        return self._declare_step(function, name, retry, timeout, True, isolation)
+
+    def queue(
+        self,
+        name: str,
+        *,
+        concurrency: int | None = None,
+        rate: RateLike | None = None,
+        per_key: int | Limit | None = None,
+    ) -> Queue:
+        """Declare a queue's limits, which hold across all workers. `per_key` limits each `key=` alike."""
+        queue = Queue.of(_unused("queue", name, self.queues), concurrency, rate, per_key)
+        self.queues[name] = queue
+        return queue
+
+    def schedule(
+        self,
+        cron: str,
+        workflow: Workflow[..., Any] | Call[Any],
+        *,
+        timezone: str | ZoneInfo = "UTC",
+        catch_up: CatchUp | bool = "latest",
+        name: str | None = None,
+    ) -> Schedule:
+        """Start a workflow at each tick. A workflow that takes a parameter is given the tick's time."""
+        schedule = Schedule.of(cron, workflow, timezone, catch_up, name)
+        self.schedules[_unused("schedule", schedule.name, self.schedules)] = schedule
+        return schedule
+
+    def retention(self, keep: Duration, *, keep_failures: bool = True) -> None:
+        """Have workers delete this app's workflows once they ended this long ago."""
+        self.retention_policy = Retention(seconds("The time to keep workflows", keep), keep_failures)
+
+    def _declare_step(self, function: Callable[..., Any] | None, name: str | None, *options: Any) -> Any:
+        def declare(function: Callable[..., Any]) -> Step[..., Any]:
+            step: Step[..., Any] = Step(function, _new_name("step", function, name, self.steps), *options)
+            self.steps[step.name] = step
+            return step
+
+        return declare if function is None else declare(function)
+
+    def check(self) -> None:
+        """Raise DefinitionError for an annotation that no stored value could be rebuilt from."""
+        for step in self.steps.values():
+            _ = step.results
+        for workflow in self.workflows.values():
+            _ = workflow.inputs, workflow.results
+
+
+def _new_name(kind: str, function: object, name: str | None, taken: Mapping[str, object]) -> str:
+    if not callable(function):
+        raise DefinitionError(f"@app.{kind} decorates a function. Pass options by keyword, as in name=...")
+    return _unused(kind, getattr(function, "__name__", None) if name is None else name, taken)
+
+
+def _unused(kind: str, name: object, taken: Mapping[str, object]) -> str:
+    chosen = check_name(f"A {kind}'s name", name)
+    if chosen in taken:
+        raise DefinitionError(f"This app already has a {kind} named {chosen!r}. Give one of them another name.")
+    return chosen

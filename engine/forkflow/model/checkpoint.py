@@ -1,0 +1,147 @@
+"""What is recorded about a run."""
+
+from typing import Any, Final, NamedTuple, TypeAlias
+
+import orjson
+
+from forkflow.values.causes import cause_of
+from forkflow.values.exceptions import dump_exception
+
+# A call is its task's path, the step's name, and how many calls of that name the task made before.
+CallId: TypeAlias = tuple[str, str, int]
+
+SUCCESS: Final = "SUCCESS"
+ERROR: Final = "ERROR"
+CANCELLED: Final = "CANCELLED"
+UNKNOWN: Final = "UNKNOWN"
+STARTED: Final = "STARTED"  # a `once` step is about to make an attempt
+RETRYING: Final = "RETRYING"  # an attempt failed, and another follows
+WAITING: Final = "WAITING"  # a sleep, receive or wait for a child began
+TIMER: Final = "TIMER"  # an asyncio timer of the workflow's own code fired
+PATCH: Final = "PATCH"  # `patched` answered True
+NOTE: Final = "NOTE"  # a step published or emitted a value
+
+FINAL = frozenset({SUCCESS, ERROR, CANCELLED, UNKNOWN})
+ASIDES = frozenset({TIMER, PATCH, NOTE})  # these don't say how a call stands
+WITH_EFFECTS = frozenset({None, "transaction", "child", "spawn", "send"})  # the kinds that act on the world
+
+LIGHT_BYTES = 2**16  # an input or a history up to this size comes with its claim
+
+
+def weight(checkpoints: int, characters: int) -> int:
+    """Roughly the bytes that a history takes when it is loaded."""
+    return 400 * checkpoints + characters
+
+
+def first_seq(generation: int) -> int:
+    """Sequence numbers order a lineage's checkpoints: the high half counts forks, and the low half checkpoints."""
+    return (generation << 32) + 1
+
+
+class Checkpoint(NamedTuple):
+    """One immutable record. A call may have several, and the last says how it stands."""
+
+    seq: int
+    task: str
+    name: str
+    occurrence: int
+    status: str
+    once: bool
+    began_after: int  # the latest seq that the workflow had seen when the call began
+    within: str | None  # the tasks that awaited it, outermost first, as "label@seq when spawned/..."
+    reacts_to: int | None  # the failure that it was handling or, if CANCELLED, what cancelled it
+    kind: str | None = None  # None for a plain step
+    spawn_id: int | None = None  # of the child that it concerns
+    makes_good: int | None = None  # a `once` call with the same arguments that failed before
+    attempt: int = 0
+    digest: int | None = None  # of the arguments; None where an operator supplied the result
+    value: str | None = None  # the result or the exception
+    age: float = 0.0  # seconds: since it began when written, since it ended when read
+    topic: str | None = None  # of a message, published value or stream, or a child's id
+    message: int | None = None  # the number of the message that it received
+
+    @property
+    def call(self) -> CallId:
+        return self[1:4]
+
+
+OUTLINE: Final = 12  # this many leading fields decide where a fork cuts
+
+
+def paths_to(task: str) -> list[str]:
+    """A task's path and those of its ancestors, from the workflow's first task down."""
+    labels = task.split(".") if task else []
+    return [".".join(labels[:depth]) for depth in range(len(labels) + 1)]
+
+
+def describe(call: CallId) -> str:
+    task, name, occurrence = call
+    details = [f"call {occurrence + 1}"] * bool(occurrence) + [f"task {task}"] * bool(task)
+    return f"step {name!r}" + (f" ({', '.join(details)})" if details else "")
+
+
+class Claim(NamedTuple):
+    """A workflow that a worker holds, with all that it needs for replay."""
+
+    run: int  # the primary key of its row
+    token: int
+    id: str
+    workflow: str
+    input: str | None  # None until a large workflow is loaded
+    lineage: int  # the key of the first workflow of its lineage
+    mailbox: int
+    generation: int
+    request: int | None  # that forked it
+    is_branch: bool
+    is_child: bool
+    in_bulk: bool
+    held_by: int | None
+    hold_before: str | None  # the step at which that recovery parks it
+    trusted_below: int  # checkpoints before this seq are reused even if their arguments changed
+    heritage: str | None  # see once.py
+    crashes: int
+    claimed_at: float  # times are the database's, in seconds since the epoch
+    deadline: float | None
+    checkpoints: list[tuple[Any, ...]] | None
+    trace: str | None = None
+
+
+class Verdict(NamedTuple):
+    """Sequence numbers of checkpoints, stored with a failed workflow."""
+
+    fatal: tuple[int, ...] = ()  # their errors ended the workflow
+    cleanup: tuple[int, ...] = ()  # called while the final exception was on its way out
+    mismatched: tuple[int, ...] = ()  # didn't fit the code
+
+    def dump(self) -> str | None:
+        return orjson.dumps(tuple(self)).decode() if any(self) else None
+
+    @classmethod
+    def load(cls, stored: str | None) -> "Verdict":
+        return cls(*map(tuple, orjson.loads(stored))) if stored else cls()
+
+
+class Outcome(NamedTuple):
+    """How a claim ends. PENDING gives the workflow back to the queue."""
+
+    status: str
+    result: str | None = None
+    error: str | None = None
+    failed_step: str | None = None
+    blame: str | None = None  # a Verdict, as JSON
+    shape: int | None = None  # equal for workflows that a fork would cut alike
+    cause: int | None = None
+    wake_at: float | None = None  # these three are for WAITING; see the store's wake.sql
+    signals_seen: int | None = None
+    wake_delay: float | None = None
+    is_heavy: bool | None = None
+    trace: str | None = None
+
+
+def failure(error: BaseException) -> Outcome:
+    """The outcome for an error that no step is to blame for."""
+    stored = dump_exception(error)
+    return Outcome(ERROR, error=stored, cause=cause_of(stored, None))
+
+
+RELEASED = Outcome("PENDING")

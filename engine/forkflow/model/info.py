@@ -1,0 +1,157 @@
+"""What the client reports. Values are plain data here, so looking at a workflow needs none of its code."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from operator import itemgetter
+from typing import Any, TypeVar
+
+import orjson
+
+from forkflow.model.status import Status, StepStatus
+from forkflow.values.codec import UNREADABLE, load_plain
+from forkflow.values.exceptions import load_fields
+from forkflow.values.tags import Tree
+
+
+@dataclass(frozen=True)
+class ErrorInfo:
+    type: str
+    message: str
+    fields: dict[str, Any]
+    cause: "ErrorInfo | None"
+    traceback: str | None = field(repr=False)
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Stands for a value that is longer than the caller's `fold`."""
+
+    preview: str  # the beginning of its JSON
+    size: int  # in bytes
+    fingerprint: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True)
+class WorkflowInfo:
+    id: str
+    workflow: str
+    status: Status
+    version: str | None
+    queue: str
+    key: str | None
+    priority: int
+    input: Any  # a dict by parameter name, unless it is Folded
+    result: Any
+    error: ErrorInfo | None
+    failed_step: str | None
+    attributes: dict[str, Any]
+    forked_from: str | None
+    forked_to: str | None
+    is_branch: bool
+    recovery: str | None
+    forked_by: str | None
+    fork_reason: str | None
+    fork_options: dict[str, Any] | None
+    parent: str | None
+    wake_at: datetime | None
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+@dataclass(frozen=True)
+class StepInfo:
+    position: int
+    name: str
+    kind: str
+    topic: str | None
+    status: StepStatus
+    result: Any
+    error: ErrorInfo | None
+    inherited: bool
+    supplied: bool
+    once: bool
+    attempts: int
+    branch: str
+    occurrence: int
+    started_at: datetime
+    finished_at: datetime | None
+
+
+@dataclass(frozen=True)
+class WorkerInfo:
+    id: int
+    version: str
+    workflows: list[str]
+    queues: list[str] | None  # None for every queue
+    process: str  # host:pid
+    started_at: datetime
+    running: int
+
+
+@dataclass(frozen=True)
+class Activity:
+    """The workflows that ended in the stretch of time that begins `at`."""
+
+    at: datetime
+    succeeded: int
+    failed: int
+
+
+@dataclass(frozen=True)
+class Stranded:
+    """PENDING or WAITING workflows that no live worker can run."""
+
+    workflow: str
+    version: str | None
+    queue: str
+    count: int
+
+
+Info = TypeVar("Info", WorkflowInfo, StepInfo)
+
+_READERS = {cls: itemgetter(*cls.__match_args__) for cls in (WorkflowInfo, StepInfo)}
+
+
+def workflow_info(row: Mapping[str, Any]) -> WorkflowInfo:
+    return _build(
+        WorkflowInfo,
+        row,
+        status=Status[row["status"]],
+        input=_value(row["input"]),
+        attributes=_value(row["attributes"]) or {},
+        fork_options=_value(row["fork_options"]),
+    )
+
+
+def step_info(row: Mapping[str, Any]) -> StepInfo:
+    return _build(StepInfo, row, status=StepStatus[row["status"]])
+
+
+def _build(cls: type[Info], row: Mapping[str, Any], **loaded: Any) -> Info:
+    """A frozen class's own constructor would double the time of a listing."""
+    info = object.__new__(cls)
+    fields = vars(info)
+    fields.update(zip(cls.__match_args__, _READERS[cls](row), strict=True), **loaded)
+    fields.update(result=_value(row["result"]), error=row["error"] and _error_info(orjson.loads(row["error"])))
+    return info
+
+
+def _value(text: str | None) -> Any:
+    """Looking never fails: text that can't be read, say for a time zone that this host lacks, stays text."""
+    if text and text[0] == "~":
+        size, fingerprint, preview = text[1:].split(" ", 2)
+        return Folded(preview, int(size), fingerprint)
+    try:
+        return None if text is None else load_plain(text)
+    except UNREADABLE:
+        return text
+
+
+def _error_info(tree: Tree) -> ErrorInfo:
+    cause = _error_info(tree["cause"]) if "cause" in tree else None
+    return ErrorInfo(tree["type"], tree["message"], load_fields(tree), cause, tree.get("traceback"))

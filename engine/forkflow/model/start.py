@@ -1,0 +1,70 @@
+"""A call of a workflow as the row that starts it."""
+
+import os
+import time
+from typing import Any, NamedTuple
+
+from forkflow.errors import InvalidArgument
+from forkflow.limits import check_lane
+from forkflow.model.call import Call, check_debounce
+from forkflow.model.workflow import Workflow
+from forkflow.values.codec import dump_plain
+
+DEFAULT_QUEUE = "default"
+
+
+class NewRun(NamedTuple):
+    id: str
+    workflow: str
+    queue: str
+    version: str
+    priority: int
+    input: str
+    attributes: str | None
+    delay: float | None
+    timeout: float | None
+    key: str | None
+    dedupe: str | None
+    is_debounced: bool | None
+    trace: str | None = None
+    parent: int | None = None
+    spawn_id: int | None = None
+    spawned_in: int | None = None
+    call_digest: int | None = None
+    is_branch: bool | None = None
+    in_bulk: bool | None = None
+    held_by: int | None = None
+
+
+class Start(NamedTuple):
+    run: NewRun
+    call: Call[Any]
+
+
+def new_start(call: Call[Any], stored_input: str | None = None, trace: str | None = None) -> Start:
+    if not isinstance(call, Call):
+        hint = f"Call it first, as in {call.name}(...)." if isinstance(call, Workflow) else "Is it a step?"
+        hint = f"To go by name, use forkflow.Call({call!r:.80}, ...)." if isinstance(call, str) else hint
+        raise InvalidArgument(f"Expected a call of a workflow, such as bill('c42'), not {type(call).__name__}. {hint}")
+    option: Any = call.settings.get
+    attributes, debounce = option("attributes"), option("debounce")
+    if debounce:
+        check_debounce(call.settings)
+    run = NewRun(
+        # Generated ids sort by time, so that their index grows at one end.
+        option("id") or f"{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}",
+        call.workflow,
+        option("queue", DEFAULT_QUEUE),
+        option("version", ""),
+        option("priority", 0),
+        stored_input or call.stored_input(),
+        dump_plain(attributes, "attributes") if attributes else None,
+        debounce or option("delay") or None,
+        option("timeout"),
+        option("key"),
+        option("dedupe"),
+        True if debounce else None,
+        trace,
+    )
+    check_lane(run.workflow, run.queue, run.key)
+    return tuple.__new__(Start, (run, call))  # in a third of the constructor's time

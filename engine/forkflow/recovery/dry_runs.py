@@ -1,0 +1,88 @@
+"""Has live workers replay forks that don't exist, up to their cuts, to see whether their code fits."""
+
+import asyncio
+from collections import defaultdict
+from math import ceil
+from time import monotonic
+from typing import Any
+
+import orjson
+
+from forkflow.forks.forking import fork_rows, supplied_rows
+from forkflow.forks.planning import Plan
+from forkflow.forks.request import Request
+from forkflow.forks.versions import Versions
+from forkflow.model.problems import Problems
+from forkflow.store.database import Database, back_off
+from forkflow.store.hints import Hint
+from forkflow.store.queries import triage as queries
+
+_AT_ONCE = 250
+_PATIENCE_SECONDS = 30.0
+
+
+class DryRuns:
+    def __init__(
+        self, database: Database, request: Request, versions: Versions, sample: int | None, total: int
+    ) -> None:
+        self._database, self._request, self._versions = database, request, versions
+        self._sample, self._total = sample, total
+        self._seen = self._chosen = 0
+        self._kinds: set[Any] = set()
+        self.problems = Problems()
+        self._silent: set[tuple[str, str]] = set()
+        self.count = 0
+        self.warnings: set[str] = set()
+
+    @classmethod
+    async def open(cls, database: Database, request: Request, sample: int | None, total: int) -> "DryRuns":
+        return cls(database, request, await Versions.now(database), sample, total)
+
+    async def run(self, plans: list[Plan]) -> None:
+        targets = defaultdict(list)
+        for plan in (self._sample_of(plan) for plan in plans if plan.members):
+            if plan.members:
+                targets[plan.group.workflow, plan.version].append(plan)
+        for (workflow, version), chosen in targets.items():
+            if self._versions.warn_of(workflow, version):
+                self.warnings.add(f"Replay wasn't checked for {workflow!r}: no live worker has version {version!r}.")
+                continue
+            supplied = {plan.members[0]: supplied_rows(plan) for plan in chosen if plan.cut.supplied}
+            rows = await fork_rows(self._database, chosen)
+            forks = [(*row, [tuple(each) for each in supplied.get(row.source, ())]) for row in rows]
+            for first in range(0, len(forks), _AT_ONCE):
+                await self._ask(workflow, version, forks[first : first + _AT_ONCE])
+
+    def _sample_of(self, plan: Plan) -> Plan:
+        """An even share of its members, at least one of each kind of history, and those with overrides."""
+        if self._sample is None:
+            return plan
+        self._seen += len(plan.members)
+        share = min(ceil(self._sample * self._seen / max(self._total, 1)), self._sample) - self._chosen
+        self._chosen += (share := min(share, len(plan.members)))
+        kind = (plan.group.workflow, plan.group.version, plan.group.failed_step, len(plan.cut.kept))
+        is_special = plan.override.results or plan.override.input or kind not in self._kinds
+        if is_special and len(self._kinds) < self._sample:
+            self._kinds.add(kind)
+            share = max(share, 1)
+        return plan._replace(members=[plan.members[at * len(plan.members) // share] for at in range(share)])
+
+    async def _ask(self, workflow: str, version: str, forks: list[Any]) -> None:
+        if (workflow, version) in self._silent:
+            return
+        asked = orjson.dumps({"trust": self._request.rules.trust_checkpoints, "forks": forks}).decode()
+        key = await queries.ask_for_dry_run(self._database, workflow=workflow, version=version, forks=asked)
+        self._database.hints.announce(Hint.DRY_RUN)
+        give_up_at, pauses = monotonic() + _PATIENCE_SECONDS, back_off(0.05)
+        try:
+            while (answer := await queries.dry_run_answer(self._database, key=key)) is None:
+                if monotonic() > give_up_at:
+                    self._silent.add((workflow, version))
+                    self.warnings.add(f"Replay wasn't checked for {workflow!r}: no worker of {version!r} answered.")
+                    return
+                await asyncio.sleep(next(pauses))
+        finally:
+            await queries.forget_dry_runs(self._database, key=key)
+        self.count += len(forks)
+        for misfit in orjson.loads(answer):
+            self.problems.add(workflow, *misfit)

@@ -1,0 +1,166 @@
+"""Child workflows, awaited or spawned.
+
+A child's id comes from its spawn id, a digest of the call that spawned it, so a spawn can be repeated after a crash.
+"""
+
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from forkflow.errors import ForkRefused, IdConflict, ReplayMismatch, WorkflowCancelled, no_workflow
+from forkflow.model.call import START_IT, Call
+from forkflow.model.checkpoint import ERROR, SUCCESS, WAITING, Checkpoint
+from forkflow.model.start import Start, new_start
+from forkflow.replay.calling import this_task
+from forkflow.replay.operation import Operation
+from forkflow.replay.step_call import StepCall
+from forkflow.tracing import traceparent
+from forkflow.values.codec import dump_plain, load_plain
+from forkflow.values.digest import digest, digest_of_call
+from forkflow.values.exceptions import dump_exception
+
+if TYPE_CHECKING:
+    from forkflow.replay.task import WorkflowTask
+
+R = TypeVar("R")
+
+
+class ChildHandle(Generic[R]):
+    """A spawned child. It goes on when its parent ends, unless the parent is cancelled or times out."""
+
+    def __init__(self, id: str, spawn_id: int, child: Call[R]) -> None:
+        self.id, self._spawn_id, self._child = id, spawn_id, child
+
+    def __repr__(self) -> str:
+        return f"<child {self.id!r}>"
+
+    def result(self) -> Coroutine[object, None, R]:
+        """Wait for the child, or its latest fork. Return its result or raise its error."""
+        return self._call(_Result(self._child), "A child's result")
+
+    def cancel(self) -> Coroutine[object, None, None]:
+        return self._call(_Cancel(), "A child's cancel")
+
+    def _call(self, operation: Operation, what: str) -> Coroutine[Any, Any, Any]:
+        call = StepCall(operation, self._spawn_id, this_task(what, "Use client.handle(id) there."))
+        call.spawn_id, call.topic = self._spawn_id, self.id
+        return call.begin()
+
+
+class _Result(Operation):
+    kind = "child"
+
+    def __init__(self, child: Call[Any]) -> None:
+        self.name, self._child = child.workflow, child
+
+    async def perform(self, call: StepCall) -> Checkpoint:
+        id, waits = call.topic or "", call.execution.waits
+        if not call.checkpoint:
+            await call.commit(WAITING)
+        while id not in waits.ended:
+            await waits.wait(subject=("child", id))
+        status, result, error = waits.ended[id]
+        if status == SUCCESS:
+            return await call.commit(SUCCESS, result)
+        missing = WorkflowCancelled(f"Child workflow {id!r} was cancelled.") if status else no_workflow(id)
+        return await call.commit(ERROR, error or dump_exception(missing))
+
+    def load(self, stored: str, *, supplied: bool) -> Any:
+        if definition := self._child.definition:
+            return (definition.supplied_results if supplied else definition.results).load(stored)
+        return load_plain(stored)
+
+
+class _Run(_Result):
+    """Spawn and wait, as one call. Cancelling the call cancels the child."""
+
+    def __init__(self, start: Start) -> None:
+        super().__init__(start.call)
+        self._start = start
+
+    async def perform(self, call: StepCall) -> Checkpoint:
+        if call.checkpoint:
+            call.topic = call.checkpoint.topic
+        elif (spawned := await _spawn(call, self._start, WAITING)).status == ERROR:
+            return spawned
+        return await super().perform(call)
+
+    def cancelled(self, call: StepCall, *, had_ended: bool) -> None:
+        if call.topic and not had_ended:
+            execution = call.execution
+            execution.work.wait_for(execution.host.children.cancel(execution.claim.mailbox, call.topic))
+
+
+class _Spawn(Operation):
+    kind = "spawn"
+
+    def __init__(self, start: Start) -> None:
+        self.name, self._start = start.run.workflow, start
+
+    async def perform(self, call: StepCall) -> Checkpoint:
+        return await _spawn(call, self._start, SUCCESS)
+
+
+class _Cancel(Operation):
+    name = kind = "cancel"
+
+    async def perform(self, call: StepCall) -> Checkpoint:
+        await call.permission()
+        with call.execution.work.in_flight:
+            await call.execution.host.children.cancel(call.execution.claim.mailbox, call.topic)
+            return await call.commit(SUCCESS, "null")
+
+
+def run_child(child: Call[R], task: "WorkflowTask") -> Coroutine[object, None, R]:
+    return _spawning(_Run, child, task).begin()
+
+
+def spawn(child: Call[R]) -> Coroutine[object, None, ChildHandle[R]]:
+    """Start a child and go on."""
+    call = _spawning(_Spawn, child, this_task("forkflow.spawn", START_IT))
+    spawning = call.begin()
+
+    async def spawn() -> ChildHandle[R]:
+        return ChildHandle(await spawning, call.spawn_id or 0, child)
+
+    return spawn()
+
+
+def _spawning(operation: type[_Run | _Spawn], child: Call[Any], task: "WorkflowTask") -> StepCall:
+    start = new_start(child, None, traceparent())  # bad arguments are raised here, as they are for a step
+    defaults = child.definition.parameters.defaults if child.definition else {}
+    call = StepCall(operation(start), digest_of_call(child.workflow, child.arguments, defaults), task)
+    call.spawn_id = digest(call.id)
+    return call
+
+
+async def _spawn(call: StepCall, start: Start, status: str) -> Checkpoint:
+    execution, claim = call.execution, call.execution.claim
+    run, child = start
+    if claim.is_branch or "id" not in child.settings:
+        stem = execution.first_id.partition("~child")[0][:180]
+        run = run._replace(id=f"{stem}~child{claim.run}.{(call.spawn_id or 0) % 2**64:016x}")
+    run = run._replace(
+        # Otherwise a fork on a fixed version could hand its children to the old one.
+        version=run.version or (execution.host.version if child.workflow in execution.host.workflows else ""),
+        dedupe=None if claim.is_branch else run.dedupe,
+        parent=claim.mailbox,
+        spawn_id=call.spawn_id,
+        spawned_in=claim.generation,
+        call_digest=call.digest,
+        is_branch=claim.is_branch or None,
+        in_bulk=claim.in_bulk or None,
+        held_by=claim.held_by,
+    )
+    await call.permission()
+    with execution.work.in_flight:
+        call.topic = run.id
+        try:
+            call.topic = await execution.host.children.spawn(execution, Start(run, child))
+        except IdConflict as conflict:
+            call.topic = None
+            return await call.commit(ERROR, dump_exception(conflict))
+        except (ForkRefused, ReplayMismatch) as refusal:
+            execution.halt(refusal)
+        else:
+            return await call.commit(status, dump_plain(call.topic, "id"))
+    return await execution.wait_until_cancelled()

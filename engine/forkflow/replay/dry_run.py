@@ -1,0 +1,114 @@
+"""Replays checkpoints through a workflow's code, executing no step and recording nothing."""
+
+import asyncio
+from collections.abc import Container
+from contextvars import copy_context
+from math import inf
+from time import monotonic
+from typing import NamedTuple, NoReturn, cast
+
+import orjson
+
+from forkflow.model.app import App
+from forkflow.model.checkpoint import ERROR, SUCCESS, CallId, Checkpoint, Claim, Outcome, describe
+from forkflow.replay.execution import Execution
+from forkflow.replay.host import Clock, Host
+from forkflow.replay.step_call import StepCall
+
+_PATIENCE_SECONDS = 10.0
+
+
+class Misfit(NamedTuple):
+    step: str | None
+    error: str
+    message: str
+
+    @classmethod
+    def of(cls, step: str | None, stored_error: str | None) -> "Misfit":
+        error = orjson.loads(stored_error or "")
+        return cls(step, error["type"], error["message"])
+
+
+STUCK = Misfit(None, "Timeout", "Replay didn't get through the checkpoints. Does the workflow's own code do I/O?")
+
+
+class _NoHost:
+    def __init__(self, app: App) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.outcome: asyncio.Future[Outcome] = self.loop.create_future()
+        self.version = app.version
+        self.workflows: Container[str] = app.workflows
+        self.clock = Clock(monotonic)
+        self.lingering: set[Execution] = set()
+
+    def write(self, run: int, token: int, checkpoint: Checkpoint) -> "asyncio.Future[None]":
+        return self.loop.create_future()
+
+    def is_over(self, execution: Execution) -> None:
+        if not self.outcome.done():
+            self.outcome.set_result(execution.conclude())
+
+
+class DryRun(Execution):
+    """Each call that has no result waits for good."""
+
+    def __init__(self, app: App, claim: Claim) -> None:
+        host = _NoHost(app)
+        super().__init__(app.workflows[claim.workflow], claim, cast(Host, host))
+        self._running = host.outcome
+        self.unanswered: dict[StepCall, None] = {}
+        self.stopped_before: CallId | None = None  # a call that the history knows nothing of
+        self.was_alone = True
+
+    async def perform(self, call: StepCall) -> NoReturn:
+        self.unanswered[call] = None
+        self.work.wait_began()
+        try:
+            await self.wait_until_cancelled()
+        finally:
+            self.work.wait_ended()
+            del self.unanswered[call]
+
+    async def play(self) -> Outcome | None:
+        """Go as far as the checkpoints do. None if the code never comes to rest. Needs the loop hooks."""
+        running = self._running
+        self.start(copy_context())
+        try:
+            give_up_at = monotonic() + _PATIENCE_SECONDS
+            while not running.done() and not await self._is_at_the_cut(running):
+                if monotonic() > give_up_at:
+                    return None
+            self.was_alone = not self.work.has_company or running.done()
+            self.stopped_before = next((call.id for call in self.unanswered if call.checkpoint is None), None)
+        finally:
+            self.interrupt()
+            outcome = await running
+        return outcome
+
+    async def _is_at_the_cut(self, running: "asyncio.Future[Outcome]") -> bool:
+        await asyncio.wait([running], timeout=0.001)
+        all_blocked = asyncio.get_running_loop().create_future()
+        self.turns.offer(inf, lambda: all_blocked.set_result(self.work.is_waiting))
+        await asyncio.wait([all_blocked, running], return_when=asyncio.FIRST_COMPLETED)
+        return all_blocked.done() and bool(all_blocked.result())
+
+
+async def try_fork(app: App, claim: Claim) -> Misfit | None:
+    """What doesn't fit in a fork that hasn't run, if anything. Needs the loop hooks."""
+    dry_run = DryRun(app, claim)
+    if (outcome := await dry_run.play()) is None:
+        return STUCK
+    if outcome.status == ERROR:
+        return Misfit.of(outcome.failed_step, outcome.error)
+    for row in dry_run.history.unasked():
+        # Beside a step that would run, a branch may just not have got there yet. So may a survivor's call.
+        is_later = not dry_run.was_alone or row.seq in dry_run.history.heritage.survivors
+        if row.status == SUCCESS and (is_gone(app, row) or not is_later):
+            why = "has no such step" if is_gone(app, row) else "doesn't ask for it before the cut"
+            message = f"The result of {describe(row.call)} may go unused: this version {why}."
+            return Misfit(row.name, "UnusedCheckpoint", message)
+    return None
+
+
+def is_gone(app: App, row: Checkpoint) -> bool:
+    return row.kind in (None, "transaction") and row.name not in app.steps

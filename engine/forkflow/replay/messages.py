@@ -1,0 +1,149 @@
+"""Messages to a workflow, and the values and streams that it publishes."""
+
+from collections.abc import Coroutine
+from functools import lru_cache
+from math import inf
+from typing import Any, TypeVar, overload
+
+from forkflow.errors import NotFound, ReceiveTimeout
+from forkflow.limits import Duration, check_name, seconds
+from forkflow.model.checkpoint import ERROR, NOTE, SUCCESS, WAITING, Checkpoint
+from forkflow.model.scope import scope
+from forkflow.replay.calling import new_call, this_task
+from forkflow.replay.operation import Operation
+from forkflow.replay.step_call import StepCall
+from forkflow.values.codec import Codec, dump_plain
+from forkflow.values.exceptions import dump_exception
+
+T = TypeVar("T")
+
+_BAD_MESSAGE = "Catch this error to go on to the next message, or fork with results={'receive': ...} in its place."
+
+
+class Receive(Operation):
+    name = kind = "receive"
+
+    def __init__(self, topic: str, timeout: float | None) -> None:
+        self._topic, self._timeout = topic, timeout
+
+    async def perform(self, call: StepCall) -> Checkpoint:
+        waits, clock = call.execution.waits, call.execution.host.clock
+        topic, subject = waits.topics[self._topic], ("message", self._topic)
+        deadline = inf if self._timeout is None else clock.latest() + self._timeout
+        if call.checkpoint:
+            deadline = float(call.checkpoint.value or inf)
+        if not topic.unread:
+            await waits.wait(0, subject)
+        while not topic.unread or topic.unread[0].sent_at > deadline:
+            if topic.unread or deadline <= clock.earliest() or self._timeout == 0:
+                timeout = ReceiveTimeout(f"No message came on topic {self._topic!r} in time.")
+                return await call.commit(ERROR, dump_exception(timeout))
+            if not call.checkpoint:
+                await call.commit(WAITING, None if deadline == inf else repr(deadline))
+            await waits.wait(deadline, subject)
+        call.message, value, _ = topic.unread.popleft()
+        return await call.commit(SUCCESS, value)
+
+    def load(self, stored: str, *, supplied: bool) -> Any:
+        return stored
+
+    def cancelled(self, call: StepCall, *, had_ended: bool) -> None:
+        """A message that arrived just too late for a cancelled receive goes to the next."""
+        waits, checkpoint = call.execution.waits, call.checkpoint
+        if checkpoint and checkpoint.message:
+            waits.topics[self._topic].give_back(checkpoint.message, checkpoint.value or "")
+        waits.wake(("message", self._topic), len(waits.topics[self._topic].unread) + 1)
+
+
+class Send(Operation):
+    name = kind = "send"
+    once = True  # so its success survives any cut; it needs no marker, as a repeat has the same key
+
+    def __init__(self, id: str, topic: str, stored: str, key: str | None) -> None:
+        self._id, self._topic, self._stored, self._key = id, topic, stored, key
+
+    async def perform(self, call: StepCall) -> Checkpoint:
+        execution = call.execution
+        await call.permission()
+        with execution.work.in_flight:
+            try:
+                if not execution.claim.is_branch:
+                    # The key makes a repeat after a crash the same message.
+                    await execution.host.send(self._id, self._topic, self._stored, self._key or call.idempotency_key())
+            except NotFound as error:
+                return await call.commit(ERROR, dump_exception(error))
+            return await call.commit(SUCCESS, "null")
+
+
+class Publish(Operation):
+    """The checkpoint is the publication, so a fork has exactly those before its cut."""
+
+    def __init__(self, kind: str, stored: str) -> None:
+        self.name = self.kind = kind
+        self._stored = stored
+
+    async def perform(self, call: StepCall) -> Checkpoint:
+        return await call.commit(SUCCESS, self._stored)
+
+    def load(self, stored: str, *, supplied: bool) -> None:
+        return None
+
+
+@overload
+def receive(topic: str, timeout: Duration | None = None) -> Coroutine[object, None, Any]: ...
+@overload
+def receive(topic: str, timeout: Duration | None = None, *, type: type[T]) -> Coroutine[object, None, T]: ...
+def receive(topic: str, timeout: Duration | None = None, *, type: Any = Any) -> Coroutine[object, None, Any]:
+    """The next message on `topic`, checked and rebuilt as `type`. Raises TimeoutError if none comes in time."""
+    limit = None if timeout is None else seconds("receive's timeout", timeout, zero=True)
+    codec = _message_codec(check_name("A topic", topic), type)
+    task = this_task("forkflow.receive", "Receive in the workflow, and pass the message to the step.")
+    receiving = new_call(Receive(topic, limit), task, topic=topic).begin()
+
+    async def receive() -> Any:
+        return codec.load(await receiving)
+
+    return receive()
+
+
+def send(id: str, topic: str, value: Any = None, *, key: str | None = None) -> Coroutine[object, None, None]:
+    """Send a message to a workflow, exactly once."""
+    stored = dump_message(id, topic, value, key)
+    task = this_task("forkflow.send", "Use client.send there.")
+    return new_call(Send(id, topic, stored, key), task, topic=topic, id=id, value=value, key=key).begin()
+
+
+def publish(key: str, value: Any) -> Coroutine[object, None, None]:
+    """Set a value that `handle.value(key)` reads."""
+    return _publish("publish", check_name("A published value's key", key), value)
+
+
+def emit(stream: str, item: Any) -> Coroutine[object, None, None]:
+    """Append an item to what `handle.stream(stream)` yields."""
+    return _publish("emit", check_name("A stream's name", stream), item)
+
+
+def dump_message(id: str, topic: str, value: Any, key: str | None) -> str:
+    check_name("A workflow's id", id)
+    check_name("A topic", topic)
+    if key is not None:
+        check_name("A message's key", key)
+    return dump_plain(value, f"The message on topic {topic!r} can't be stored: message", named=True)
+
+
+def _publish(kind: str, topic: str, value: Any) -> Coroutine[Any, Any, None]:
+    stored = dump_plain(value, f"The value for {topic!r} can't be stored: value")
+    if isinstance(step := scope.get(), StepCall):
+        return _note(step, kind, topic, stored)
+    return new_call(Publish(kind, stored), this_task(f"forkflow.{kind}", "It works in steps too."), topic=topic).begin()
+
+
+async def _note(step: StepCall, kind: str, topic: str, stored: str) -> None:
+    """From inside a step: it belongs to the step's call, and is repeated if the step is."""
+    if not step.execution.is_closed and step.execution.count_call():
+        await step.execution.record(step.next_checkpoint(NOTE, stored)._replace(kind=kind, topic=topic))
+
+
+@lru_cache(maxsize=1024)
+def _message_codec(topic: str, annotation: Any) -> Codec:
+    return Codec(annotation, f"The message on topic {topic!r}", "message", checked=True, advice=_BAD_MESSAGE)

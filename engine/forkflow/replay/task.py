@@ -1,0 +1,64 @@
+"""One asyncio task of a workflow."""
+
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any
+
+from forkflow.model.call import Call
+from forkflow.model.checkpoint import CallId
+from forkflow.model.step import Step
+from forkflow.replay.attempts import RunStep
+from forkflow.replay.children import run_child
+from forkflow.replay.step_call import StepCall
+from forkflow.values.digest import digest_of_call
+
+if TYPE_CHECKING:
+    from forkflow.replay.execution import Execution
+
+_TASK = "\0"  # starts the name under which tasks are counted; no step's name holds it
+
+
+class WorkflowTask:
+    """Its path and its counters give each call an identity."""
+
+    __slots__ = ("_counts", "execution", "handling", "indexes", "is_alive", "last_call", "path", "within")
+
+    def __init__(
+        self,
+        execution: "Execution",
+        path: str = "",
+        within: str | None = None,
+        handling: BaseException | None = None,
+    ) -> None:
+        self.execution = execution
+        self.path = path
+        self.within = within
+        self.handling = handling  # the exception in whose handler it was spawned
+        self.is_alive = True
+        self.last_call: CallId | None = None
+        self.indexes: dict[int, int] = {}  # see task_paths.py
+        self._counts: dict[str, int] = {}
+
+    def call_step(self, step: Step[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        digest = digest_of_call(step.name, step.parameters.by_name(args, kwargs), step.parameters.defaults)
+        return StepCall(RunStep(step, args, kwargs), digest, self).begin(must_be_awaited=not step.is_async)
+
+    def run_child(self, child: Call[Any]) -> Coroutine[Any, Any, Any]:
+        return run_child(child, self)
+
+    def identify(self, name: str) -> CallId:
+        count = self._counts.get(name, 0)
+        self._counts[name] = count + 1
+        return self.path, name, count
+
+    def spawn(self, tag: str, seq: int, handling: BaseException | None) -> "WorkflowTask":
+        """A child, labelled by its order among the children with the same `tag`."""
+        label = f"{tag}{self.identify(_TASK + tag)[2] + 1}"
+        return WorkflowTask(
+            self.execution,
+            f"{self.path}.{label}" if self.path else label,
+            f"{self.within}/{label}@{seq}" if self.within else f"{label}@{seq}",
+            handling,
+        )
+
+    def has_spawned(self, tag: str) -> bool:
+        return _TASK + tag in self._counts

@@ -1,0 +1,86 @@
+"""The asyncio tasks that belong to one execution: the workflow's own, and those that run its steps."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextvars import copy_context
+from typing import TYPE_CHECKING, Any
+
+from forkflow.model.scope import scope
+
+if TYPE_CHECKING:
+    from forkflow.replay.step_call import StepCall
+    from forkflow.replay.task import WorkflowTask
+
+
+class Tasks:
+    __slots__ = ("_last_call", "_of_steps", "_own", "_unawaited", "by_path")
+
+    def __init__(self) -> None:
+        self.by_path: dict[str, WorkflowTask] = {}  # all that the workflow has created
+        self._own: dict[asyncio.Task[Any], None] = {}
+        self._of_steps: dict[StepCall, asyncio.Task[None]] = {}
+        self._last_call: StepCall | None = None
+        self._unawaited: dict[StepCall, None] = {}
+
+    @property
+    def has_steps(self) -> bool:
+        return bool(self._of_steps)
+
+    def adopt(self, task: "asyncio.Task[Any]", identity: "WorkflowTask", *, is_new: bool) -> None:
+        """A task that the workflow created. Unless `is_new`, it acts for one that waits meanwhile."""
+        work = identity.execution.work
+
+        def forget(_: object) -> None:
+            del self._own[task]
+            if not task.cancelled():
+                task.exception()  # or asyncio would log it, with the user's data in its message
+            work.task_ended()
+            identity.is_alive &= not is_new
+
+        self.by_path[identity.path], self._own[task] = identity, None
+        work.task_began()
+        task.add_done_callback(forget)
+
+    def start_for(self, call: "StepCall", perform: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        context = copy_context()
+        context.run(scope.set, call)
+        task = self._of_steps[call] = context.run(call.execution.host.loop.create_task, perform())
+
+        def forget(_: object) -> None:
+            self._of_steps.pop(call, None)
+            if not task.cancelled() and (error := task.exception()):
+                call.execution.halt(error)
+
+        task.add_done_callback(forget, context=context)
+
+    def cancel_for(self, call: "StepCall") -> None:
+        if task := self._of_steps.get(call):
+            task.cancel()
+
+    def cancel_calls(self) -> None:
+        for call in list(self._of_steps):
+            call.cancel()
+
+    def cancel_all(self) -> "list[asyncio.Task[Any]]":
+        """Returns those that hadn't ended."""
+        return [task for task in (*self._own, *self._of_steps.values()) if task.cancel()]
+
+    def note_call(self, call: "StepCall", must_be_awaited: bool) -> None:
+        self._last_call = call
+        if must_be_awaited:
+            self._unawaited[call] = None
+
+    def note_await(self, call: "StepCall") -> None:
+        if self._unawaited:
+            self._unawaited.pop(call, None)
+
+    def never_awaited(self) -> "StepCall | None":
+        """In a task, a call may be cancelled before it is awaited. So this can tell only where there were none."""
+        return None if self.by_path else next(iter(self._unawaited), None)
+
+    def running_call(self) -> "StepCall | None":
+        return next((call for call in (*self._of_steps, self._last_call) if call and not call.has_ended), None)
+
+    def forget(self) -> None:
+        self._last_call = None
+        self.by_path.clear()

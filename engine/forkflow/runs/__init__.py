@@ -1,0 +1,1 @@
+"""What is done to workflows from outside: start, send, cancel, list and purge."""

@@ -1,0 +1,40 @@
+"""The migrations, one SQL file each. A file may have these lines, which docs/architecture.md explains:
+
+-- oldest code: 2          the lowest schema version whose code still works afterwards
+-- step: transaction       what follows runs in one transaction, as the start of a file does
+-- step: index             one CREATE INDEX, which is built without blocking writes
+-- step: batches           one statement, run with a cursor as $1 until it returns NULL in place of the next
+"""
+
+import re
+from importlib.resources import files
+from typing import NamedTuple
+
+
+class Step(NamedTuple):
+    kind: str
+    sql: str
+
+
+class Migration(NamedTuple):
+    number: int
+    oldest_code: int
+    steps: list[Step]
+
+    @classmethod
+    def parse(cls, number: int, text: str) -> "Migration":
+        oldest_code = re.search(r"^-- oldest code: (\d+)$", text, re.MULTILINE)
+        parts = ["transaction", *re.split(r"^-- step: (transaction|index|batches)$", text, flags=re.MULTILINE)]
+        return cls(number, int(oldest_code[1]) if oldest_code else number, list(map(Step, parts[::2], parts[1::2])))
+
+
+MIGRATIONS = sorted(
+    Migration.parse(int(file.name[:4]), file.read_text("utf-8"))
+    for file in files(__name__).iterdir()
+    if file.name.endswith(".sql")
+)
+
+
+def schema_version() -> int:
+    """The version of the schema that this code is written for."""
+    return MIGRATIONS[-1].number

@@ -1,0 +1,72 @@
+"""Finding, cancelling and messaging single workflows."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from forkflow.store.query import Store, query
+
+
+class Ending(NamedTuple):
+    """A workflow that has ended or, with no status, doesn't exist."""
+
+    id: str
+    workflow: str
+    version: str
+    status: str | None
+    result: str
+    error: str | None
+    failed_step: str | None
+    forked_to: str | None
+
+
+class Found(NamedTuple):
+    key: int
+    id: str
+    workflow: str
+    version: str
+
+
+class Parent(NamedTuple):
+    mailbox: int
+    withdrawn_from: int | None  # the request that made it, if it is a fork that was withdrawn
+
+
+class Child(NamedTuple):
+    key: int
+    is_live: bool
+    as_parent: Parent
+
+
+class Published(NamedTuple):
+    has_ended: bool
+    items: list[tuple[int, str]]  # sequence numbers and values
+
+
+@query
+async def endings(store: Store, *, ids: Sequence[str]) -> list[Ending]: ...
+
+
+@query
+async def latest(store: Store, *, id: str) -> Found | None: ...
+
+
+@query
+async def find(store: Store, *, ids: Sequence[str]) -> list[Found]: ...
+
+
+@query
+async def cancel(store: Store, *, keys: Sequence[int], withdraw: bool, by_parent: bool) -> list[Parent]: ...
+
+
+@query
+async def children_of(store: Store, *, parents: Collection[Parent]) -> list[Child]: ...
+
+
+@query
+async def send(store: Store, *, id: str, topic: str, dedupe: str, value: str) -> bool: ...
+
+
+@query
+async def published(
+    store: Store, *, id: str, kind: str, topic: str, after: int, newest_first: bool, limit: int, bytes: int
+) -> Published | None: ...

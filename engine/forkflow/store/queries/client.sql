@@ -1,0 +1,58 @@
+-- name: endings
+-- A row for each id that is unknown or has ended.
+SELECT wanted.id, run.workflow, run.version, run.status, run.result, run.error, run.failed_step,
+    CASE WHEN run.error IS NOT NULL THEN (SELECT id FROM forkflow.run AS fork WHERE supersedes = run.key) END AS forked_to
+FROM unnest($ids::text[]) AS wanted (id)
+LEFT JOIN LATERAL (SELECT * FROM forkflow.run WHERE id = wanted.id OFFSET 0) AS run ON true
+WHERE run.key IS NULL OR run.finished_at IS NOT NULL;
+
+-- name: latest
+SELECT {Found} FROM forkflow.run
+WHERE key = (SELECT latest FROM forkflow.run, forkflow.latest(key) WHERE id = $id);
+
+-- name: find
+SELECT {Found} FROM forkflow.run WHERE id = ANY ($ids::text[]);
+
+-- name: cancel
+-- Clearing the token fences the worker out. A fork that never started is withdrawn, which frees its source.
+WITH live AS MATERIALIZED (
+    SELECT key FROM forkflow.run WHERE key = ANY ($keys::bigint[]) AND finished_at IS NULL
+    ORDER BY key FOR UPDATE
+)
+UPDATE forkflow.run
+SET status = 'CANCELLED', finished_at = forkflow.clock(), worker = NULL, token = NULL, wake_at = NULL,
+    cancelled_by_parent = $by_parent, is_heavy = is_heavy OR worker IS NOT NULL,
+    -- A child that a parent's fork has spawned anew stays in its lineage, since that parent refers to it.
+    supersedes = CASE WHEN started_at IS NOT NULL OR NOT $withdraw
+        OR spawned_in > (SELECT spawned_in FROM forkflow.run AS source WHERE source.key = run.supersedes) THEN supersedes END
+WHERE key = ANY (ARRAY(SELECT key FROM live))
+RETURNING coalesce(mailbox, key) AS mailbox, CASE WHEN started_at IS NULL AND supersedes IS NULL THEN request END AS withdrawn_from;
+
+-- name: children_of
+-- A fork that is withdrawn never took its source's children over, so only the forks made with it go too.
+SELECT child.*, withdrawn_from
+FROM (SELECT $parents::Parent[]) AS parents, LATERAL (
+    SELECT key, coalesce(mailbox, key) AS mailbox, finished_at IS NULL AS is_live FROM forkflow.run
+    WHERE parent = parents.mailbox AND (withdrawn_from IS NULL OR request = withdrawn_from) OFFSET 0
+) AS child;
+
+-- name: send
+WITH target AS (SELECT coalesce(mailbox, key) AS mailbox FROM forkflow.run WHERE id = $id), sent AS (
+    INSERT INTO forkflow.message (mailbox, topic, dedupe, value) SELECT mailbox, $topic, $dedupe, $value FROM target
+    ON CONFLICT DO NOTHING
+)
+SELECT EXISTS (SELECT FROM target);
+
+-- name: published
+-- One snapshot, so that `has_ended` never hides a value that came just before the end.
+SELECT finished_at IS NOT NULL AS has_ended, ARRAY(
+    SELECT (seq, value) FROM (
+        SELECT seq, value, sum(octet_length(value)) OVER (ORDER BY seq) - octet_length(value) AS bytes_before
+        FROM (
+            SELECT seq, value FROM forkflow.history(key, ancestors, inherited, $after)
+            WHERE kind = $kind AND topic = $topic AND status IN ('SUCCESS', 'NOTE')
+            ORDER BY CASE WHEN $newest_first THEN -seq ELSE seq END LIMIT $limit
+        ) AS page
+    ) AS item WHERE bytes_before < $bytes ORDER BY seq
+) AS items
+FROM forkflow.run WHERE id = $id;

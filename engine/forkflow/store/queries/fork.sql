@@ -1,0 +1,105 @@
+-- name: create_request
+-- No row means that this is a retry, and the first try committed.
+INSERT INTO forkflow.fork_request (id, forked_by, reason, filter, options, overrides, sources)
+VALUES ($id, $forked_by, $reason, $filter, $options, $overrides, nullif($sources::bigint[], '{}'))
+ON CONFLICT (id) DO NOTHING
+RETURNING key;
+
+-- name: request
+SELECT {StoredRequest} FROM forkflow.fork_request WHERE key = $key;
+
+-- name: live_versions
+SELECT workflow, array_agg(DISTINCT version ORDER BY version) AS versions
+FROM forkflow.worker, unnest(workflows) AS workflow
+WHERE expires_at > now()
+GROUP BY workflow;
+
+-- name: lock_live
+SELECT FROM forkflow.run WHERE key = ANY ($members::bigint[]) AND finished_at IS NULL ORDER BY key FOR UPDATE;
+
+-- name: survey
+-- Groups the members that a fork would treat alike. One with no shape, or with its own results or input, is alone.
+SELECT
+    array_agg(key ORDER BY key) AS members, min(id) AS id, shape, workflow, version, status, failed_step, blame, heritage,
+    is_branch, coalesce(cardinality(ancestors), 0) AS generation,
+    CASE WHEN in_bulk THEN request END AS recovery,
+    ancestors IS NOT NULL AND supersedes IS NULL AND NOT is_branch AS is_withdrawn,
+    (SELECT request FROM forkflow.run AS successor WHERE successor.supersedes = run.key) AS superseded_by
+FROM forkflow.run
+WHERE key = ANY ($members::bigint[])
+GROUP BY
+    shape, CASE WHEN shape IS NULL OR id = ANY ($overridden::text[]) THEN key END,
+    workflow, version, status, failed_step, blame, heritage, is_branch, generation, recovery, is_withdrawn, superseded_by;
+
+-- name: outlines
+SELECT key, ARRAY(
+    SELECT ({OUTLINE})
+    FROM forkflow.history(run.key, run.ancestors, run.inherited)
+) AS checkpoints
+FROM forkflow.run WHERE key = ANY ($keys::bigint[]);
+
+-- name: latest_children
+SELECT member.key AS member, child.*
+FROM forkflow.run AS member, LATERAL (
+    SELECT key, id, request, spawn_id, spawned_in, call_digest, workflow, version,
+        status = 'ERROR' OR cancelled_by_parent IS TRUE AS needs_repair
+    FROM forkflow.run
+    WHERE parent = coalesce(member.mailbox, member.key) AND (ancestors IS NULL OR supersedes IS NOT NULL)
+        AND (SELECT true FROM forkflow.run AS successor WHERE successor.supersedes = run.key) IS NULL
+    OFFSET 0
+) AS child
+WHERE member.key = ANY ($members::bigint[])
+ORDER BY child.spawned_in, child.key;
+
+-- name: inputs
+SELECT key, input FROM forkflow.run_detail WHERE key = ANY ($keys::bigint[]);
+
+-- name: insert_forks
+-- In key order, so that two requests for the same sources can't deadlock. The one that comes second
+-- violates run_successor, and is tried again from its survey.
+WITH plan AS MATERIALIZED (  -- takes its keys in one go, so that they form few ranges
+    SELECT nextval('forkflow.run_key') AS key, $forks::NewFork[]
+), fork AS (
+    INSERT INTO forkflow.run (
+        key, id, workflow, queue, priority, attributes, timeout, version, in_bulk, is_branch,
+        ancestors, inherited, input, input_of, supersedes, request, trusted_below, heritage,
+        fair_key, mailbox, parent, spawn_id, spawned_in, call_digest, held_by, is_heavy, trace
+    )
+    SELECT
+        plan.key, left(split_part(source.id, {FORK_MARK}, 1), {FORK_STEM_LENGTH}) || {FORK_MARK} || plan.key,
+        source.workflow, source.queue, source.priority, source.attributes, source.timeout,
+        plan.version, $in_bulk, $branch OR source.is_branch,
+        source.ancestors || source.key, plan.inherited::int8multirange, plan.input,
+        CASE WHEN plan.input IS NULL THEN coalesce(source.input_of, source.key) END,
+        CASE WHEN NOT $branch THEN source.key END, $request,
+        CASE WHEN $trust THEN (coalesce(cardinality(source.ancestors), 0) + 1)::bigint << 32 ELSE source.trusted_below END,
+        plan.heritage, source.fair_key, CASE WHEN NOT $branch THEN coalesce(source.mailbox, source.key) END,
+        CASE WHEN NOT $branch THEN source.parent END, source.spawn_id, source.spawned_in, source.call_digest,
+        CASE WHEN $is_held THEN $request::bigint END, source.is_heavy OR source.worker IS NOT NULL,
+        '~' || ltrim(source.trace, '~')
+    FROM (SELECT * FROM plan ORDER BY source) AS plan,
+    LATERAL (SELECT * FROM forkflow.run WHERE key = plan.source OFFSET 0) AS source
+    RETURNING key, ancestors[cardinality(ancestors)] AS source
+)
+SELECT coalesce(array_agg(source), '{}') AS sources, coalesce(array_agg(key), '{}') AS forks FROM fork;
+
+-- name: supply_results
+{insert_checkpoints};
+
+-- name: forks_made_by
+SELECT source, fork.* FROM forkflow.fork_request AS request, unnest(sources) AS source, LATERAL (
+    SELECT key, id, version, request FROM forkflow.run
+    WHERE run.request = request.key AND key = ANY (ARRAY(
+        SELECT key FROM forkflow.run WHERE supersedes = source
+        UNION ALL
+        SELECT key FROM forkflow.run WHERE ancestors IS NOT NULL AND supersedes IS NULL
+            AND ancestors[1] = (SELECT coalesce(ancestors[1], key) FROM forkflow.run WHERE key = source)
+    )) OFFSET 0
+) AS fork
+WHERE request.id = $request;
+
+-- name: forks_by_key
+SELECT ancestors[cardinality(ancestors)] AS source, key, id, version, request FROM forkflow.run WHERE key = ANY ($keys::bigint[]);
+
+-- name: successors
+SELECT supersedes AS source, key, id, version, request FROM forkflow.run WHERE supersedes = ANY ($sources::bigint[]);

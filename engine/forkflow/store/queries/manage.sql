@@ -1,0 +1,117 @@
+-- name: declare_queue
+-- The code's limits apply when they differ from what it last declared. Otherwise changes made at run time stay.
+INSERT INTO forkflow.queue AS queue ({QueueLimits}, declared)
+VALUES (
+    $limits.name, $limits.concurrency, $limits.rate, make_interval(secs => $limits.period), $limits.key_concurrency,
+    $limits.key_rate, make_interval(secs => $limits.key_period), $declared
+)
+ON CONFLICT (name) DO UPDATE
+SET (concurrency, rate, period, key_concurrency, key_rate, key_period) = (
+        excluded.concurrency, excluded.rate, excluded.period, excluded.key_concurrency, excluded.key_rate,
+        excluded.key_period
+    ),
+    declared = coalesce(excluded.declared, queue.declared), turn = queue.turn + 1
+WHERE excluded.declared IS NULL OR excluded.declared IS DISTINCT FROM queue.declared;
+
+-- name: pause_queue
+INSERT INTO forkflow.queue AS queue (name, paused) VALUES ($name, $paused)
+ON CONFLICT (name) DO UPDATE SET paused = $paused, turn = queue.turn + 1;
+
+-- name: lock_queue
+INSERT INTO forkflow.queue AS queue (name) VALUES ($name) ON CONFLICT (name) DO UPDATE SET turn = queue.turn + 1;
+
+-- name: clock
+SELECT forkflow.clock();
+
+-- name: declare_schedule
+-- Ticks that were missed stay due unless the timing itself has changed.
+INSERT INTO forkflow.schedule AS schedule (name, next_at, definition) VALUES ($name, $next_at, $definition)
+ON CONFLICT (name) DO UPDATE
+SET definition = excluded.definition,
+    next_at = CASE
+        WHEN schedule.definition::jsonb -> 'timing' = excluded.definition::jsonb -> 'timing' THEN schedule.next_at
+        ELSE excluded.next_at
+    END;
+
+-- name: due_schedules
+SELECT *, forkflow.clock() AS now FROM forkflow.schedule
+WHERE name = ANY ($names::text[]) AND NOT paused AND next_at <= forkflow.clock() FOR UPDATE SKIP LOCKED;
+
+-- name: advance_schedule
+UPDATE forkflow.schedule SET next_at = $next_at WHERE name = $name;
+
+-- name: seconds_to_next_tick
+SELECT date_part('epoch', min(next_at) - forkflow.clock()) FROM forkflow.schedule
+WHERE name = ANY ($names::text[]) AND NOT paused;
+
+-- name: pause_schedule
+UPDATE forkflow.schedule SET paused = $paused WHERE name = $name;
+
+-- name: schedules
+SELECT *, forkflow.clock() AS now FROM forkflow.schedule ORDER BY name;
+
+-- name: purge_candidates
+-- Keys grow with time, so paging ends at the first young one.
+SELECT key, finished_at IS NOT NULL AS has_ended, created_at > forkflow.clock() - make_interval(secs => $age) AS is_young
+FROM ({still_matching}) AS run ORDER BY number;
+
+-- name: keep_forks_out
+-- Forks hold this lock shared, so none can refer to a history while it is being deleted.
+SELECT pg_advisory_xact_lock('forkflow.run'::regclass::oid::bigint);
+
+-- name: keep_purges_out
+SELECT pg_advisory_xact_lock_shared('forkflow.run'::regclass::oid::bigint);
+
+-- name: purge
+WITH RECURSIVE tree (root, key) AS (
+    SELECT key, key FROM unnest($roots::bigint[]) AS key
+    UNION
+    SELECT root, relative.key FROM tree AS member, LATERAL (
+        {forks_of_member}
+        UNION ALL SELECT key FROM forkflow.run WHERE parent = member.key
+        OFFSET 0
+    ) AS relative
+), doomed AS MATERIALIZED (
+    SELECT unnest(array_agg(member.key)) AS key
+    FROM tree AS member, LATERAL (SELECT * FROM forkflow.run WHERE key = member.key OFFSET 0) AS run
+    GROUP BY root
+    HAVING bool_and(
+        finished_at IS NOT NULL AND finished_at <= forkflow.clock() - make_interval(secs => $age)
+        AND NOT ($keep_failures AND EXISTS (
+            SELECT FROM (SELECT run.*) AS run WHERE {where_unrecovered}
+        ))
+    )
+), checkpoints AS (
+    DELETE FROM forkflow.checkpoint WHERE run = ANY (ARRAY(SELECT key FROM doomed))
+), messages AS (
+    DELETE FROM forkflow.message WHERE mailbox = ANY (ARRAY(SELECT key FROM doomed))
+), runs AS (
+    DELETE FROM forkflow.run WHERE key = ANY (ARRAY(SELECT key FROM doomed)) RETURNING request
+), requests AS (
+    DELETE FROM forkflow.fork_request WHERE key = ANY (ARRAY(SELECT request FROM runs)) AND filter IS NULL AND NOT EXISTS (
+        SELECT FROM forkflow.run WHERE key = ANY (sources) AND key <> ALL (ARRAY(SELECT key FROM doomed)) OFFSET 0
+    )
+)
+SELECT count(*) FROM runs;
+
+-- name: forget_recoveries
+-- Old ones, once all their members have been purged.
+WITH gone AS MATERIALIZED (
+    SELECT request FROM forkflow.recovery, LATERAL (
+        SELECT FROM forkflow.fork_request
+        WHERE key = request AND created_at <= forkflow.clock() - make_interval(secs => $age) OFFSET 0
+    ) AS old
+    WHERE NOT is_active AND (
+        SELECT true FROM forkflow.recovery_chunk AS chunk, unnest(members) AS member,
+            LATERAL (SELECT FROM forkflow.run WHERE key = member OFFSET 0) AS run
+        WHERE chunk.request = recovery.request LIMIT 1
+    ) IS NULL
+    FOR UPDATE OF recovery SKIP LOCKED
+), chunks AS (
+    DELETE FROM forkflow.recovery_chunk WHERE request = ANY (ARRAY(TABLE gone))
+), skips AS (
+    DELETE FROM forkflow.recovery_skip WHERE request = ANY (ARRAY(TABLE gone))
+), recoveries AS (
+    DELETE FROM forkflow.recovery WHERE request = ANY (ARRAY(TABLE gone))
+)
+DELETE FROM forkflow.fork_request WHERE key = ANY (ARRAY(TABLE gone));

@@ -1,0 +1,30 @@
+"""A connection's settings, and notifications."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from forkflow.store.query import Store, query
+
+
+class ServerFacts(NamedTuple):
+    pid: int
+    server_version: int
+    encoding: str
+    synchronous_commit: str
+    is_windows: bool
+
+
+@query
+async def probe(store: Store) -> ServerFacts: ...
+
+
+@query
+async def is_read_only(store: Store) -> bool: ...
+
+
+@query
+async def apply_settings(store: Store, *, names: Sequence[str], values: Sequence[str]) -> None: ...
+
+
+@query
+async def notify(store: Store, *, channel: str, hints: Sequence[str]) -> None: ...

@@ -1,0 +1,65 @@
+"""Starting workflows and children."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from forkflow.model.start import NewRun
+from forkflow.store.query import Store, query
+
+
+class Existing(NamedTuple):
+    id: str
+    workflow: str
+    input: str
+
+
+class Holder(NamedTuple):
+    workflow: str
+    dedupe: str
+    holder_id: str
+
+
+class Latest(NamedTuple):
+    key: int
+    latest: int
+    id: str
+    spawned_in: int
+    request: int | None
+    call_digest: int
+
+
+class ChildId(NamedTuple):
+    mailbox: int  # its parent's
+    id: str | None
+
+
+@query
+async def start(store: Store, *, runs: Collection[NewRun]) -> int: ...
+
+
+@query
+async def started_as(store: Store, *, ids: Sequence[str]) -> list[Existing]: ...
+
+
+@query
+async def join_duplicates(store: Store, *, runs: Collection[NewRun]) -> list[Holder]: ...
+
+
+@query
+async def lock_runs(store: Store, *, keys: Sequence[int]) -> list[int | None]: ...
+
+
+@query
+async def respawn(store: Store, *, runs: Collection[NewRun]) -> None: ...
+
+
+@query
+async def latest_of(store: Store, *, keys: Sequence[int]) -> list[Latest]: ...
+
+
+@query
+async def adopt_children(store: Store, *, runs: Collection[NewRun]) -> None: ...
+
+
+@query
+async def own_children(store: Store, *, children: Sequence[ChildId]) -> list[int]: ...

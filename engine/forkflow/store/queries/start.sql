@@ -1,0 +1,62 @@
+-- name: start
+WITH started AS (
+    INSERT INTO forkflow.run (
+        id, workflow, queue, version, priority, input, attributes, wake_at, timeout, fair_key, dedupe, is_debounced,
+        parent, spawn_id, spawned_in, call_digest, is_branch, in_bulk, held_by, trace
+    )
+    SELECT
+        id, workflow, queue, version, priority, input, attributes,
+        forkflow.clock() + make_interval(secs => delay), make_interval(secs => timeout), coalesce(key, ''), dedupe,
+        is_debounced, parent, spawn_id, spawned_in, call_digest, is_branch IS TRUE, in_bulk IS TRUE, held_by, trace
+    FROM (SELECT $runs::NewRun[]) AS call
+    ON CONFLICT DO NOTHING
+    RETURNING 1
+)
+SELECT count(*) AS started FROM started;
+
+-- name: started_as
+SELECT id, workflow, input FROM forkflow.run_detail WHERE id = ANY ($ids::text[]);
+
+-- name: join_duplicates
+-- Finds the workflow that holds each deduplication key. One that is debounced takes the new input and waits anew.
+WITH holder AS MATERIALIZED (
+    SELECT call.*, held.key AS run, held.id AS holder_id, held.is_debounced AND call.is_debounced AS is_replaced
+    FROM (SELECT $runs::NewRun[]) AS call, LATERAL (
+        SELECT key, id, is_debounced FROM forkflow.run
+        WHERE workflow = call.workflow AND dedupe = call.dedupe
+            AND finished_at IS NULL AND (is_debounced IS NULL OR started_at IS NULL)
+        FOR NO KEY UPDATE
+    ) AS held
+), replaced AS (
+    UPDATE forkflow.run SET input = holder.input, wake_at = forkflow.clock() + make_interval(secs => holder.delay)
+    FROM holder WHERE run.key = ANY (ARRAY[holder.run]) AND is_replaced
+)
+SELECT workflow, dedupe, holder_id FROM holder;
+
+-- name: lock_runs
+SELECT held.token FROM unnest($keys::bigint[]) AS wanted (key), LATERAL (
+    SELECT token FROM forkflow.run WHERE key = wanted.key FOR NO KEY UPDATE
+) AS held;
+
+-- name: respawn
+UPDATE forkflow.run
+SET input = call.input, input_of = NULL, version = call.version, queue = call.queue, priority = call.priority,
+    fair_key = coalesce(call.key, ''), attributes = call.attributes, timeout = make_interval(secs => call.timeout),
+    wake_at = forkflow.clock() + make_interval(secs => call.delay), spawned_in = call.spawned_in,
+    in_bulk = call.in_bulk IS TRUE, held_by = call.held_by, spawn_id = call.spawn_id, call_digest = call.call_digest,
+    trace = call.trace
+FROM (SELECT $runs::NewRun[]) AS call WHERE run.id = ANY (ARRAY[call.id]);
+
+-- name: latest_of
+SELECT wanted.key, latest, run.*
+FROM unnest($keys::bigint[]) AS wanted (key), forkflow.latest(wanted.key),
+LATERAL (SELECT id, spawned_in, request, call_digest FROM forkflow.run WHERE key = latest OFFSET 0) AS run;
+
+-- name: adopt_children
+UPDATE forkflow.run SET spawned_in = call.spawned_in, spawn_id = call.spawn_id
+FROM (SELECT $runs::NewRun[]) AS call WHERE run.id = ANY (ARRAY[call.id]);
+
+-- name: own_children
+SELECT latest FROM (SELECT $children::ChildId[]) AS wanted,
+LATERAL (SELECT key, parent FROM forkflow.run WHERE id = wanted.id OFFSET 0) AS child, forkflow.latest(child.key)
+WHERE child.parent = wanted.mailbox;

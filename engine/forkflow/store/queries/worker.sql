@@ -1,0 +1,126 @@
+-- name: write
+-- Group commit. Locking each run orders its writes with a cancellation or takeover. A run that someone else has
+-- locked is `busy`, and is left for the next batch, so that one slow transaction holds up no other workflow.
+WITH unwritten AS MATERIALIZED (
+    SELECT token, token = (SELECT token FROM forkflow.run WHERE key = claim.run) AS is_busy
+    FROM (SELECT $claims::Held[]) AS claim
+    WHERE token IS DISTINCT FROM (SELECT token FROM forkflow.run WHERE key = claim.run FOR NO KEY UPDATE SKIP LOCKED)
+), checkpoints AS (
+    {insert_checkpoints}
+    WHERE token <> ALL (ARRAY(SELECT token FROM unwritten))
+        -- An earlier try may have committed and lost its reply. ON CONFLICT would tax every write for that.
+        AND NOT ($is_repeat AND EXISTS (
+            SELECT FROM forkflow.checkpoint AS written
+            WHERE (written.run, written.seq) = (checkpoint.run, checkpoint.seq) OFFSET 0
+        ))
+), outcomes AS (
+    UPDATE forkflow.run
+    -- One that would wait is ready again at once if it was signalled after it last looked.
+    SET status = CASE WHEN signals > outcome.signals_seen THEN 'PENDING' ELSE outcome.status END,
+        wake_at = CASE WHEN (signals > outcome.signals_seen) IS NOT TRUE THEN to_timestamp(outcome.wake_at) END,
+        wake_delay = make_interval(secs => outcome.wake_delay), result = outcome.result, error = outcome.error, failed_step = outcome.failed_step,
+        blame = outcome.blame, shape = outcome.shape, cause = outcome.cause, worker = NULL, token = NULL, crashes = 0, solo_crashes = NULL,
+        is_heavy = run.is_heavy OR outcome.is_heavy IS TRUE, trace = coalesce(outcome.trace, run.trace),
+        finished_at = CASE WHEN outcome.status NOT IN ('PENDING', 'WAITING') THEN forkflow.clock() END
+    FROM (SELECT unnest($ended_runs::bigint[]) AS key, unnest($ended_tokens::bigint[]) AS token, $outcomes::Outcome[]) AS outcome
+    WHERE run.key = ANY (ARRAY[outcome.key]) AND outcome.token <> ALL (ARRAY(SELECT token FROM unwritten))
+    RETURNING run.status
+), {tally_outcomes}
+SELECT token, is_busy IS TRUE AS is_busy FROM unwritten;
+
+-- name: write_in_transaction
+-- Inside a user's transaction, which takes the engine's settings only now. No row means that the claim is lost.
+{insert_checkpoints}
+WHERE (SELECT count(*) FROM ({apply_settings}) AS applied) > 0 AND forkflow.lock_claim(run, token)
+RETURNING true;
+
+-- name: insert_checkpoints
+INSERT INTO forkflow.checkpoint (run, started_at, {Checkpoint - age})
+SELECT run, forkflow.clock() - make_interval(secs => age), {Checkpoint - age}
+FROM (SELECT unnest($runs::bigint[]) AS run, unnest($tokens::bigint[]) AS token, $checkpoints::Checkpoint[]) AS checkpoint;
+
+-- name: tally_outcomes
+tallied AS (
+    INSERT INTO forkflow.tally AS tally
+    SELECT date_trunc('minute', forkflow.clock()), pg_backend_pid(),
+        count(*) FILTER (WHERE status = 'SUCCESS'), count(*) FILTER (WHERE status = 'ERROR')
+    FROM outcomes HAVING bool_or(status IN ('SUCCESS', 'ERROR'))
+    ON CONFLICT (minute, backend)
+    DO UPDATE SET succeeded = tally.succeeded + excluded.succeeded, failed = tally.failed + excluded.failed
+);
+
+-- name: has_checkpoint
+SELECT EXISTS (SELECT FROM forkflow.checkpoint WHERE run = $run AND seq = $seq);
+
+-- name: held_by
+SELECT key AS run, token FROM forkflow.run WHERE worker = $worker;
+
+-- name: note_live_traffic
+UPDATE forkflow.worker SET live_until = now() + make_interval(secs => $seconds) WHERE key = $worker;
+
+-- name: register_worker
+-- No row means that the schema has been migrated past this worker's code.
+INSERT INTO forkflow.worker (expires_at, process, schema_version, {Abilities})
+SELECT
+    now() + make_interval(secs => $lease), $process, $schema_version::integer,
+    $abilities.version, $abilities.workflows, $abilities.steps, $abilities.queues
+WHERE $schema_version >= ALL (SELECT oldest_code FROM forkflow.migration)
+RETURNING key;
+
+-- name: renew_lease
+UPDATE forkflow.worker
+SET expires_at = now() + make_interval(secs => $lease),
+    steady_since = CASE WHEN {is_on_time} THEN steady_since ELSE now() END
+WHERE key = $worker RETURNING key;
+
+-- name: is_on_time
+expires_at > now() + make_interval(secs => $lease) / 2;
+
+-- name: unregister_worker
+DELETE FROM forkflow.worker WHERE key = $worker;
+
+-- name: expire_workers
+-- After an outage every lease has run out. So only a worker that has itself reached the database for a while may judge.
+DELETE FROM forkflow.worker
+WHERE key = ANY (ARRAY(SELECT key FROM forkflow.worker WHERE expires_at < now() FOR UPDATE SKIP LOCKED)) AND EXISTS (
+    SELECT FROM forkflow.worker
+    WHERE key = $worker AND {is_on_time} AND steady_since < now() - make_interval(secs => $lease) / 2
+);
+
+-- name: reap
+-- Requeues the runs of workers that are gone. After two crashes without progress a run is a suspect, and is
+-- claimed alone. If its worker then dies having claimed nothing since, that is a solo crash. A few of those end it.
+WITH RECURSIVE holder AS (
+    (SELECT worker FROM forkflow.run WHERE worker IS NOT NULL ORDER BY worker LIMIT 1)
+    UNION ALL
+    SELECT (SELECT worker FROM forkflow.run WHERE worker > holder.worker ORDER BY worker LIMIT 1)
+    FROM holder WHERE worker IS NOT NULL
+), orphan AS MATERIALIZED (
+    SELECT run.*, (SELECT coalesce(max(seq), 0) FROM forkflow.checkpoint WHERE run = run.key) AS seq
+    FROM (
+        SELECT worker FROM holder WHERE NOT EXISTS (SELECT FROM forkflow.worker WHERE key = holder.worker) OFFSET 0
+    ) AS gone, LATERAL (
+        SELECT key, worker, token, crashes, solo_crashes, crashed_at FROM forkflow.run WHERE worker = gone.worker
+        FOR NO KEY UPDATE SKIP LOCKED
+    ) AS run
+), judged AS (
+    SELECT
+        key, seq,
+        CASE WHEN seq = crashed_at THEN least(crashes + 1, 100) ELSE 1 END AS crashes,
+        CASE WHEN seq = crashed_at THEN
+            coalesce(solo_crashes, 0) + (crashes >= {SUSPECT_CRASHES} AND token = max(token) OVER (PARTITION BY worker))::integer
+        ELSE 0 END AS solo_crashes
+    FROM orphan
+), outcomes AS (
+    UPDATE forkflow.run
+    SET worker = NULL, token = NULL, crashes = judged.crashes, solo_crashes = judged.solo_crashes, crashed_at = judged.seq,
+        is_heavy = true,  -- nobody knows what it wrote
+        status = CASE WHEN judged.solo_crashes < {MOST_SOLO_CRASHES} THEN 'PENDING' ELSE 'ERROR' END,
+        error = CASE WHEN judged.solo_crashes >= {MOST_SOLO_CRASHES} THEN $error END,
+        cause = CASE WHEN judged.solo_crashes >= {MOST_SOLO_CRASHES} THEN $cause::bigint END,
+        finished_at = CASE WHEN judged.solo_crashes >= {MOST_SOLO_CRASHES} THEN forkflow.clock() END
+    FROM judged
+    WHERE run.key = ANY (ARRAY[judged.key])
+    RETURNING run.id, run.status
+), {tally_outcomes}
+SELECT * FROM outcomes;

@@ -1,0 +1,87 @@
+"""The services of one worker, wired together."""
+
+from contextlib import AsyncExitStack, closing
+from dataclasses import dataclass
+from time import monotonic
+
+import anyio
+from anyio.abc import TaskGroup
+
+from forkflow.model.app import App
+from forkflow.store.connection import Connection
+from forkflow.store.database import Database
+from forkflow.store.hints import POLL_SECONDS
+from forkflow.store.queries.claim import Abilities
+from forkflow.store.queries.manage import declare_queue
+from forkflow_workers.services import recoveries, schedules, upkeep
+from forkflow_workers.services.inbox import Inbox
+from forkflow_workers.services.lease import Lease
+from forkflow_workers.services.loader import Loader
+from forkflow_workers.services.pool import Pool
+from forkflow_workers.services.scheduler import Scheduler
+from forkflow_workers.services.writer import Writer
+
+_RELEASE_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Options:
+    concurrency: int
+    queues: list[str] | None
+    lease: float
+    grace: float
+    loaded_bytes: int
+
+
+class Services:
+    def __init__(self, app: App, database: Database, options: Options, resources: AsyncExitStack) -> None:
+        def own_connection() -> Connection:
+            return resources.enter_context(closing(Connection(database.server, max(options.lease, 10))))
+
+        self._app, self._database, self._options = app, database, options
+        hints, abilities = database.hints, Abilities(app.version, list(app.workflows), list(app.steps), options.queues)
+        self.lease = Lease(database.server, abilities, options.lease, on_loss=lambda: self.pool.interrupt_all())
+        self.writer = Writer(
+            own_connection(),
+            hints,
+            lambda *refusal: self.pool.interrupt(*refusal),
+            lambda ended: self.pool.vacate(ended),
+        )
+        self.inbox = Inbox(own_connection(), hints)
+        self.loader = Loader(database, options.loaded_bytes)
+        self.pool: Pool = Pool(app, options.concurrency, database, self.lease, self.writer, self.inbox, self.loader)
+        self.scheduler = Scheduler(own_connection(), hints, abilities, self.lease, self.pool, self.writer)
+        resources.callback(self.pool.transactions.close)
+        resources.push_async_callback(self.lease.wait_until_given_up)
+
+    async def declare(self) -> None:
+        for queue in self._app.queues.values():
+            await declare_queue(self._database, limits=queue.stored(), declared=repr(queue.stored()._asdict()))
+        await schedules.declare_schedules(self._database, list(self._app.schedules.values()))
+
+    async def start(self, tasks: TaskGroup) -> None:
+        app, database = self._app, self._database
+        tasks.start_soon(self.lease.keep)
+        await self.lease.wait_until_valid()
+        for service in (self.writer, self.inbox, self.pool, self.pool.children, self.scheduler):
+            tasks.start_soon(service.run)
+        tasks.start_soon(upkeep.reap, database, self.lease)
+        for chore in (upkeep.wake, upkeep.deliver_wakeups, upkeep.report, recoveries.drive, recoveries.settle):
+            tasks.start_soon(chore, database)
+        tasks.start_soon(recoveries.dry_run_for_plans, database, app)
+        if app.schedules:
+            tasks.start_soon(schedules.tick, database, list(app.schedules))
+        if app.retention_policy:
+            tasks.start_soon(upkeep.apply_retention, database, list(app.workflows), app.retention_policy)
+
+    def is_working(self) -> bool:
+        silence = monotonic() - min(self.scheduler.reviewed_at, self.writer.sending_since)
+        return self.lease.is_valid() and silence < max(self.lease.seconds, 4 * POLL_SECONDS)
+
+    async def shut_down(self) -> None:
+        self.scheduler.drain()
+        with anyio.move_on_after(self._options.grace):
+            await self.scheduler.has_drained.wait()
+        self.pool.interrupt_all()
+        with anyio.move_on_after(_RELEASE_SECONDS):
+            await self.scheduler.has_drained.wait()
