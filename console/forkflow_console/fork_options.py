@@ -23,7 +23,13 @@ class Changes:
     ] = None
     every_call: Annotated[bool, option("Cut at every call of that step, not only the failed ones.", None, _HOW)] = False
     rerun: Annotated[list[str] | None, option("Let this `once` step run again.", "STEP", _HOW)] = None
-    discard: Annotated[list[str] | None, option("Go on although this step ran after the failure.", "STEP", _HOW)] = None
+    undone: Annotated[list[str] | None, option("This step's effect was undone: do it again.", "STEP", _HOW)] = None
+    discard: Annotated[list[str] | None, option("This step ran after the failure and undid nothing.", "STEP", _HOW)] = (
+        None
+    )
+    allow_new: Annotated[
+        list[str] | None, option("Let this step make effects beside unclaimed ones.", "STEP", _HOW)
+    ] = None
     results: Annotated[list[str] | None, option("Supply a result: `step=value`.", "PAIR", _HOW, "--set-result")] = None
     input: Annotated[list[str] | None, option("Replace a parameter: `name=value`.", "PAIR", _HOW, "--set-input")] = None
     unset_input: Annotated[list[str] | None, option("Remove a parameter.", "NAME", _HOW)] = None
@@ -57,6 +63,7 @@ class Caution:
 class Conduct:
     dry_run: DryRun = False
     yes: Yes = False
+    ignore_problems: Annotated[bool, option("Fork although the plan doesn't fit the code.")] = False
     no_wait: Annotated[bool, option("Return once the forks are enqueued.")] = False
     timeout: Timeout = None
     replay: Annotated[str, option("How many forks the plan replays on a worker, or all. Default: 100.", "N")] = "100"

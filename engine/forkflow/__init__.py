@@ -4,6 +4,7 @@ from forkflow.client.client import Client, connect, migrate
 from forkflow.client.handle import Handle
 from forkflow.client.lineage import Change, StepComparison
 from forkflow.client.overview import DatabaseInfo
+from forkflow.client.plans import ForkPlan
 from forkflow.client.queues import QueueHandle, QueueInfo
 from forkflow.client.schedules import ScheduleHandle, ScheduleInfo
 from forkflow.errors import (
@@ -18,9 +19,11 @@ from forkflow.errors import (
     LocalDatabaseError,
     NoLiveWorkerWarning,
     NonRetryableError,
+    NotApplied,
     NotFound,
     OutcomeUnknown,
     ReceiveTimeout,
+    Remedy,
     ReplayMismatch,
     ResultTimeout,
     StepTimeout,
@@ -36,17 +39,17 @@ from forkflow.histories.file import HistoryFileError
 from forkflow.model.app import App
 from forkflow.model.call import Call
 from forkflow.model.filter import Filter
-from forkflow.model.info import Activity, ErrorInfo, Folded, StepInfo, Stranded, WorkerInfo, WorkflowInfo
+from forkflow.model.info import Activity, EffectInfo, ErrorInfo, Folded, StepInfo, Stranded, WorkerInfo, WorkflowInfo
 from forkflow.model.problems import Problem
 from forkflow.model.progress import Progress, RecoveryState
 from forkflow.model.queue import Limit, Queue, Rate
 from forkflow.model.retry import Retry
 from forkflow.model.rules import SkipReason
-from forkflow.model.status import Status, StepStatus
+from forkflow.model.status import EffectState, Status, StepStatus
 from forkflow.model.step import Step
 from forkflow.model.workflow import Workflow
 from forkflow.recovery.handle import Recovery, RecoveryInfo
-from forkflow.recovery.preview import ForkPlan, StepPlan
+from forkflow.recovery.preview import EffectPlan, StepPlan
 from forkflow.recovery.triage import FailureGroup
 from forkflow.replay.children import ChildHandle, spawn
 from forkflow.replay.current import Current, current, log_context
@@ -66,6 +69,9 @@ __all__ = [
     "DatabaseInfo",
     "DatabaseUnavailable",
     "DefinitionError",
+    "EffectInfo",
+    "EffectPlan",
+    "EffectState",
     "ErrorInfo",
     "FailureGroup",
     "Filter",
@@ -82,6 +88,7 @@ __all__ = [
     "LocalDatabaseError",
     "NoLiveWorkerWarning",
     "NonRetryableError",
+    "NotApplied",
     "NotFound",
     "OutcomeUnknown",
     "Problem",
@@ -94,6 +101,7 @@ __all__ = [
     "Recovery",
     "RecoveryInfo",
     "RecoveryState",
+    "Remedy",
     "ReplayMismatch",
     "ReplayReport",
     "ResultTimeout",

@@ -1,12 +1,49 @@
 """Every error that Forkflow raises."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """One way to go on: `client.fork(remedy.workflow_id or id, **remedy.options)`.
+
+    A result that only the operator can know is `...` in `options["results"]`, and has to be filled in.
+    """
+
+    options: dict[str, Any]
+    consequence: str
+    repeats_effects: bool = False  # whether an effect runs that has, or may have, happened already
+    workflow_id: str | None = None  # set if the workflow to fork is another one, such as a child
+
+    def __str__(self) -> str:
+        given = [repr(self.workflow_id)] if self.workflow_id else []
+        for name, value in self.options.items():
+            if name == "results":  # the repr of `...` is "Ellipsis"
+                items = (f"{step!r}: {'...' if result is ... else repr(result)}" for step, result in value.items())
+                given.append(f"results={{{', '.join(items)}}}")
+            else:
+                given.append(f"{name}={value!r}")
+        return f"fork({', '.join(given)}): {self.consequence}"
 
 
 class ForkflowError(Exception):
-    """The base of all Forkflow's errors."""
+    """The base of all Forkflow's errors. Its text is `problem`, followed by its `remedies` in Python's terms."""
+
+    remedies: tuple[Remedy, ...] = ()
+
+    @property
+    def problem(self) -> str:
+        return super().__str__()
+
+    def offering(self, *remedies: Remedy) -> Self:
+        self.remedies = remedies
+        return self
+
+    def __str__(self) -> str:
+        return "\n- ".join([self.problem, *map(str, self.remedies)])
 
 
 class DefinitionError(ForkflowError):
@@ -38,7 +75,7 @@ class LimitExceeded(ForkflowError):
 
 
 class ReplayMismatch(ForkflowError):
-    """The code made a different call from the one that was recorded."""
+    """The code doesn't make the calls that were recorded, or might repeat an effect."""
 
 
 class NonRetryableError(ForkflowError):
@@ -47,6 +84,10 @@ class NonRetryableError(ForkflowError):
 
 class OutcomeUnknown(ForkflowError):
     """Nobody knows whether a `once` step took effect. A step may raise this itself."""
+
+
+class NotApplied(ForkflowError):
+    """Raise this in a `once` step or its `verify` function to say that the effect didn't happen."""
 
 
 class StepTimeout(ForkflowError, TimeoutError):

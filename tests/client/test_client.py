@@ -140,7 +140,7 @@ async def test_bad_calls_name_their_cause_and_start_nothing(client):
         (lambda: client.count(Filter(recovery="typo")), "no recovery"),
         (lambda: client.fork_many(Filter(), input={"typo": {}}), "'typo', which the filter doesn't select"),
         (lambda: client.handle("a", "bill"), "the workflow itself"),
-        (lambda: client.start(bill("c"), debounce=5), "needs dedupe="),
+        (lambda: client.start(bill("c"), debounce=5), "needs a dedupe key"),
         (lambda: client.start(bill("c"), connection="url"), "asyncpg connection"),
         (lambda: client.send("nobody", "topic"), "no workflow"),
         (lambda: client.queue("q").update(concurency=1), "Did you mean 'concurrency'"),
@@ -150,7 +150,7 @@ async def test_bad_calls_name_their_cause_and_start_nothing(client):
         (lambda: client.fork_many(["a"]), r"Filter\(ids="),
         (lambda: Filter(status="eror"), "Did you mean 'error'"),
         (lambda: Filter(created_after=datetime(2026, 1, 1)), "time zone"),
-        (lambda: Filter(skip_reason="live"), "needs recovery="),
+        (lambda: Filter(skip_reason="live"), "needs the id of the recovery"),
         (lambda: Filter(input="DE"), "must be a mapping"),
         (lambda: Filter(ids=[1]), "must be a string"),
     ]:

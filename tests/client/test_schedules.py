@@ -116,7 +116,7 @@ def test_bad_schedules_are_refused_where_they_are_declared(app, report):
         ({"workflow": needs}, r"schedule needs\(\.\.\.\)"),
         ({"workflow": "report"}, "takes a workflow"),
         ({"name": "taken"}, "already has a schedule"),
-        ({"workflow": needs("eu").options(debounce=3)}, "needs dedupe="),
+        ({"workflow": needs("eu").options(debounce=3)}, "needs a dedupe key"),
     ]:
         with pytest.raises(forkflow.ForkflowError, match=complaint):
             app.schedule(**{"cron": "0 0 * * *", "workflow": report} | options)

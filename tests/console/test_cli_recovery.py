@@ -96,7 +96,7 @@ async def test_an_unknown_outcome_is_settled_either_way(cli, client, url):
     fix = Billing()
     async with Worker(fix.app, url):
         refused = await cli("fork", "paid", "--reason", "checked", code=4)
-        assert "--set-result charge=<result> if it did, or --rerun charge if it didn't" in refused.err
+        assert "under the same key (may repeat an effect)" in refused.text and "rerun=" not in refused.text
         (line,) = refused.offers("--set-result")
         with pytest.raises(subprocess.CalledProcessError):
             shell_words(line)
@@ -133,7 +133,8 @@ async def test_one_fork_is_shown_with_its_lineage_and_compared(cli, client, url)
         fork = (await cli(*offered, "--json")).json
     assert (fork["status"], fork["version"], fork["result"]) == ("SUCCESS", "v2", "a paid 10")
     refused = await cli("fork", "a", "--from-step", 0, code=4)
-    shown = await cli(*refused.offer("show"))
+    assert refused.offer(fork["id"])[:2] == ["fork", fork["id"]]
+    shown = await cli("show", fork["id"])
     assert "look_up_usage SUCCESS" in shown.text
     assert "inherited" in shown.text
     assert "Lineage a ERROR v1" in shown.text

@@ -103,7 +103,7 @@ async def test_a_refused_fork_says_why_and_an_override_settles_it(client, billin
     plan = await visitor.press(plan, "Update the plan", {"fork.results": "charge=20"})
     fork = await ended(client.handle((await visitor.press(plan, "Fork this workflow")).url.params["id"]))
     assert fork.result == "c0 paid 20" and len(billing.charges) == 1
-    assert f"Fork its successor {fork.id}" in (await visitor.open("/plan", id="a")).text
+    assert f"Its latest fork is {fork.id!r}" in (await visitor.open("/plan", id="a")).text
 
 
 async def test_a_fork_that_someone_else_made_first_is_refused_with_a_pointer(client, billing, visitor):

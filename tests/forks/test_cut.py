@@ -215,7 +215,7 @@ async def test_once_successes_in_later_batches_survive_the_repair_of_an_earlier_
             await asyncio.gather(*map(customer, batch), return_exceptions=True)
 
     async with s.run(body, broken="a", ends="SUCCESS"):
-        assert await s.reruns("do") == ["a", "b", "c", "d", "pay a"]
+        assert await s.reruns("do", allow_new="pay") == ["a", "b", "c", "d", "pay a"]
 
 
 @pytest.mark.parametrize("from_step", [None, "do", "pay", 0])
@@ -246,9 +246,14 @@ async def test_a_compensated_failure_is_refused_until_the_compensation_is_discar
         if style == "swallowed" and from_step is None:
             assert await s.reruns() == []
             return
-        with pytest.raises(ForkRefused, match=r"'undo' succeeded after the failure.*discard=\['undo'\]"):
+        with pytest.raises(ForkRefused, match="'undo' succeeded after the failure") as refusal:
             await s.reruns(from_step)
-        assert await s.reruns(from_step, discard=["undo"]) == ["ship"]
+        undone, nothing = (remedy.options for remedy in refusal.value.remedies)
+        assert (undone["undone"], nothing["discard"]) == (["pay"], ["undo"])
+        if from_step == "pay":
+            assert await s.reruns(**undone) == ["charge", "ship"]
+        else:
+            assert await s.reruns(**nothing) == ["ship"]
 
 
 async def test_a_compensation_for_an_error_of_the_workflows_own_code_is_not_forgotten(s):

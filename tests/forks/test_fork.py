@@ -95,7 +95,7 @@ async def test_a_live_workflow_is_forked_only_with_cancel(client, billing):
     await client.start(billing.bill("c7"), id="bill")
     await until(lambda: billing.runs["generate_invoice"])
     billing.broken.clear()
-    with pytest.raises(ForkRefused, match=r"RUNNING.*cancel=True"):
+    with pytest.raises(ForkRefused, match=r"RUNNING.\n.*cancel=True"):
         await client.fork("bill")
     assert await (await client.fork("bill", cancel=True)).result() == "c7 paid 20"
     assert (await client.get("bill")).status == "CANCELLED"
@@ -138,7 +138,7 @@ async def test_an_unknown_outcome_must_be_settled(client, billing, settlement):
     info = await fail_at(client, billing, "charge", forkflow.OutcomeUnknown)
     assert info.error.type == "OutcomeUnknown"
     for from_step in (None, 0, "charge"):
-        with pytest.raises(ForkRefused, match=r"results=.*rerun=") as refusal:
+        with pytest.raises(ForkRefused, match=r"results=.*\n.*rerun=") as refusal:
             await client.fork("bill", from_step)
         assert refusal.value.reason == "outcome_unknown"
 
@@ -205,7 +205,7 @@ async def test_a_once_success_survives_any_cut_until_rerun_repeats_it_under_a_ne
     ("say_so", "receipt", "charged"),
     [
         ({"rerun": ["charge"]}, "c7 paid 22", [22]),
-        ({"trust_checkpoints": True}, "c7 paid 20", []),
+        ({"allow_new": ["charge"]}, "c7 paid 22", [22]),
         ({"results": {"charge": 21}}, "c7 paid 21", []),
     ],
 )
@@ -215,7 +215,7 @@ async def test_a_once_success_with_changed_arguments_needs_a_say_so(client, bill
     async with Worker(fixed.app, url):
         stopped = await ended(await client.fork("bill", "generate_invoice", "v2"))
         assert (stopped.error.type, stopped.failed_step) == ("ReplayMismatch", "charge")
-        stopped = await ended(await client.fork(stopped.id, "charge"))
+        stopped = await ended(await client.fork(stopped.id, "charge", trust_checkpoints=True))
         assert (stopped.error.type, fixed.charges) == ("ReplayMismatch", [])
         settled = await client.fork(stopped.id, **say_so)
         assert await settled.result() == receipt
@@ -266,7 +266,7 @@ async def test_bad_requests_name_their_cause_and_fork_nothing(client, billing):
         ("bill", {"results": {"charge": object()}}, "can't be stored"),
         ("bill", {"results": [1]}, "must be a mapping"),
         ("bill", {"results": {"charge": 1}, "rerun": ["charge"]}, "Choose one"),
-        ("bill", {"every_call": True}, "needs from_step"),
+        ("bill", {"every_call": True}, "name the step to fork from"),
         ("bill", {"branch": True, "cancel": True}, "can't be combined"),
         ("bill", {"re_run": ["charge"]}, "Did you mean 'rerun'"),
     ]:

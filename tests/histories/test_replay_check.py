@@ -220,14 +220,14 @@ async def test_a_fork_on_another_version_is_still_checked(recorded):
     [
         (lambda lines: [], "is empty"),
         (lambda lines: [b"\xff\0" * 100], "isn't a file of histories"),
-        (lambda lines: [lines[0].replace(b"1", b"2"), *lines[1:]], "isn't in format 1"),
+        (lambda lines: [lines[0].replace(b"2", b"3"), *lines[1:]], "isn't in format 2"),
         (lambda lines: lines[:1], "its end is missing"),
         (lambda lines: lines[:-1], "its end is missing"),
         (lambda lines: [lines[0], lines[1][:200]], "its end is missing"),
         (lambda lines: [lines[0], b"[]\n", lines[2]], "it has changed"),
         (lambda lines: [lines[0], lines[2]], "it has changed"),
         (lambda lines: [line.replace(b"done", b"gone") for line in lines], "it has changed"),
-        (lambda lines: [line.replace(b'"heritage":null', b'"heritage":"?"') for line in lines], "it has changed"),
+        (lambda lines: [line.replace(b'"generation":0', b'"generation":1') for line in lines], "it has changed"),
         (lambda lines: lines * 2, "it has changed"),
     ],
 )

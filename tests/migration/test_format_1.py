@@ -56,9 +56,22 @@ def new_requests():
     return [each._asdict() for each in provider.log]
 
 
-def without_handled_child(groups):
-    """Format 1 listed a child as a failure even if its parent had handled that."""
-    return [group for group in groups if group["workflow"] != "hopeless"]
+def comparable(tables):
+    """Format 1 listed a handled child as a failure, and didn't list a workflow that was cancelled during an effect."""
+    changed = {"failed_step": None}
+    tables = {
+        name: [row | changed if row.get("id") == "cancelled-in-once" else row for row in rows]
+        if isinstance(rows, list)
+        else rows
+        for name, rows in tables.items()
+    }
+    if "failures" in tables:
+        tables["failures"] = [
+            group
+            for group in tables["failures"]
+            if group["workflow"] != "hopeless" and group["sample_ids"] != ["cancelled-in-once"]
+        ]
+    return tables
 
 
 async def fork_from_the_start(client, ids):
@@ -72,13 +85,17 @@ async def fork_from_the_start(client, ids):
 
 
 async def test_the_api_reports_what_it_did(client):
-    tables = await read_api(client)
-    tables["failures"] = without_handled_child(tables["failures"])
-    assert_as_before(tables, OLD | {"failures": without_handled_child(OLD["failures"])})
+    assert_as_before(comparable(await read_api(client)), comparable(OLD))
+
+
+async def test_a_handled_child_is_no_failure_and_a_cancelled_effect_is_one(client):
+    groups = await client.failures()
+    assert "hopeless" not in {group.workflow for group in groups}
+    assert ("OutcomeUnknown", ["cancelled-in-once"]) in [(group.error, group.sample_ids) for group in groups]
 
 
 async def test_the_views_show_what_they_did(sql):
-    assert_as_before(await read_views(sql))
+    assert_as_before(comparable(await read_views(sql)))
 
 
 async def test_exported_histories_replay():

@@ -243,8 +243,8 @@ async def test_a_cancelled_canary_has_not_passed(client, url, billing):
     assert (progress.state, progress.forked) == ("PAUSED", 3)
 
 
-@pytest.mark.parametrize("options", [{"canary": 1}, {"from_step": 0}])
-async def test_children_that_are_members_too_are_forked_once_and_with_their_overrides(client, url, options):
+@pytest.mark.parametrize(("options", "skipped"), [({"canary": 1}, {}), ({"from_step": 0}, {"handled": 3})])
+async def test_children_that_are_members_too_are_forked_once_and_with_their_overrides(client, url, options, skipped):
     family = Family()
     family.faults = {"b": ValueError("declined")}
     async with Worker(family.app, url):
@@ -253,5 +253,6 @@ async def test_children_that_are_members_too_are_forked_once_and_with_their_over
         family.faults.clear()
         results = {info.id: {"charge": None} async for info in client.list(Filter(workflow="child", status="ERROR"))}
         progress = await (await client.fork_many(Filter(status="ERROR"), results=results, **options)).finished()
-    assert (progress.succeeded, family.charges()) == (6, [3, 0, 3])
+    assert (progress.succeeded, progress.skipped) == (6 - sum(skipped.values()), skipped)
+    assert family.charges() == [3, 0, 3]
     assert await client.count(Filter(input={"name": "b"})) == 6

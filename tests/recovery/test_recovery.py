@@ -89,7 +89,7 @@ async def test_every_member_is_forked_or_skipped_with_a_reason(client, url):
     await client.start(billing.bill("too late"), version="v0")
 
     progress = await recovery.enqueued()
-    assert (progress.state, progress.selected, progress.forked) == ("RUNNING", 7, 2)
+    assert (progress.state, progress.selected, progress.forked) == ("RUNNING", 7, 1)
     skipped = {
         reason: [info.id async for info in client.list(Filter(recovery=recovery.id, skip_reason=reason))]
         for reason in progress.skipped
@@ -97,12 +97,13 @@ async def test_every_member_is_forked_or_skipped_with_a_reason(client, url):
     assert skipped == {
         "step_not_reached": ["c2"],
         "outcome_unknown": ["c3"],
+        "effect_kept": ["c1"],
         "not_failed": ["c4", earlier.id],
         "already_forked": ["c5"],
     }
     assert progress.skipped == {reason: len(ids) for reason, ids in skipped.items()}
     assert await client.count(Filter(recovery=recovery.id)) == 7
-    assert [info.forked_from async for info in client.list(Filter(forked_in=recovery.id))] == ["c0", "c1"]
+    assert [info.forked_from async for info in client.list(Filter(forked_in=recovery.id))] == ["c0"]
     assert await recovery.versions() == {"bill": ["v1"]}
     with pytest.raises(TimeoutError, match="still under way"):
         await recovery.finished(timeout=0.05)

@@ -28,7 +28,7 @@ def test_ids_and_numbers_are_folded(message, pattern):
 
 async def test_failures_are_grouped_by_cause_and_each_filter_selects_its_group(client, url):
     billing = Billing(broken=[("charge", f"c{n}") for n in range(12)] + [("send_receipt", "c20"), ("charge", "c29")])
-    billing.broken |= {("charge", f"c{n}"): KeyError for n in range(12, 16)}
+    billing.broken |= {("charge", f"c{n}"): ValueError for n in range(12, 16)}
     await run_customers(client, url, billing, 30)
     billing.broken = {"charge": ConnectionError, ("send_receipt", "c20"): "hang"}
     async with Worker(billing.app, url, grace=0), Worker(Billing("v2", broken=["charge"]).app, url):
@@ -41,7 +41,7 @@ async def test_failures_are_grouped_by_cause_and_each_filter_selects_its_group(c
     groups = await client.failures()
     assert [(g.count, g.workflow, g.version, g.failed_step, g.error, g.pattern) for g in groups] == [
         (12, "bill", "v1", "charge", "ConnectionError", "charge is down for <id>"),
-        (4, "bill", "v1", "charge", "KeyError", "'charge is down for <id>'"),
+        (4, "bill", "v1", "charge", "ValueError", "charge is down for <id>"),
         (1, "bill", "v2", "charge", "ConnectionError", "charge is down for <id>"),
         (1, "bill", "v1", None, "WorkflowCancelled", "The fork was cancelled."),
     ]
@@ -81,7 +81,7 @@ async def test_a_plan_changes_nothing_and_agrees_with_the_recovery(client, url, 
     assert (plan.replay_checked, plan.replayed, plan.problems, plan.versions) == (True, 11, [], {"bill": ["v2"]})
     assert (plan.selected, plan.forked, plan.skipped) == (progress.selected, progress.forked, progress.skipped)
     assert plan.skipped == {"not_failed": 7, "step_not_reached": 1, "outcome_unknown": 1} == unchecked.skipped
-    assert "rerun=['charge']" in plan.examples["outcome_unknown"]
+    assert plan.remedies["outcome_unknown"][1].options["rerun"] == ["charge"]
     assert (
         plan.steps
         == unchecked.steps
@@ -101,7 +101,7 @@ async def test_a_plan_changes_nothing_and_agrees_with_the_recovery(client, url, 
         ("none", None, None),
         ("parallel", None, None),
         ("arguments", "look_up_usage", "ReplayMismatch"),
-        ("renamed", "look_up_usage", "UnusedCheckpoint"),
+        ("renamed", "look_up_usage", "ReplayMismatch"),
         ("bug", None, "KeyError"),
         ("supplied", "charge", "UnloadableValue"),
         ("input", None, "InvalidArgument"),

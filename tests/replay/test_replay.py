@@ -9,7 +9,7 @@ from contextlib import suppress
 import anyio
 import pytest
 import uvloop
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import forkflow
@@ -45,7 +45,7 @@ class Interpreter:
             return random.random()
 
         self.step = app.step(work)
-        self.once = app.step(name="once", once=True)(work)
+        self.once = app.step(name="once", once_per="place")(work)
 
         @app.workflow
         async def flow(program):
@@ -157,6 +157,11 @@ def test_random_programs_replay_as_they_first_ran_also_from_a_crash(url, run):
             await link.execute(f"""
                 DELETE FROM forkflow.checkpoint
                 WHERE run = (SELECT key FROM forkflow.run WHERE id = '{id}') AND seq > {keep};
+                UPDATE forkflow.effect SET state = 'STARTED', released_in = NULL, seq = coalesce((
+                    SELECT max(seq) FROM forkflow.checkpoint
+                    WHERE (run, checkpoint.effect, status) = (effect.run, identity, 'STARTED')
+                ), 0) WHERE run = (SELECT key FROM forkflow.run WHERE id = '{id}') AND seq > {keep};
+                DELETE FROM forkflow.effect WHERE seq = 0;
                 UPDATE forkflow.run SET status = 'PENDING', finished_at = NULL WHERE id = '{id}';
                 NOTIFY forkflow, 'work'
             """)
@@ -188,7 +193,7 @@ def test_random_programs_replay_as_they_first_ran_also_from_a_crash(url, run):
                 assert not {place for place, _ in reused} & set(interpreter.executed)
 
     @given(st.lists(st.tuples(programs, st.integers(0, 8)), min_size=10, max_size=10))
-    @settings(max_examples=25)
+    @settings(max_examples=25, phases=[Phase.generate])  # shrinking would take minutes
     def test(cases):
         run(check(cases))
 
@@ -407,7 +412,7 @@ async def test_replay_does_not_hang_on_a_checkpoint_that_is_no_longer_asked_for(
         lambda: asyncio.gather(old(), kept(1), kept(2)),
         lambda: asyncio.gather(kept(1), kept(2), kept(3)),
     )
-    assert (info.status, info.result) == ("SUCCESS", None)
+    assert (info.error.type, info.failed_step) == ("ReplayMismatch", "old")
 
 
 async def test_identical_calls_in_sibling_branches_resume_without_a_false_mismatch(app, client, url):

@@ -194,9 +194,7 @@ async def test_a_migrated_schema_equals_a_fresh_one(empty_url, sql, version):
         CREATE TABLE forkflow.migration (number integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())
     """)
     for migration in MIGRATIONS[:version]:
-        await old.execute(
-            in_schema(";".join(step.sql for step in migration.steps if step.kind != "batches"), "forkflow")
-        )
+        await old.execute(in_schema(";".join(step.sql for step in migration.steps if not step.is_backfill), "forkflow"))
         await old.execute("INSERT INTO forkflow.migration VALUES ($1)", migration.number)
     assert await forkflow.migrate(empty_url) == list(range(version + 1, NEXT))
     assert await old.fetch(DESCRIBE_SCHEMA) == await sql.fetch(DESCRIBE_SCHEMA)

@@ -44,11 +44,12 @@ CASES = {
     "find": {"ids": "'{done5}'"},
     "forks_by_key": {"keys": "'{5}'"},
     "latest": {"id": "'done5'"},
-    "survey": {"members": "'{5}'", "overridden": "'{}'"},
+    "survey": {"members": "'{5}'", "overridden": "'{}'", "alone_with_children": "true"},
     "outlines": {"keys": "'{5}'"},
     "insert_forks": {
         **dict.fromkeys(["in_bulk", "is_held", "branch", "trust"], "false"),
         "request": "1",
+        "allow_new": "NULL",
         "forks.source": "'{7}'",
         "forks.version": "',v1'",
     },

@@ -9,8 +9,10 @@ from datetime import datetime
 from types import NoneType
 from typing import get_args, get_origin
 
+import asyncpg
+
 from forkflow.model.filter import Filter
-from forkflow.model.info import StepInfo, WorkflowInfo
+from forkflow.model.info import EffectInfo, StepInfo, WorkflowInfo
 from forkflow.store import queries
 from forkflow.store.query import QUERIES, is_record, row_type
 from forkflow.store.statements import source, sources, statement
@@ -28,7 +30,7 @@ TAKE_PART_OF_A_RECORD = {"join_duplicates", "respawn", "adopt_children", "would_
 
 def columns_of(record):
     """The type of each column that a record is read from. None where the record converts it."""
-    if record in (WorkflowInfo, StepInfo):
+    if record in (WorkflowInfo, StepInfo, EffectInfo):
         return dict.fromkeys(record.__match_args__)
     columns = {}
     for name, hint in record.__annotations__.items():
@@ -47,7 +49,11 @@ async def test_every_statement_gives_the_columns_that_its_function_returns(sql):
     problems = []
     for name, function in QUERIES.items():
         conditions = CONDITIONS if "where" in function.__annotations__ else ()
-        prepared = await sql.prepare(statement(name, "forkflow", conditions).text)
+        try:
+            prepared = await sql.prepare(statement(name, "forkflow", conditions).text)
+        except asyncpg.PostgresError as error:
+            problems.append((name, str(error)))
+            continue
         columns, row = [(each.name, each.type) for each in prepared.get_attributes()], row_type(function)
         if is_record(row):
             for field, hint in columns_of(row).items():
@@ -85,5 +91,5 @@ def test_only_the_store_runs_statements():
         for path in outside
         if "store" not in path.relative_to(ROOT).parts
         for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.Attribute) and node.attr in ("fetch", "fetch_value", "execute")
+        if isinstance(node, ast.Attribute) and node.attr in ("fetch", "fetch_sql", "execute")
     ] == []

@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from forkflow import Filter, InvalidArgument, Rate
+from forkflow import Filter, InvalidArgument, Rate, Remedy
 from forkflow_console import text
 from forkflow_console.options import Selection
-from forkflow_console.terminal.advice import with_flags
-from forkflow_console.terminal.flags import quote
+from forkflow_console.terminal.flags import quote, spell
 from forkflow_console.terminal.id_files import read_ids
+from forkflow_console.views.remedies import remedy_flags
 from tests.terminal import shell_words
 
 
@@ -108,20 +108,18 @@ def test_a_shell_reads_quoted_words_back(words):
 
 
 @pytest.mark.parametrize(
-    ("message", "expected"),
+    ("options", "expected"),
     [
-        ("It didn't. Pass discard=['a b', \"it's\"].", "It didn't. Pass --discard 'a b' --discard 'it'\\''s'."),
-        ("Fork with from_step='x', or trust_checkpoints=True.", "Fork with --from-step x, or --trust-checkpoints."),
-        ("as in results={4: ...}.", "as in --set-result 4=<result>."),
-        ("pass results={'a.b': ...}", "pass --set-result '{\"a.b\":'<result>'}'"),
-        (
-            "Can't fork 'cancel=True from_step'. Choose one with version=.",
-            "Can't fork 'cancel=True from_step'. Choose one with --version.",
-        ),
+        ({"discard": ["a b", "it's"]}, "--discard 'a b' --discard 'it'\\''s'"),
+        ({"from_step": 0, "trust_checkpoints": True, "cancel": False}, "--from-step 0 --trust-checkpoints"),
+        ({"undone": [3], "allow_new": ["pay"], "version": None}, "--undone 3 --allow-new pay"),
+        ({"results": {4: ..., "a": 1}}, "--set-result '{\"a\":1}' --set-result 4=<result>"),
+        ({"results": {"a.b": ...}}, "--set-result '{\"a.b\":'<result>'}'"),
+        ({"input": {"a": ..., "b": "x"}}, '--set-input \'{"b":"x"}\' --unset-input a'),
     ],
 )
-def test_advice_names_flags_and_leaves_quoted_names_alone(message, expected):
-    assert with_flags(message) == expected
+def test_a_remedy_is_spelled_as_flags(options, expected):
+    assert " ".join(map(spell, remedy_flags(Remedy(options, "")))) == expected
 
 
 PSQL = ' input    |  id  \n----------+------\n "x" y    | 007\n {"a": 1} | a,b\n(2 rows)\n\n'

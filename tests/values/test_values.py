@@ -319,7 +319,7 @@ def test_the_digest_is_the_same_in_every_process():
     assert len(digests) == 1
 
 
-class Declined(ValueError):
+class OverTheLimit(ValueError):
     def __init__(self, *, price, colour, response=None):
         super().__init__(f"declined: {price.amount}")
         self.price, self.colour, self.response = price, colour, response
@@ -349,7 +349,7 @@ def raised(make):
         lambda: b"\xff".decode(),
         lambda: json.loads("{"),
         lambda: subprocess.CalledProcessError(2, ["ls"]),
-        lambda: Declined(price=EURO, colour=Colour.RED),
+        lambda: OverTheLimit(price=EURO, colour=Colour.RED),
         lambda: ExceptionGroup("several", [KeyError(1), ExceptionGroup("inner", [ValueError(2)])]),
         lambda: forkflow.ForkRefused("no", "live"),
     ],
@@ -367,7 +367,7 @@ def test_an_exception_keeps_its_type_message_and_fields(make):
 
 
 def test_an_exception_keeps_its_cause_and_says_what_it_lost():
-    error = Declined(price=EURO, colour=Colour.RED, response=threading.Lock())
+    error = OverTheLimit(price=EURO, colour=Colour.RED, response=threading.Lock())
     error.__cause__ = Wordy(threading.Lock())
     copy = load_exception(dump_exception(error))
     assert isinstance(copy.__cause__, Wordy)
@@ -384,13 +384,13 @@ def test_a_pydantic_validation_error_is_caught_by_the_same_clause():
 
 
 def test_an_exception_whose_class_is_not_loaded_arrives_as_a_stand_in_without_an_import():
-    stored = dump_exception(Declined(price=EURO, colour=Colour.RED))
-    copy = load_exception(stored.replace(f"{__name__}:Declined", "this:Gone"))
+    stored = dump_exception(OverTheLimit(price=EURO, colour=Colour.RED))
+    copy = load_exception(stored.replace(f"{__name__}:OverTheLimit", "this:Gone"))
     assert isinstance(copy, forkflow.StoredError)
     assert isinstance(copy, ValueError)
-    assert (type(copy).__name__, str(copy), copy.price) == ("Declined", "declined: 1.10", EURO)
+    assert (type(copy).__name__, str(copy), copy.price) == ("OverTheLimit", "declined: 1.10", EURO)
     assert "this" not in sys.modules
-    assert type(load_exception(stored.replace(f"{__name__}:Declined", "old_place:Declined"))) is Declined
+    assert type(load_exception(stored.replace(f"{__name__}:OverTheLimit", "old_place:OverTheLimit"))) is OverTheLimit
 
 
 async def test_nul_in_values_and_errors_harms_no_neighbour_and_no_filter(app, client, url, sql):

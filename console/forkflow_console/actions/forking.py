@@ -16,7 +16,6 @@ from forkflow_console.terminal.selecting import Selected, check_names, matching_
 from forkflow_console.terminal.session import Session
 from forkflow_console.terminal.waiting import on_interrupt, read_timeout, watch_recovery
 from forkflow_console.text import FORK_FIELDS, by_step, fork_options_from_fields, format_count
-from forkflow_console.views.parts import gives_advice
 from forkflow_console.views.recovery import needs_attention, show_plan, show_standing
 from forkflow_console.views.remedies import offer_remedies
 
@@ -57,9 +56,7 @@ async def _fork_one(session: Session, id: str, order: _Order) -> Exit:
         handle = await session.client.fork(id, **order.options)
     except ForkRefused as refusal:
         code = report(refusal)
-        if refusal.reason == SkipReason.ALREADY_FORKED:
-            await _offer_latest(session, id)
-        offer_remedies(session, str(refusal), id, order.flags)
+        offer_remedies(session, refusal.remedies, id, order.flags)
         return code
     session.out.say(
         f"Forked {id} to ", (handle.id, "bold"), f" on version {handle.version}." if handle.version else "."
@@ -75,30 +72,21 @@ async def _fork_one(session: Session, id: str, order: _Order) -> Exit:
 
 
 async def _plan_one(session: Session, id: str, order: _Order) -> Exit:
-    filter = Filter(ids=id, status=(await session.client.get(id, fold=1)).status)
-    plan = await _plan(session, order, filter, _for_each(order, filter))
+    plan = await _plan(session, order, id, order.options)
     session.document({"plan": plan})
     session.out.say()
     _offer_ways_round(session, plan, id, order.flags)
-    if SkipReason.ALREADY_FORKED in plan.skipped:
-        await _offer_latest(session, id)
-    if plan.skipped.keys() & {SkipReason.IN_RECOVERY, SkipReason.BRANCH}:
-        session.out.say("A plan stops there, as a bulk fork would. That alone doesn't stop a fork of one id.")
-    elif not plan.forked:
+    if not plan.forked:
         return Exit.REFUSED
     session.offer("Nothing was changed. To fork it as planned", "fork", id, order.flags)
     return Exit.FAILED if plan.problems else Exit.OK
 
 
-async def _offer_latest(session: Session, id: str) -> None:
-    session.offer("To see its latest fork", "show", (await session.client.handle(id).latest()).id)
-
-
 async def _fork_many(session: Session, order: _Order) -> Exit:
-    client, selected, conduct = session.client, order.selected, order.conduct
+    selected, conduct = order.selected, order.conduct
     filter = selected.filter
     if order.options.keys() & {"results", "input"}:  # so that no later match is forked without them
-        filter = replace(filter, ids=await matching_ids(client, filter))
+        filter = replace(filter, ids=await matching_ids(session.client, filter))
     options = _for_each(order, filter)
     plan = await _plan(session, order, filter, options)
     flags = [*selected.flags(renamed=SOURCE_FLAGS), *order.flags]
@@ -109,10 +97,14 @@ async def _fork_many(session: Session, order: _Order) -> Exit:
         session.document({"plan": plan, "unknown_ids": selected.unknown_ids})
         return await _stop_at_plan(session, plan, selected, flags)
 
+    if plan.problems and not conduct.ignore_problems:
+        session.document({"plan": plan, "unknown_ids": selected.unknown_ids})
+        raise Refused("The plan doesn't fit the code, so nothing was changed. --ignore-problems forks all the same.")
+
     question = f"{'Cancel and fork' if options.get('cancel') else 'Fork'} {format_count(plan.forked, 'workflow')}?"
     session.confirm(question, yes=conduct.yes, stdin_is_data=selected.used_stdin)
     with on_interrupt(session, "Interrupted. To see whether the recovery was created", "recoveries"):
-        recovery = await client.fork_many(filter, **options)
+        recovery = await plan.apply(ignore_problems=conduct.ignore_problems)
     session.out.say()
     session.out.say("Created recovery ", (recovery.id, "bold"), ".")
     is_paced = bool(options.keys() & {"canary", "rate"})  # forks are then made only as workers run them
@@ -122,8 +114,6 @@ async def _fork_many(session: Session, order: _Order) -> Exit:
         progress = await recovery.progress()
     else:
         progress = await watch_recovery(session, recovery, recovery.enqueued(order.timeout))
-    if progress.selected != plan.selected:
-        session.err.warn(f"It selected {progress.selected:,} workflows, since the matches changed after the plan.")
     session.document({"plan": plan, "unknown_ids": selected.unknown_ids, "recovery": await recovery.get()})
     code = show_standing(session, recovery.id, progress)
     if conduct.no_wait and (is_paced or not progress.remaining):  # however far the forks happen to have got
@@ -131,24 +121,27 @@ async def _fork_many(session: Session, order: _Order) -> Exit:
     return code
 
 
-async def _plan(session: Session, order: _Order, filter: Filter, options: dict[str, Any]) -> ForkPlan:
+async def _plan(session: Session, order: _Order, target: Any, options: dict[str, Any]) -> ForkPlan[Any]:
     replay = order.conduct.replay
     if replay != "all" and not replay.isdecimal():
         raise InvalidArgument(f"--replay takes a number or all, not {replay!r}.")
     with session.err.busy("Planning"):
-        plan = await session.client.plan_fork(filter, replay="all" if replay == "all" else int(replay), **options)
+        plan: ForkPlan[Any] = await session.client.plan_fork(
+            target, replay="all" if replay == "all" else int(replay), **options
+        )
     if plan.selected:
         show_plan(session.out, plan)
     return plan
 
 
-async def _stop_at_plan(session: Session, plan: ForkPlan, selected: Selected, flags: list[Flag]) -> Exit:
+async def _stop_at_plan(session: Session, plan: ForkPlan[Any], selected: Selected, flags: list[Flag]) -> Exit:
     if not plan.selected:
         await check_names(session.client, selected.filter)
         session.out.say("No workflow matches, so there is nothing to fork.")
     elif plan.forked:
         session.out.say()
-        session.offer("Nothing was changed. To go ahead", "fork", flags=flags)
+        anyway: list[Flag] = [("--ignore-problems", None)] if plan.problems else []
+        session.offer(f"Nothing was changed. To go ahead{' anyway' * bool(anyway)}", "fork", flags=[*flags, *anyway])
     elif needs_attention(plan.skipped) or (selected.filter.ids and plan.skipped.keys() == {SkipReason.NOT_FAILED}):
         raise Refused("None of them can be forked as it stands, so nothing was changed.")
     else:
@@ -156,10 +149,12 @@ async def _stop_at_plan(session: Session, plan: ForkPlan, selected: Selected, fl
     return Exit.FAILED if plan.problems else Exit.OK
 
 
-def _offer_ways_round(session: Session, plan: ForkPlan, id: str | None, flags: list[Flag]) -> None:
-    advice = [*plan.examples.values(), *(each.message for each in plan.problems[:1] if gives_advice(each.error))]
-    for message in advice:
-        offer_remedies(session, message, id, flags)
+def _offer_ways_round(session: Session, plan: ForkPlan[Any], id: str | None, flags: list[Flag]) -> None:
+    for reason, remedies in plan.remedies.items():
+        if id or needs_attention([reason]):
+            offer_remedies(session, remedies, id, flags)
+    for problem in plan.problems[:1]:
+        offer_remedies(session, problem.remedies, id, flags)
     if id is None and SkipReason.IN_RECOVERY in plan.skipped:
         session.offer("To find the recovery to finish or cancel first", "recoveries")
 

@@ -10,6 +10,7 @@ from forkflow_console.terminal.flags import Flag
 from forkflow_console.terminal.selecting import check_names, select
 from forkflow_console.terminal.session import Session
 from forkflow_console.text import visible
+from forkflow_console.views.effects import show_first_effects
 from forkflow_console.views.failures import show_failures
 from forkflow_console.views.listing import DETAIL_WIDTH, show_workflows
 from forkflow_console.views.parts import COUNT_TO, FOLD
@@ -84,6 +85,7 @@ async def show_workflow(session: Session, id: str, *, start: int | None, limit: 
     await show_steps(session, info, start, limit)
     if info.error:
         show_error(session.out, info.error, info.failed_step, full=full)
+    await show_first_effects(session, id)
     if len(lineage) > 1:
         show_lineage(session.out, lineage, id)
     await show_children(session, id)

@@ -1,4 +1,4 @@
-"""`forkflow list`, `show`, `compare` and `wait`."""
+"""`forkflow list`, `show`, `effects`, `compare` and `wait`."""
 
 from typing import Annotated
 
@@ -77,6 +77,18 @@ async def show(
 
 
 @cli.command(group=INSPECT, sort_key=3)
+async def effects(id: Id, /, *, json: Json = False, url: Url = None, schema: Schema = DEFAULT_SCHEMA) -> None:
+    """List the effects of a workflow's tree, oldest first."""
+    from forkflow_console.terminal.session import open_session
+    from forkflow_console.views.effects import show_effects
+    from forkflow_console.views.parts import FOLD
+
+    async with open_session(url, schema, json) as session:
+        found = await session.client.effects(id, fold=None if json else FOLD)
+        session.show(found, lambda: show_effects(session.out, found))
+
+
+@cli.command(group=INSPECT, sort_key=4)
 async def compare(
     id: Id,
     /,
@@ -97,7 +109,7 @@ async def compare(
         session.show(comparisons, lambda: show_comparison(session.out, comparisons, limit))
 
 
-@cli.command(group=INSPECT, sort_key=4)
+@cli.command(group=INSPECT, sort_key=5)
 async def wait(
     id: Id, /, *, timeout: Timeout = None, json: Json = False, url: Url = None, schema: Schema = DEFAULT_SCHEMA
 ) -> Exit:

@@ -9,6 +9,7 @@ from markupsafe import Markup
 import forkflow
 from forkflow_console import text
 from forkflow_console.dashboard.figures import values
+from forkflow_console.dashboard.figures.remedies import ways
 
 
 def _as_text(value: object) -> object:
@@ -43,4 +44,4 @@ templates.filters.update(
     visible=text.visible,
 )
 templates.tests.update(folded=lambda value: isinstance(value, forkflow.Folded))
-templates.globals.update(nonce=secrets.token_urlsafe, values=values, Filter=forkflow.Filter)
+templates.globals.update(nonce=secrets.token_urlsafe, values=values, ways=ways, Filter=forkflow.Filter)

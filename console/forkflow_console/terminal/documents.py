@@ -6,13 +6,14 @@ from dataclasses import fields, is_dataclass
 from datetime import datetime
 from typing import Any
 
-from forkflow import ErrorInfo, Filter, Progress, StepInfo, WorkflowInfo, to_json
-from forkflow_console.text import FILTER_FIELDS
+from forkflow import EffectInfo, ErrorInfo, Filter, Progress, Remedy, StepInfo, WorkflowInfo, to_json
+from forkflow_console.text import FILTER_FIELDS, blanks
 
 # These hold users' values, which keep their stored spelling: {"$decimal": "1.50"}.
 _VALUES: dict[type, tuple[str, ...]] = {
     WorkflowInfo: ("input", "result", "attributes"),
     StepInfo: ("result",),
+    EffectInfo: ("identity", "arguments", "result"),
     ErrorInfo: ("fields",),
     Filter: ("input", "attributes", "step_result"),
 }
@@ -39,6 +40,13 @@ def as_object(item: Any) -> Any:
         raise TypeError(f"A {type(item).__name__} has no JSON form.")
     data = {field.name: getattr(item, field.name) for field in fields(item)}
     data |= {name: json.loads(to_json(data[name])) for name in _VALUES.get(type(item), ())}
+    if isinstance(item, Remedy):  # JSON has no blank, so the steps that need a result are listed apart
+        options = {name: _without_blanks(value) for name, value in item.options.items()}
+        return data | {"options": json.loads(to_json(options)), "results_needed": blanks(item.options, "results")}
     if isinstance(item, Filter):
         return {name: data[name] for name in FILTER_FIELDS if data[name] is not None}
     return data | {"remaining": item.remaining} if isinstance(item, Progress) else data
+
+
+def _without_blanks(option: object) -> object:
+    return {str(key): item for key, item in option.items() if item is not ...} if isinstance(option, dict) else option

@@ -10,7 +10,6 @@ from cyclopts import CycloptsError, UnusedCliTokensError
 from forkflow import ForkflowError, ForkRefused, IdConflict, InvalidArgument, NotFound, UnstorableValue
 from forkflow_console.commands import cli
 from forkflow_console.exits import Exit
-from forkflow_console.terminal.advice import with_flags
 from forkflow_console.terminal.screen import Screen
 from forkflow_console.text import nearest
 
@@ -35,7 +34,7 @@ def report(error: Exception) -> Exit:
     if isinstance(error, UnusedCliTokensError) and error.unused_tokens:
         message = _unexpected(error.unused_tokens[0], error.command_chain or ())
     else:
-        message = str(error) if code == Exit.ERROR or isinstance(error, CycloptsError) else with_flags(str(error))
+        message = error.problem if isinstance(error, ForkflowError) else str(error)
     if isinstance(error, CycloptsError):  # it quotes what was typed, as in --ulr=postgresql://me:secret@host
         message = re.sub(r"(postgres(?:ql)?://|password=)\S+", r"\1…", message)
     Screen(stderr=True).block(f"forkflow: {message}", "red")

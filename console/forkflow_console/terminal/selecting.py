@@ -70,7 +70,7 @@ def naming_flags(renamed: Mapping[str, str]) -> Iterator[None]:
     try:
         yield
     except FieldError as error:
-        raise InvalidArgument(f"{flag_name(error.field, renamed)}: {error.problem}") from None
+        raise InvalidArgument(f"{flag_name(error.field, renamed)}: {error.complaint}") from None
 
 
 async def matching_ids(client: Client, filter: Filter) -> list[str]:

@@ -5,7 +5,15 @@ Fields are (name, text) pairs, as flags and query strings both are. A name may r
 
 from forkflow_console.text.fields import FieldError, Fields, nearest, parse_integer, read_field
 from forkflow_console.text.filters import FILTER_FIELDS, filter_from_fields, filter_to_fields
-from forkflow_console.text.forks import FORK_FIELDS, by_step, fork_options_from_fields
+from forkflow_console.text.forks import (
+    CONTROL_FIELDS,
+    FORK_FIELDS,
+    blanks,
+    by_step,
+    fork_options_from_fields,
+    fork_options_to_fields,
+    suits_many,
+)
 from forkflow_console.text.formats import (
     format_age,
     format_count,
@@ -21,14 +29,17 @@ from forkflow_console.text.times import parse_duration, parse_rate, parse_time
 from forkflow_console.text.values import parse_mapping, parse_value
 
 __all__ = [
+    "CONTROL_FIELDS",
     "FILTER_FIELDS",
     "FORK_FIELDS",
     "FieldError",
     "Fields",
+    "blanks",
     "by_step",
     "filter_from_fields",
     "filter_to_fields",
     "fork_options_from_fields",
+    "fork_options_to_fields",
     "format_age",
     "format_count",
     "format_duration",
@@ -45,5 +56,6 @@ __all__ = [
     "parse_value",
     "read_field",
     "shorten",
+    "suits_many",
     "visible",
 ]

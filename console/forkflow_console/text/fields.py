@@ -16,7 +16,7 @@ class FieldError(InvalidArgument):
 
     def __init__(self, field: str, problem: str) -> None:
         super().__init__(f"{field}: {problem}")
-        self.field, self.problem = field, problem
+        self.field, self.complaint = field, problem
 
 
 def read_fields(fields: Fields, readers: Mapping[str, Reader]) -> dict[str, Any]:

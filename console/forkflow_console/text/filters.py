@@ -1,11 +1,14 @@
 """A Filter from text fields, and back."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
+from functools import partial
+from typing import Any
 
 import forkflow
 from forkflow import Filter
-from forkflow_console.text.fields import FieldError, Fields, Reader, one, parse_flag, read_fields
+from forkflow_console.text.fields import FieldError, Fields, Reader, one, parse_flag, read_field, read_fields
 from forkflow_console.text.times import parse_time
 from forkflow_console.text.values import parse_mapping
 
@@ -30,7 +33,14 @@ FILTER_FIELDS = tuple(_READERS)
 
 def filter_from_fields(fields: Fields) -> Filter:
     """Empty text is an error, or an unset shell variable would select everything. Drop a form's blanks first."""
-    return Filter(**read_fields(fields, _READERS))
+    given, filter = read_fields(fields, _READERS), Filter()
+    for name in sorted(given, key=lambda name: (name == "ids", name)):  # one by one, so that an error names its field
+        filter = read_field(name, partial(_with, filter, name), given[name])
+    return filter
+
+
+def _with(filter: Filter, name: str, value: Any) -> Filter:
+    return replace(filter, **{name: value})
 
 
 def filter_to_fields(filter: Filter) -> list[tuple[str, str]]:

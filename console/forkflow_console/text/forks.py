@@ -1,9 +1,10 @@
-"""A fork's options from text fields."""
+"""A fork's options from text fields, and back."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
-from forkflow import InvalidArgument
+from forkflow import InvalidArgument, Remedy, to_json
 from forkflow_console.text.fields import Fields, Reader, one, parse_flag, parse_integer, read_fields
 from forkflow_console.text.times import parse_duration, parse_rate
 from forkflow_console.text.values import parse_mapping
@@ -28,7 +29,8 @@ def by_step(results: dict[str, Any]) -> dict[str | int, Any]:
 _READERS: dict[str, Reader] = {
     "from_step": one(_step),
     **dict.fromkeys(("version", "reason", "by", "hold_before"), one(str)),
-    **dict.fromkeys(("rerun", "discard"), list),
+    **dict.fromkeys(("rerun", "discard", "allow_new"), list),
+    "undone": lambda texts: list(map(_step, texts)),
     **dict.fromkeys(("every_call", "trust_checkpoints", "branch", "cancel"), one(parse_flag)),
     "results": lambda texts: by_step(parse_mapping(texts)),
     "input": parse_mapping,
@@ -38,6 +40,7 @@ _READERS: dict[str, Reader] = {
     "rate": one(parse_rate),
 }
 FORK_FIELDS = tuple(_READERS)
+CONTROL_FIELDS = ("canary", "canary_timeout", "max_failure_rate", "rate", "hold_before")  # these don't change the cut
 
 
 def fork_options_from_fields(fields: Fields) -> dict[str, Any]:
@@ -46,3 +49,31 @@ def fork_options_from_fields(fields: Fields) -> dict[str, Any]:
     `results` and `input` are read as they are for one workflow.
     """
     return read_fields(fields, _READERS)
+
+
+def fork_options_to_fields(options: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """A remedy's options, without results that are still to be filled in and parameters that are to be removed."""
+    fields = []
+    for name, value in options.items():
+        if isinstance(value, dict):
+            known = {str(key): item for key, item in value.items() if item is not ...}
+            fields += [(name, to_json(known))] if known else []
+        elif value is not None and value is not False:
+            fields += [(name, "true" if each is True else str(each)) for each in _several(value)]
+    return fields
+
+
+def blanks(options: Mapping[str, Any], name: str) -> list[str]:
+    """The keys that are `...` in `results` or `input`."""
+    return [str(key) for key, item in (options.get(name) or {}).items() if item is ...]
+
+
+def suits_many(remedy: Remedy) -> bool:
+    """One result or position can't be assumed to be right for every member of a recovery."""
+    positions = [each for each in _several(remedy.options.get("undone")) if isinstance(each, int)]
+    cut = remedy.options.get("from_step")
+    return not (remedy.workflow_id or blanks(remedy.options, "results") or positions or (isinstance(cut, int) and cut))
+
+
+def _several(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]

@@ -5,7 +5,6 @@ from forkflow_console.terminal.flags import SOURCE_FLAGS
 from forkflow_console.terminal.selecting import Selected
 from forkflow_console.terminal.session import Session
 from forkflow_console.text import format_age, format_count, shorten
-from forkflow_console.views.parts import gives_advice
 from forkflow_console.views.remedies import EARLIER_STEP, offer_forks
 
 _CANARY = 20
@@ -24,9 +23,7 @@ async def show_failures(session: Session, selected: Selected, groups: list[Failu
         out.heading(
             f"{group.count:,} of {group.workflow}{version}{step}", last if first == last else f"{first} to {last}"
         )
-        # The rest of the engine's own message is advice, which the offers below give as commands.
-        pattern = group.pattern.partition(". ")[0] if gives_advice(group.error) else group.pattern
-        out.say((shorten(f"{group.error}: {pattern}", 400), "red"), indent=_INDENT)
+        out.say((shorten(f"{group.error}: {group.pattern}", 400), "red"), indent=_INDENT)
         session.offer("To look at one", "show", group.sample_ids[0], indent=_INDENT)
         _offer_recovery(session, selected, group, workers)
     out.say()

@@ -3,21 +3,19 @@
 from datetime import UTC, datetime
 
 from forkflow import Progress, StepInfo, WorkflowInfo
-from forkflow_console.terminal.advice import with_flags
-from forkflow_console.terminal.screen import Part
+from forkflow_console.terminal.screen import Part, Screen
 from forkflow_console.text import format_age, format_duration, format_time
 
 FOLD = 2000  # longer values aren't fetched
 COUNT_TO = 10_000  # backlogs are counted no further
 
 _STYLES = {
-    **dict.fromkeys(("SUCCESS", "FINISHED"), "green"),
-    **dict.fromkeys(("ERROR", "UNKNOWN"), "red"),
-    **dict.fromkeys(("RUNNING", "FORKING"), "blue"),
+    **dict.fromkeys(("SUCCESS", "FINISHED", "DONE"), "green"),
+    **dict.fromkeys(("ERROR", "UNKNOWN", "FAILED"), "red"),
+    **dict.fromkeys(("RUNNING", "FORKING", "STARTED"), "blue"),
     **dict.fromkeys(("WAITING", "RETRYING", "PAUSED"), "yellow"),
-    "CANCELLED": "magenta",
+    **dict.fromkeys(("CANCELLED", "UNDONE"), "magenta"),
 }
-_ADVISING_ERRORS = ("OutcomeUnknown", "ReplayMismatch")
 
 
 def status(name: str) -> Part:
@@ -36,13 +34,10 @@ def took(info: WorkflowInfo | StepInfo) -> str:
     return format_duration((info.finished_at or datetime.now(UTC)) - info.started_at) if info.started_at else ""
 
 
-def gives_advice(error_type: str) -> bool:
-    """Whether it is one of the engine's errors that say how to fork."""
-    return error_type.rpartition(".")[2] in _ADVISING_ERRORS
-
-
-def describe_error(error_type: str, message: str) -> str:
-    return f"{error_type}: {with_flags(message) if gives_advice(error_type) else message}"
+def show_message(screen: Screen, message: str, *, full: bool = False) -> None:
+    """An error's, line by line."""
+    for line in (message if full or len(message) <= FOLD else f"{message[:FOLD]}…").splitlines():
+        screen.say((line, "red"), indent=2)
 
 
 def settled(progress: Progress) -> int:

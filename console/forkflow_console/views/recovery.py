@@ -1,26 +1,29 @@
 """Plans, and the recoveries that come of them."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from forkflow import ForkPlan, Progress, RecoveryInfo, RecoveryState, SkipReason
 from forkflow_console.exits import Exit
-from forkflow_console.terminal.advice import with_flags
 from forkflow_console.terminal.flags import Flag
 from forkflow_console.terminal.screen import Screen
 from forkflow_console.terminal.session import Session
 from forkflow_console.text import format_age, format_count, format_value, shorten
-from forkflow_console.views.parts import FOLD, describe_error, status, tally, when
+from forkflow_console.views.parts import FOLD, show_message, status, tally, when
 
 _MOST_STEPS = 30
 _MOST_PROBLEMS = 10
+_EFFECT_COUNTS = ["KEPT", "ATTEMPTED", "VERIFIED"]
 # Members that were skipped for these reasons need nobody's attention.
-_HARMLESS = {SkipReason.ALREADY_FORKED, SkipReason.NOT_FAILED, SkipReason.BRANCH, SkipReason.PURGED}
+_HARMLESS = {SkipReason.ALREADY_FORKED, SkipReason.NOT_FAILED, SkipReason.BRANCH, SkipReason.PURGED, SkipReason.HANDLED}
 _OVER = {RecoveryState.FINISHED, RecoveryState.CANCELLED}
 
 
-def needs_attention(skipped: dict[str, int]) -> bool:
+def needs_attention(skipped: Iterable[str]) -> bool:
     return not _HARMLESS.issuperset(skipped)
 
 
-def show_plan(screen: Screen, plan: ForkPlan) -> None:
+def show_plan(screen: Screen, plan: ForkPlan[Any]) -> None:
     screen.say((f"Plan: fork {plan.forked:,} of {format_count(plan.selected, 'selected workflow')}", "bold"))
     replay = f"{plan.replayed:,} on a live worker, {'and all fit' if not plan.problems else 'and some did not fit'}"
     screen.facts(
@@ -47,19 +50,35 @@ def show_plan(screen: Screen, plan: ForkPlan) -> None:
         )
         if len(steps) > _MOST_STEPS:
             screen.say((f"and {len(steps) - _MOST_STEPS:,} more, which --json lists", "dim"), indent=2)
+    if plan.effects:
+        screen.say()
+        screen.table(
+            ["EFFECT", *_EFFECT_COUNTS],
+            (
+                [
+                    name,
+                    f"{effect.kept:,}",
+                    (f"{effect.attempted:,}", "yellow" if effect.attempted else ""),
+                    f"{effect.verified:,}",
+                ]
+                for name, effect in list(plan.effects.items())[:_MOST_STEPS]
+            ),
+            right=_EFFECT_COUNTS,
+            indent=2,
+        )
     for reason, count in plan.skipped.items():
         screen.heading(f"Skips {count:,}", reason)
         if example := plan.examples.get(reason):
-            screen.say(f"{'Because' if count == 1 else 'One of them because'} {with_flags(example)}", indent=2)
+            screen.say(f"{'Because' if count == 1 else 'One of them because'} {example}", indent=2)
         if reason == SkipReason.NOT_FAILED:
             screen.say("To fork those, select them by status: --status success.", indent=2)
     for problem in plan.problems[:_MOST_PROBLEMS]:
         where = f"{problem.workflow} at {problem.step}" if problem.step else problem.workflow
         screen.heading(f"Doesn't fit: {where}", f"{problem.count:,} of those replayed, such as {problem.sample_ids[0]}")
-        screen.say((shorten(describe_error(problem.error, problem.message), FOLD), "red"), indent=2)
+        show_message(screen, f"{problem.error}: {problem.message}")
     for warning in plan.warnings:
         screen.say()
-        screen.warn(with_flags(warning))
+        screen.warn(warning)
 
 
 def show_recoveries(session: Session, recoveries: list[RecoveryInfo]) -> None:

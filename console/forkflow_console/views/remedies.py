@@ -1,30 +1,45 @@
 """Offers the fork commands that suit a failure or a refusal."""
 
-from forkflow import FailureGroup, WorkerInfo, WorkflowInfo
-from forkflow_console.terminal.advice import remedies
-from forkflow_console.terminal.flags import Flag
+import json
+import re
+from collections.abc import Sequence
+
+from forkflow import FailureGroup, Remedy, WorkerInfo, WorkflowInfo
+from forkflow_console.terminal.flags import FORK_FLAGS, Flag, Unquoted, as_flags, flag_name, quote
 from forkflow_console.terminal.session import Session
+from forkflow_console.text import CONTROL_FIELDS, FORK_FIELDS, blanks, fork_options_to_fields, suits_many
 
 EARLIER_STEP = "If an earlier step is at fault, add --from-step STEP."
 
-_PURPOSES = {
-    "--set-result": "If the step took effect, fill in its result",
-    "--rerun": "If the step should run again, even at the risk of a second effect",
-    "--discard": "If going on is right all the same",
-    "--cancel": "To cancel and fork",
-    "--branch": "To experiment on a branch",
-    "--from-step": "To run that step again",
-    "--trust-checkpoints": "To keep the recorded result",
-}
+# A remedy's options hold all of these that are still wanted.
+_OF_THE_CUT = {flag_name(name, FORK_FLAGS) for name in FORK_FIELDS if name not in (*CONTROL_FIELDS, "reason", "by")}
+_OVERRIDES = {*FORK_FLAGS.values(), "--unset-input"}
 
 
-def offer_remedies(session: Session, advice: str, id: str | None, flags: list[Flag]) -> bool:
-    """Without `id` they are for a bulk fork, where one result can't be assumed to suit everyone."""
-    ways = [way for way in remedies(advice) if way[0][0] in _PURPOSES and (id or way[0][0] != "--set-result")]
-    for way in ways:
-        kept = [flag for flag in flags if flag not in way and not flag[0] == way[0][0] == "--from-step"]
-        session.offer(_PURPOSES[way[0][0]] + ("" if id else ", for all of them"), "fork", id, [*kept, *way])
-    return bool(ways)
+def offer_remedies(session: Session, remedies: Sequence[Remedy], id: str | None, typed: list[Flag]) -> None:
+    """Without `id` they are for a bulk fork."""
+    replaced = _OF_THE_CUT | _OVERRIDES if id else _OF_THE_CUT - _OVERRIDES
+    kept = [flag for flag in typed if flag[0] not in replaced]
+    for remedy in remedies:
+        purpose = remedy.consequence.rstrip(".") + " (may repeat an effect)" * remedy.repeats_effects
+        if remedy.workflow_id:
+            session.offer(purpose, "fork", remedy.workflow_id, remedy_flags(remedy))
+        elif id or suits_many(remedy):
+            session.offer(purpose + ("" if id else ", for all of them"), "fork", id, [*kept, *remedy_flags(remedy)])
+
+
+def remedy_flags(remedy: Remedy) -> list[Flag]:
+    return [
+        *as_flags(fork_options_to_fields(remedy.options), FORK_FLAGS),
+        *(("--unset-input", name) for name in blanks(remedy.options, "input")),
+        *(("--set-result", _blank_result(step)) for step in blanks(remedy.options, "results")),
+    ]
+
+
+def _blank_result(step: str) -> Unquoted:
+    if re.search(r"[.=]|^\s*\{", step):  # which `name=value` would misread
+        return Unquoted(quote(f"{{{json.dumps(step)}:") + "<result>'}'")
+    return Unquoted(quote(f"{step}=") + "<result>")
 
 
 def offer_forks(

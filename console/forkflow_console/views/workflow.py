@@ -10,7 +10,7 @@ from forkflow_console.terminal.screen import Part, Screen
 from forkflow_console.terminal.session import Session
 from forkflow_console.text import format_age, format_value, shorten
 from forkflow_console.views.listing import show_workflows
-from forkflow_console.views.parts import COUNT_TO, FOLD, capped, describe_error, gives_advice, status, took, when
+from forkflow_console.views.parts import COUNT_TO, FOLD, capped, show_message, status, took, when
 from forkflow_console.views.remedies import EARLIER_STEP, offer_forks, offer_remedies
 
 _VALUE_WIDTH = 400
@@ -69,8 +69,7 @@ def show_error(screen: Screen, error: ErrorInfo, step: str | None, *, full: bool
     screen.heading("Error", f"in {step}" if step else "")
     cause: ErrorInfo | None = error
     while cause:
-        message = ("" if cause is error else "caused by ") + describe_error(cause.type, cause.message)
-        screen.say((message if full else shorten(message, FOLD), "red"), indent=2)
+        show_message(screen, f"{'' if cause is error else 'caused by '}{cause.type}: {cause.message}", full=full)
         if cause.fields:
             screen.block(to_json(cause.fields) if full else format_value(cause.fields, _VALUE_WIDTH), indent=2)
         cause = cause.cause
@@ -122,11 +121,11 @@ async def offer_next(session: Session, info: WorkflowInfo) -> None:
         session.offer("To compare it with its source", "compare", info.id)
     if info.forked_to:
         session.offer("To see its fork", "show", info.forked_to)
+    elif failed and info.error and info.error.remedies:
+        offer_remedies(session, info.error.remedies, info.id, [])
     elif failed:
-        advice = info.error.message if info.error and gives_advice(info.error.type) else ""
-        if not offer_remedies(session, advice, info.id, []):
-            offer_forks(session, "To fork it", info.id, [], await session.client.workers(), info)
-            session.out.say((EARLIER_STEP, "dim"))
+        offer_forks(session, "To fork it", info.id, [], await session.client.workers(), info)
+        session.out.say((EARLIER_STEP, "dim"))
 
 
 def show_ending(session: Session, info: WorkflowInfo) -> Exit:
@@ -141,6 +140,6 @@ def show_ending(session: Session, info: WorkflowInfo) -> Exit:
         session.out.block(format_value(info.result, _VALUE_WIDTH), indent=2)
         return Exit.OK
     if info.error:
-        session.out.say((shorten(describe_error(info.error.type, info.error.message), FOLD), "red"), indent=2)
+        show_message(session.out, f"{info.error.type}: {info.error.message}")
     session.offer("To look at it", "show", info.id)
     return Exit.FAILED

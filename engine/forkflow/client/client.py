@@ -12,26 +12,26 @@ from forkflow import tracing
 from forkflow.client.handle import Handle
 from forkflow.client.lineage import StepComparison, compare_steps
 from forkflow.client.overview import DatabaseInfo, describe_database, read_activity
+from forkflow.client.plans import ForkPlan, make_plan
 from forkflow.client.queues import QueueHandle, QueueInfo, find_queues
 from forkflow.client.schedules import ScheduleHandle, ScheduleInfo, schedule_info
 from forkflow.client.watcher import Watcher
 from forkflow.errors import InvalidArgument, no_workflow
-from forkflow.forks.request import ForkOptions, make_request
+from forkflow.forks.request import ForkOptions, Request, make_request
 from forkflow.forks.single import fork_one, fork_together
 from forkflow.forks.versions import warn
 from forkflow.histories.exporting import export
 from forkflow.limits import Duration, check_integer, check_name, seconds
 from forkflow.model.call import Call, Options
 from forkflow.model.filter import Filter, check_filter
-from forkflow.model.info import Activity, StepInfo, Stranded, WorkerInfo, WorkflowInfo
+from forkflow.model.info import Activity, EffectInfo, StepInfo, Stranded, WorkerInfo, WorkflowInfo
 from forkflow.model.queue import Queue
 from forkflow.model.rules import StepName
 from forkflow.model.start import new_start
 from forkflow.model.workflow import Workflow
-from forkflow.recovery.controls import RecoveryOptions, split_options
-from forkflow.recovery.creating import check_hold, create_recovery
+from forkflow.recovery.controls import Controls, RecoveryOptions, split_options
+from forkflow.recovery.creating import Members, create_recovery
 from forkflow.recovery.handle import Recovery, RecoveryInfo, recovery_info
-from forkflow.recovery.preview import ForkPlan, preview
 from forkflow.recovery.triage import FailureGroup, triage
 from forkflow.replay.messages import dump_message
 from forkflow.runs.cancelling import announce_cancellation, cancel_trees
@@ -43,7 +43,7 @@ from forkflow.runs.starting import insert, start_all, start_one
 from forkflow.store.batcher import Batcher
 from forkflow.store.connection import Borrowed
 from forkflow.store.database import Database
-from forkflow.store.queries import manage, overview, read
+from forkflow.store.queries import ledger, manage, overview, read
 from forkflow.store.queries import triage as triage_queries
 from forkflow.store.queries.client import find
 from forkflow.store.queries.recovery import recoveries
@@ -197,13 +197,30 @@ class Client:
         input: Mapping[str, Any] | None = None,
         **options: Unpack[ForkOptions],
     ) -> Handle[Any]:
-        """Enqueue a copy of a workflow that reuses its results up to `from_step`, by default its failure."""
-        id = _id(id)
-        results_by_id, input_by_id = ({} if given is None else {id: given} for given in (results, input))
-        request = make_request(from_step, version, results_by_id, input_by_id, options)
-        fork = await fork_one(self._database, self._forks, id, request)
-        warn(fork.warnings)
-        return Handle(self, fork.id, None, fork.version, tuple(fork.warnings))
+        """Enqueue a copy of a workflow that reuses its results up to `from_step`, by default its failure.
+
+        Effects that have happened keep their results wherever the cut is, unless an option says otherwise.
+
+        Args:
+            from_step: A step, its name, or a position in `steps`. 0 is the beginning.
+            version: The version to run on. The default is the source's, or else the only live one.
+            results: Results to supply, by step or position, as for an effect whose outcome was unknown.
+            input: Parameters to replace. `...` removes one.
+            every_call: Cut at all the calls of `from_step`, and let `undone` mean all the calls of a step.
+            rerun: Steps whose effect may run again: the one in doubt or, if none is, those after the cut.
+            undone: Steps or positions whose effect was reversed, and must happen again.
+            discard: Steps that ran after the failure, and undid nothing.
+            allow_new: Steps that may make new effects although the code hasn't asked for an earlier one.
+            trust_checkpoints: Keep results whose arguments have changed.
+            branch: Experiment: supersede nothing, and stop before any new effect.
+            cancel: Cancel a live workflow, and fork it.
+            reason: Why, for the record.
+            by: Who, for the record.
+
+        Raises:
+            ForkRefused: The fork wouldn't be safe or possible. Its `remedies` say what would.
+        """
+        return await self._fork(_id(id), make_request(from_step, version, *_by_id(id, results, input), options))
 
     async def fork_many(
         self,
@@ -218,10 +235,22 @@ class Client:
         """Create a recovery that forks every match. `results` and `input` go by workflow id."""
         controls, fork_options = split_options(options)
         request = make_request(from_step, version, results or {}, input or {}, fork_options)
-        warnings = await create_recovery(self._database, await self._checked(filter), request, controls)
-        warn(warnings)
-        return Recovery(self._database, request.id, warnings)
+        return await self._recover(await self._checked(filter), request, controls)
 
+    @overload
+    async def plan_fork(
+        self,
+        target: str,
+        /,
+        from_step: StepName | int | None = None,
+        version: str | None = None,
+        *,
+        results: Mapping[Any, Any] | None = None,
+        input: Mapping[str, Any] | None = None,
+        replay: int | Literal["all"] = 100,
+        **options: Unpack[ForkOptions],
+    ) -> ForkPlan[Handle[Any]]: ...
+    @overload
     async def plan_fork(
         self,
         filter: Filter,
@@ -232,13 +261,42 @@ class Client:
         input: Mapping[str, Mapping[str, Any]] | None = None,
         replay: int | Literal["all"] = 100,
         **options: Unpack[RecoveryOptions],
-    ) -> ForkPlan:
-        """What `fork_many` would do with the same arguments. A live worker replays about `replay` of the forks."""
-        controls, fork_options = split_options(options)
-        request = make_request(from_step, version, results or {}, input or {}, fork_options)
-        plan = await preview(self._database, await self._checked(filter), request, replay)
-        plan.warnings += await check_hold(self._database, controls, is_version_live=not plan.warnings)
-        return plan
+    ) -> ForkPlan[Recovery]: ...
+    async def plan_fork(
+        self,
+        filter: str | Filter,
+        from_step: StepName | int | None = None,
+        version: str | None = None,
+        *,
+        results: Mapping[Any, Any] | None = None,
+        input: Mapping[str, Any] | None = None,
+        replay: int | Literal["all"] = 100,
+        **options: Any,
+    ) -> ForkPlan[Any]:
+        """What `fork` would do for an id, or `fork_many` for a filter, with the same arguments. It forks nothing.
+
+        A live worker replays about `replay` of the forks. `await plan.apply()` then makes exactly those planned.
+        """
+        target = _id(filter) if isinstance(filter, str) else await self._checked(filter)
+        results, input = _by_id(target, results, input) if isinstance(target, str) else (results or {}, input or {})
+        request = make_request(from_step, version, results, input, split_options(options)[1])
+        return await make_plan(self, target, request, options, replay)
+
+    async def effects(
+        self, id: str, *, start: int = 0, limit: int | None = None, fold: int | None = None
+    ) -> builtins.list[EffectInfo]:
+        """The ledger of this workflow's tree, oldest effect first: those of its forks, parents and children too."""
+        first, most = check_integer("start", start, least=0), _bound("limit", limit)
+        if not (
+            found := await ledger.effects(
+                self._database, id=_id(id), start=first, limit=most, fold=_bound("fold", fold)
+            )
+        ):
+            await self._key(id)
+        return found
+
+    async def count_effects(self, id: str) -> int:
+        return _found(id, await ledger.count_effects(self._database, id=_id(id)))
 
     async def failures(self, filter: Filter = _EVERYTHING) -> builtins.list[FailureGroup]:
         """The unrecovered failures among the matches, grouped by cause, largest first."""
@@ -262,7 +320,7 @@ class Client:
     ) -> builtins.list[StepComparison]:
         """Compare a fork, step by step, with its source or with any other workflow."""
         if (source := source or (await self.get(id, fold=1)).forked_from) is None:
-            raise InvalidArgument(f"Workflow {id!r} isn't a fork. Pass source= to compare it with another.")
+            raise InvalidArgument(f"Workflow {id!r} isn't a fork. Name a source to compare it with.")
         return compare_steps(*[await self._steps(each, fold, with_fingerprints=True) for each in (source, id)])
 
     async def export(self, filter: Filter, path: str | PathLike[str], *, limit: int | None = None) -> int:
@@ -277,6 +335,18 @@ class Client:
             await asyncio.gather(self._watcher.close(), self._starts.close(), self._forks.close())
         finally:
             await self._database.close()
+
+    async def _fork(self, id: str, request: Request) -> Handle[Any]:
+        fork = await fork_one(self._database, self._forks, id, request)
+        warn(fork.warnings)
+        return Handle(self, fork.id, None, fork.version, tuple(fork.warnings))
+
+    async def _recover(
+        self, filter: Filter, request: Request, controls: Controls, planned: Members | None = None
+    ) -> Recovery:
+        warnings = await create_recovery(self._database, filter, request, controls, planned)
+        warn(warnings)
+        return Recovery(self._database, request.id, warnings)
 
     async def _checked(self, filter: Filter) -> Filter:
         """A mistyped id of a recovery or a parent would otherwise just select nothing."""
@@ -344,6 +414,10 @@ async def migrate(url: str | None = None, *, schema: str = DEFAULT_SCHEMA) -> li
     """Create or upgrade the schema, and return the numbers of the migrations applied."""
     async with connect(url, schema=schema) as client:
         return client._database.applied
+
+
+def _by_id(id: str, results: object, input: object) -> tuple[dict[str, Any], dict[str, Any]]:
+    return {} if results is None else {id: results}, {} if input is None else {id: input}
 
 
 def _found(id: str, found: R | None) -> R:

@@ -8,15 +8,19 @@ from typing import NamedTuple
 import orjson
 
 from forkflow.errors import ForkRefused
-from forkflow.forks.planning import Plan, plan_all, without
+from forkflow.forks.cutting import Plan, without
+from forkflow.forks.planning import plan_all
+from forkflow.forks.releasing import settles_its_entry, update_ledger
 from forkflow.forks.request import Request
-from forkflow.model.checkpoint import SUCCESS, Checkpoint, first_seq
+from forkflow.model.checkpoint import STOPPED, SUCCESS, Checkpoint, first_seq
+from forkflow.model.rules import dump_repeats
 from forkflow.model.status import LIVE
 from forkflow.store.connection import Connection
 from forkflow.store.queries import fork as queries
 from forkflow.store.queries.client import cancel
 from forkflow.store.queries.fork import NewFork
 from forkflow.store.queries.manage import keep_purges_out
+from forkflow.store.queries.rulings import lock_children
 from forkflow.store.query import Store
 from forkflow.store.statements import multirange
 
@@ -33,25 +37,32 @@ async def fork_all(connection: Connection, request: Request, members: list[int],
     if request.cancel:
         # Holds their workers' writes back, so that the history that is cut is the whole history.
         await queries.lock_live(connection, members=members)
-    plans, descendants, refused = await plan_all(connection, request, members)
-    if sum(len(plan.members) for plan in plans) > most:
-        in_turn = (key for keys in zip_longest(*(plan.members for plan in plans)) for key in keys if key)
-        plans, descendants, _ = await plan_all(
-            connection, request, sorted(islice(in_turn, int(most)))
-        )  # some of each shape
+    plans = await plan_all(connection, request, members)
+    if children := [
+        key for plan in plans.own if plan.group.is_child and not request.is_for_children for key in plan.members
+    ]:
+        await lock_children(connection, keys=children)
+        plans = await plan_all(connection, request, members)
+    refused = plans.refused
+    if sum(len(plan.members) for plan in plans.own) > most:
+        in_turn = (key for keys in zip_longest(*(plan.members for plan in plans.own)) for key in keys if key)
+        plans = await plan_all(connection, request, sorted(islice(in_turn, int(most))))  # some of each shape
+        refused |= plans.refused
     forks = {}
-    if done := [key for plan in plans if plan.group.superseded_by == request.key for key in plan.members]:
+    if done := [key for plan in plans.own if plan.group.superseded_by == request.key for key in plan.members]:
         forks = {row.source: row.key for row in await queries.successors(connection, sources=done)}
-        plans = without(plans, set(done))
+        plans.own = without(plans.own, set(done))
     if request.cancel:  # without their children, which the forks take over
-        live = [key for plan in plans if plan.group.status in LIVE for key in plan.members]
+        live = [key for plan in plans.own if plan.group.status in LIVE for key in plan.members]
         await cancel(connection, keys=live, withdraw=False, by_parent=False)
-    if plans or descendants:
-        forks |= await _insert(connection, request, plans + descendants)
-    if supplied := [(forks[plan.members[0]], row) for plan in plans + descendants for row in supplied_rows(plan)]:
+    if forked := plans.own + plans.descendants:
+        forks |= await _insert(connection, request, forked)
+    if supplied := [(forks[plan.members[0]], row) for plan in forked for row in supplied_rows(plan)]:
         runs, checkpoints = zip(*supplied, strict=True)
         await queries.supply_results(connection, runs=runs, tokens=(), checkpoints=checkpoints)
-    return Forked(forks, [forks.pop(key) for plan in descendants for key in plan.members], refused)
+    if not request.rules.branch:
+        await update_ledger(connection, plans, forks, is_respawn=request.is_for_children)
+    return Forked(forks, [forks.pop(key) for plan in plans.descendants for key in plan.members], refused)
 
 
 async def fork_rows(store: Store, plans: list[Plan]) -> list[NewFork]:
@@ -60,7 +71,7 @@ async def fork_rows(store: Store, plans: list[Plan]) -> list[NewFork]:
     rows = []
     for plan in plans:
         new_input = plan.override.input and _merge(inputs[plan.members[0]], plan.override.input)
-        shared = (plan.version, multirange(plan.cut.kept), plan.cut.heritage.dump(), new_input)
+        shared = (plan.version, multirange(row.seq for row in plan.cut.kept), dump_repeats(plan.cut.repeats), new_input)
         rows += [tuple.__new__(NewFork, (key, *shared)) for key in plan.members]
     return sorted(rows, key=itemgetter(0))
 
@@ -68,8 +79,19 @@ async def fork_rows(store: Store, plans: list[Plan]) -> list[NewFork]:
 def supplied_rows(plan: Plan) -> list[Checkpoint]:
     """The fork's first checkpoints, which hold the results that the operator supplied."""
     return [
-        row._replace(seq=seq, status=SUCCESS, reacts_to=None, makes_good=None, value=plan.override.results[key])
-        for seq, (row, key) in enumerate(plan.cut.supplied.items(), first_seq(plan.source.generation + 1))
+        row._replace(
+            seq=seq,
+            status=SUCCESS,
+            reacts_to=None,
+            attempt=0,
+            digest=None,
+            value=plan.override.results[key],
+            # So that no other call takes it. An older checkpoint has only its digest to say which effect it is.
+            effect=(row.effect or row.digest)
+            if row.once and (row.status == STOPPED or settles_its_entry(plan, row))
+            else None,
+        )
+        for seq, (row, key) in enumerate(plan.cut.supplied.items(), first_seq(plan.group.generation + 1))
     ]
 
 
@@ -81,6 +103,7 @@ async def _insert(connection: Connection, request: Request, plans: list[Plan]) -
         is_held=request.is_held,
         branch=request.rules.branch,
         trust=request.rules.trust_checkpoints,
+        allow_new=orjson.dumps(request.rules.allow_new).decode() if request.rules.allow_new else None,
         forks=await fork_rows(connection, plans),
     )
     return dict(zip(inserted.sources, inserted.forks, strict=True))

@@ -1,159 +1,106 @@
-"""Decides what forking a set of workflows would do, and changes nothing.
+"""Decides which members of a request to fork, given how each stands with the rest of its tree."""
 
-Workflows with the same shape of history are cut alike, so the cut is worked out once for each shape.
-"""
-
-from typing import NamedTuple
+from dataclasses import replace
 
 from forkflow.errors import ForkRefused
-from forkflow.forks.request import Override, Request
-from forkflow.model.checkpoint import Checkpoint, Verdict
-from forkflow.model.cut import Cut, Source, cut
-from forkflow.model.once import Heritage
-from forkflow.model.progress import RecoveryState
+from forkflow.forks.cutting import without
+from forkflow.forks.request import Request
+from forkflow.forks.trees import Plans, plan_trees
+from forkflow.model import refusals
 from forkflow.model.rules import SkipReason
-from forkflow.model.status import LIVE, Status
-from forkflow.store.connection import Connection
-from forkflow.store.queries import fork as queries
-from forkflow.store.queries.fork import Group, LatestChild
-from forkflow.store.queries.recovery import recovery_state
-
-_NO_OVERRIDE = Override()
-_FAILED = (Status.ERROR, Status.CANCELLED)
-PURGED = ForkRefused("it has been purged.", SkipReason.PURGED)
+from forkflow.store.queries import rulings as queries
+from forkflow.store.queries.recovery import members_of_recovery
+from forkflow.store.query import Store
 
 
-class Plan(NamedTuple):
-    """How to fork each member of a group from the `survey` statement."""
-
-    members: list[int]
-    group: Group
-    source: Source
-    cut: Cut
-    override: Override
-    version: str
-
-
-class Plans(NamedTuple):
-    own: list[Plan]
-    descendants: list[Plan]  # failed children that the forks will wait for, and theirs
-    refused: dict[int, ForkRefused]
-
-
-async def plan_all(connection: Connection, request: Request, members: list[int]) -> Plans:
-    plans, refused = await _plan_each(connection, request, members)
-    parents = {key: plan for plan in plans if plan.cut.repair or plan.cut.restart for key in plan.members}
-    if not parents:
-        return Plans(plans, [], refused)
-    # Where a fork has put another child in an earlier one's place, the later one counts.
-    rows = await queries.latest_children(connection, members=list(parents))
-    children = list({(row.member, row.spawn_id): row for row in rows}.values())
-    descendants, blocked = await _plan_children(connection, request, parents, children)
-    if blocked:  # their other children are to be left alone
-        descendants, _ = await _plan_children(
-            connection, request, parents, [row for row in children if row.member not in blocked]
+async def plan_all(store: Store, request: Request, members: list[int]) -> Plans:
+    plans = await _plan_with_undos(store, request, members)
+    if not request.rules.branch and not request.is_for_children and any(plan.group.is_child for plan in plans.own):
+        replaced = {key for plan in plans.replaced for key in plan.members}
+        refused = await _handled(store, request, plans, replaced)
+        children = [key for plan in plans.own if plan.group.is_child for key in plan.members]
+        # One that a member's fork takes along is safe if that fork is.
+        alone = [key for key in children if key not in refused and key not in plans.parent_of]
+        plans.own, plans.refused = without(plans.own, set(refused)), plans.refused | refused
+        plans.drop(
+            {key: why for key, why in refused.items() if key not in replaced}
+            | await _of_refused_parents(store, request, alone)
         )
-    plans = without(plans, set(blocked))
-    # A workflow that is both a member and a member's descendant is forked once.
-    planned = {key for plan in plans for key in plan.members}
-    distinct = []
+    # A workflow that is both a member and a member's descendant is planned twice, and must be forked once.
+    planned = {key for plan in plans.own for key in plan.members}
+    plans.descendants, descendants = [], plans.descendants
     for plan in descendants:
-        distinct += without([plan], planned)
+        plans.descendants += without([plan], planned)
         planned.update(plan.members)
-    return Plans(plans, distinct, refused | blocked)
+    return plans
 
 
-async def _plan_children(
-    connection: Connection, request: Request, parents: dict[int, Plan], children: list[LatestChild]
-) -> tuple[list[Plan], dict[int, ForkRefused]]:
-    """Plans for the children to repair, and the parents that a refusal of a child blocks."""
-    repairs, restarts = request.for_children(restart=False), request.for_children(restart=True)
-    to_repair, to_restart = [], []
-    for child in children:
-        parent = parents[child.member]
-        if child.spawn_id in parent.cut.restart:
-            to_restart.append(child.key)
-        elif child.spawn_id in parent.cut.repair and child.needs_repair and child.request != request.key:
-            to_repair.append(child.key)
-            if child.version == parent.group.version:  # it moves to the new version with its parent
-                repairs.versions.setdefault(child.workflow, {})[child.version] = parent.version
-    repaired = await plan_all(connection, repairs, to_repair)
-    # These are forked when the parent spawns them again. Now is the time to refuse, though.
-    refused = repaired.refused | (await plan_all(connection, restarts, to_restart)).refused
-    blocked = {
-        child.member: ForkRefused(f"for its child {child.id!r}, {refusal}", refusal.reason)
-        for child in children
-        if (refusal := refused.get(child.key)) and refusal.reason != SkipReason.ALREADY_FORKED
-    }
-    return repaired.own + repaired.descendants, blocked
+async def _plan_with_undos(store: Store, request: Request, members: list[int]) -> Plans:
+    """Refuses a fork that drops an undo and can't tell which of its kept results that has made stale."""
+    plans, rules = await plan_trees(store, request, members), request.rules
+    if rules.branch or rules.undone or request.is_for_children:
+        return plans
+    refused = {}
+    groups = {key: plan.group for plan in plans.own for key in plan.members}
+    for plan in plans.own + plans.descendants + plans.replaced:
+        for key in plan.members if plan.cut.undoes_elsewhere else ():
+            *_, member = plans.line(key)
+            if groups[member].is_child or rules.from_step != 0:
+                root = (
+                    await queries.relative_id(store, key=member, relation="root") if groups[member].is_child else None
+                )
+                refused[member] = refusals.undone_elsewhere(min(plan.cut.undoes_elsewhere), root)
+    plans.drop(refused)
+    return plans
 
 
-async def _plan_each(
-    connection: Connection, request: Request, members: list[int]
-) -> tuple[list[Plan], dict[int, ForkRefused]]:
-    groups = await queries.survey(connection, members=members, overridden=list(request.overrides)) if members else []
-    unfinished = set()
-    for recovery in {group.recovery for group in groups if group.recovery and request.statuses}:
-        if await recovery_state(connection, request=recovery) not in (
-            None,
-            RecoveryState.FINISHED,
-            RecoveryState.CANCELLED,
-        ):
-            unfinished.add(recovery)
-
-    refused: dict[int, ForkRefused] = {}
-    if sum(len(group.members) for group in groups) < len(members):
-        refused = dict.fromkeys(set(members).difference(*(group.members for group in groups)), PURGED)
-    eligible = {}
-    for group in groups:
-        if refusal := _refusal(group, request, unfinished):
-            refused |= dict.fromkeys(group.members, refusal)
-        else:
-            eligible[group.members[0]] = group
-
-    plans = []
-    for key, checkpoints in await queries.outlines(connection, keys=list(eligible)) if eligible else ():
-        group = eligible[key]
-        source = Source(
-            sorted(Checkpoint(*row) for row in checkpoints),
-            Verdict.load(group.blame),
-            group.status in _FAILED,
-            group.failed_step,
-            group.generation,
-            Heritage.load(group.heritage),
-        )
-        override = request.overrides.get(group.id, _NO_OVERRIDE)
-        # A member that no worker had claimed when it was selected may have gained a version since.
-        version = request.versions.get(group.workflow, {}).get(group.version, request.version or group.version)
-        try:
-            plans.append(
-                Plan(group.members, group, source, cut(source, request.rules, override.results), override, version)
-            )
-        except ForkRefused as refusal:
-            refused |= dict.fromkeys(group.members, refusal.with_traceback(None))
-    return plans, refused
+async def _handled(store: Store, request: Request, plans: Plans, replaced: set[int]) -> dict[int, ForkRefused]:
+    """Children whose parents have dealt with them. One that is named alone goes on unless its parent then acted."""
+    refused = {}
+    for plan in plans.own:
+        group, refusal = plan.group, None
+        is_repaired = group.superseded_by is not None
+        is_handled = group.is_handled and group.workflow not in request.rules.discard and not is_repaired
+        for key in plan.members:
+            if key in replaced or (
+                is_handled
+                and key not in plans.parent_of
+                and (request.statuses is not None or await queries.has_parent_acted(store, key=key))
+            ):
+                if refusal is None or request.statuses is None:
+                    refusal = refusals.handled(
+                        group.workflow, await queries.relative_id(store, key=key, relation="parent")
+                    )
+                refused[key] = refusal
+    return refused
 
 
-def _refusal(group: Group, request: Request, unfinished_recoveries: set[int]) -> ForkRefused | None:
-    status, branching = group.status, request.rules.branch
-    # One that this recovery has already forked, as a member's child, is still judged as a member.
-    is_own = request.statuses is not None and group.superseded_by == request.key
-    if group.superseded_by and not branching and not is_own:
-        return ForkRefused("it has already been forked.", SkipReason.ALREADY_FORKED)
-    if request.statuses is not None:
-        if group.is_branch:
-            return ForkRefused("it is a branch.", SkipReason.BRANCH)
-        if status not in request.statuses:
-            return ForkRefused(f"it is {status}.", SkipReason.NOT_FAILED)
-        if group.recovery in unfinished_recoveries:
-            return ForkRefused("its recovery hasn't finished.", SkipReason.IN_RECOVERY)
-    if group.is_withdrawn and not branching:
-        return ForkRefused("it was withdrawn before it started. Fork its source instead.", SkipReason.WITHDRAWN)
-    if status in LIVE and not request.cancel and not branching:
-        return ForkRefused(f"it is {status}. Pass cancel=True to cancel it and fork it.", SkipReason.LIVE)
-    return None
+async def _of_refused_parents(store: Store, request: Request, children: list[int]) -> dict[int, ForkRefused]:
+    """A child mustn't go on where its failed parent, or a further ancestor, couldn't."""
+    if not children or not (parents := await queries.failed_parents(store, keys=children)):
+        return {}
+    keys = sorted({parent.key for parent in parents})
+    rules = replace(request.rules, from_step=None, every_call=False, undone=[])
+    plans = await _plan_with_undos(store, replace(request, rules=rules, statuses=None), keys)
+    cuts = {key: plan.cut for plan in plans.own for key in plan.members}
+    members = await _members_among(store, request, keys)
+    further = await _of_refused_parents(store, request, keys)
+    refused = {}
+    for parent in parents:
+        refusal = plans.refused.get(parent.key)
+        # Doubt about this child's siblings is no reason to hold it back, unless the parent was asked for too.
+        is_its_own = parent.key not in plans.refused_for_child
+        is_compensated = refusal and refusal.reason == SkipReason.COMPENSATED and is_its_own
+        if refusal and (is_compensated or parent.key in members):
+            refused[parent.child] = refusals.parent_refused(parent.id, f"that can't be forked: {refusal.problem}")
+        elif parent.key in cuts and parent.spawn_id in cuts[parent.key].children.undone:
+            refused[parent.child] = refusals.parent_refused(parent.id, "that has undone one of its effects.")
+        elif parent.key in further:
+            refused[parent.child] = further[parent.key]
+    return refused
 
 
-def without(plans: list[Plan], keys: set[int]) -> list[Plan]:
-    left = (plan._replace(members=[key for key in plan.members if key not in keys]) for plan in plans)
-    return [plan for plan in left if plan.members]
+async def _members_among(store: Store, request: Request, keys: list[int]) -> set[int]:
+    if request.members is not None:
+        return {key for key in keys if key in request.members}
+    return set(await members_of_recovery(store, request=request.key, keys=keys)) if request.statuses else set()

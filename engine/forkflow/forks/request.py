@@ -3,7 +3,7 @@
 import getpass
 import os
 import socket
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
@@ -12,12 +12,12 @@ from typing import Any, TypedDict
 
 import orjson
 
-from forkflow.errors import InvalidArgument, suggest
+from forkflow.errors import ForkRefused, InvalidArgument, suggest
 from forkflow.limits import check_integer, check_name, check_text
 from forkflow.model.rules import BY_POSITION, Rules, StepName, step_name
 from forkflow.store.connection import Connection
 from forkflow.store.queries.fork import StoredRequest, create_request
-from forkflow.values.codec import dump_plain
+from forkflow.values.codec import dump_plain, load_plain
 
 
 class ForkOptions(TypedDict, total=False):
@@ -26,6 +26,8 @@ class ForkOptions(TypedDict, total=False):
     every_call: bool
     rerun: StepName | Iterable[StepName]
     discard: StepName | Iterable[StepName]
+    undone: StepName | int | Iterable[StepName | int]
+    allow_new: StepName | Iterable[StepName]
     trust_checkpoints: bool
     branch: bool
     cancel: bool
@@ -39,6 +41,13 @@ class Override:
 
     results: dict[str, str] = field(default_factory=dict)
     input: str | None = None  # the parameters to set, and the names of those to remove
+
+    def as_options(self) -> dict[str, Any]:
+        results = {
+            int(key) if key.startswith(BY_POSITION) else key: load_plain(text) for key, text in self.results.items()
+        }
+        changed, removed = load_plain(self.input or "[{}, []]")
+        return {"results": results, "input": changed | dict.fromkeys(removed, ...)}
 
 
 @dataclass
@@ -54,11 +63,28 @@ class Request:
     id: str = field(default_factory=lambda: token_hex(16))
     key: int = 0
     is_held: bool = False  # its forks stop at the recovery's hold_before
+    is_for_children: bool = False
+    members: Container[int] | None = None  # of a plan. A recovery's are in the database.
 
     def for_children(self, *, restart: bool) -> "Request":
         """The same say-so, for children that are repaired from their failure or restarted from their first step."""
-        rules = replace(self.rules, from_step=0 if restart else None, every_call=False)
-        return replace(self, rules=rules, version=None, cancel=restart, statuses=None, versions={})
+        undone = [step for step in self.rules.undone if isinstance(step, str)]
+        rules = replace(self.rules, from_step=0 if restart else None, every_call=bool(undone), undone=[*undone])
+        return replace(
+            self, rules=rules, version=None, cancel=restart, statuses=None, versions={}, is_for_children=True
+        )
+
+    def completed(self, refusal: ForkRefused, id: str | None) -> ForkRefused:
+        """The same refusal, with each remedy's options added to this request's. `id` is that of a single fork."""
+        given = {name: value for name, value in asdict(self.rules).items() if value or type(value) is int}
+        given |= {"version": self.version, "cancel": self.cancel}
+        if override := self.overrides.get(id or ""):
+            given |= override.as_options()
+        remedies = [
+            each if each.workflow_id else replace(each, options=_added(given, each.options))
+            for each in refusal.remedies
+        ]
+        return ForkRefused(refusal.problem, refusal.reason).offering(*remedies)
 
     async def save(self, connection: Connection, *, filter: str | None = None, sources: Sequence[int] = ()) -> bool:
         """False if an earlier try, whose reply was lost, already did."""
@@ -86,7 +112,7 @@ class Request:
     def load(cls, row: StoredRequest) -> "Request":
         options = orjson.loads(row.options)
         return cls(
-            Rules(**{name: options[name] for name in Rules.__dataclass_fields__}),
+            Rules(**{name: options[name] for name in Rules.__dataclass_fields__ if name in options}),
             options["version"],
             options["cancel"],
             {id: Override(**each) for id, each in orjson.loads(row.overrides).items()},
@@ -97,6 +123,17 @@ class Request:
             row.id,
             row.key,
         )
+
+
+def _added(given: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
+    """Lists of steps and results add up, and None takes an option away."""
+    options = given | more
+    for name in more.keys() & given.keys():
+        if name in ("rerun", "discard", "allow_new") and more[name]:
+            options[name] = sorted({*given[name], *more[name]})
+        elif name == "results" and more[name] and len(more[name]) == 1:
+            options[name] = given[name] | more[name]
+    return {name: value for name, value in options.items() if value or type(value) is int}
 
 
 def make_request(
@@ -120,11 +157,13 @@ def make_request(
         _step_names(options.get("discard")),
         bool(options.get("trust_checkpoints")),
         bool(options.get("branch")),
+        _steps_or_positions(options.get("undone")),
+        _step_names(options.get("allow_new")),
     )
-    if rules.every_call and not isinstance(cut_at, str):
-        raise InvalidArgument("every_call=True needs from_step to name a step.")
+    if rules.every_call and not isinstance(cut_at, str) and not rules.undone:
+        raise InvalidArgument("To cut at every call, name the step to fork from, or one that was undone.")
     if rules.branch and options.get("cancel"):
-        raise InvalidArgument("A branch leaves its source alone, so it can't be combined with cancel=True.")
+        raise InvalidArgument("A branch leaves its source alone, so it can't be combined with cancelling that.")
 
     overrides: dict[str, Override] = {}
     for id, supplied in _mapping("results", results).items():
@@ -134,6 +173,8 @@ def make_request(
                 if isinstance(step, int)
                 else step_name(step)
             )
+            if value is ...:
+                raise InvalidArgument(f"The result for {key.strip()!r} is still to be filled in. Find out what it was.")
             text = dump_plain(value, f"The result supplied for {key.strip()!r} can't be stored: result", named=True)
             overrides.setdefault(check_name("A workflow id", id), Override()).results[key] = text
     for id, arguments in _mapping("input", inputs).items():
@@ -146,7 +187,7 @@ def make_request(
         text = f"[{dump_plain(changed, 'The corrected input cannot be stored: input')},{removed}]"
         overrides.setdefault(check_name("A workflow id", id), Override()).input = text
     for name in {name for each in overrides.values() for name in each.results}.intersection(rules.rerun):
-        raise InvalidArgument(f"Step {name!r} is in both results= and rerun=. Choose one.")
+        raise InvalidArgument(f"Step {name!r} is given a result, and is also to run again. Choose one.")
 
     return Request(
         rules,
@@ -164,10 +205,18 @@ def _step_names(steps: object) -> list[str]:
     return sorted(set(map(step_name, steps if isinstance(steps, Iterable) and not isinstance(steps, str) else [steps])))
 
 
+def _steps_or_positions(steps: Any) -> list[str | int]:
+    given = (
+        [] if steps is None else list(steps) if isinstance(steps, Iterable) and not isinstance(steps, str) else [steps]
+    )
+    positions = {check_integer("A position", each, least=0) for each in given if isinstance(each, int)}
+    return [*sorted(positions), *_step_names([each for each in given if not isinstance(each, int)])]
+
+
 def _mapping(what: str, value: object) -> Mapping[Any, Any]:
     if not isinstance(value, (dict, Mapping)):
         raise InvalidArgument(
-            f"{what} must be a mapping, not {type(value).__name__}. In fork_many, results and input go by workflow id."
+            f"{what} must be a mapping, not {type(value).__name__}. In bulk, results and input go by workflow id."
         )
     return value
 

@@ -1,15 +1,17 @@
-"""A child that a fork spawns anew succeeds the one that it replaces, and so keeps its keys and `once` history."""
+"""A child that a fork spawns anew succeeds the one that it replaces, and so keeps its keys."""
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from weakref import WeakKeyDictionary
 
-from forkflow.errors import ForkflowError, ForkRefused, ReplayMismatch
+from forkflow.errors import ForkflowError, ForkRefused
 from forkflow.forks.forking import fork_all
 from forkflow.forks.request import Request
 from forkflow.limits import FORK_MARK
 from forkflow.model.checkpoint import Checkpoint
 from forkflow.model.start import NewRun, Start
+from forkflow.model.stops import from_child
 from forkflow.replay.execution import Execution
 from forkflow.store.connection import Connection
 from forkflow.store.queries import start as queries
@@ -42,26 +44,18 @@ class Predecessors:
 
     def take(self, run: NewRun) -> int | None:
         """Goes by the user's id; else by arguments, since calls may come in another order; else by spawn id."""
-        if not _GENERATED.search(run.id):
-            candidates = [self._by_id.get(run.id)]
-            alike = []
-        else:
-            in_spawn_id = self._by_spawn_id.get(run.spawn_id or 0)
-            alike = self._by_arguments[run.workflow, run.call_digest or 0]
+        candidates = [self._by_id.get(run.id)]
+        if _GENERATED.search(run.id):
+            in_place = self._by_spawn_id.get(run.spawn_id or 0)
+            is_unchanged = in_place and in_place.call_digest == run.call_digest
             candidates = [
-                in_spawn_id if in_spawn_id and in_spawn_id.call_digest == run.call_digest else None,
-                *alike,
-                in_spawn_id,
+                in_place if is_unchanged else None,
+                *self._by_arguments[run.workflow, run.call_digest or 0],
+                in_place,
             ]
         for child in filter(None, candidates):
-            successor = self._successors.setdefault(child.key, run)
-            if successor.spawn_id == run.spawn_id:
-                return int(child.key)
-            if child in alike and successor.call_digest != run.call_digest:
-                raise ReplayMismatch(
-                    f"The children of this fork come in another order than before, and {child.id!r} has already "
-                    "been taken for one with other arguments. Give children ids, with .options(id=...), and fork again."
-                )
+            if self._successors.setdefault(child.key, run).spawn_id == run.spawn_id:
+                return child.key
         return None
 
 
@@ -69,7 +63,7 @@ _predecessors: WeakKeyDictionary[Execution, Predecessors] = WeakKeyDictionary()
 
 
 async def spawn_again(
-    connection: Connection, spawns: dict[int, tuple[Execution, Start]]
+    connection: Connection, spawns: Mapping[int, tuple[Execution, Start]]
 ) -> dict[int, str | ForkflowError]:
     """The child's id, or the refusal, for those of the numbered spawns that have a predecessor."""
     if unknown := {
@@ -83,13 +77,10 @@ async def spawn_again(
     outcomes: dict[int, str | ForkflowError] = {}
     by_request: defaultdict[int | None, dict[int, int]] = defaultdict(dict)
     for number, (execution, (run, _)) in spawns.items():
-        try:
-            if id := _predecessors[execution].spawned.get(run.spawn_id or 0):  # before a crash
-                outcomes[number] = id
-            elif key := _predecessors[execution].take(run):
-                by_request[execution.claim.request][key] = number
-        except ReplayMismatch as mismatch:
-            outcomes[number] = mismatch
+        if id := _predecessors[execution].spawned.get(run.spawn_id or 0):  # before a crash
+            outcomes[number] = id
+        elif key := _predecessors[execution].take(run):
+            by_request[execution.claim.request][key] = number
 
     for request_key, numbers in by_request.items():
         request = Request.load(await stored_request(connection, key=request_key)).for_children(restart=True)
@@ -114,5 +105,10 @@ async def spawn_again(
         await queries.respawn(connection, runs=list(respawned))
         for key, refusal in refused.items():
             number, row = runs[key]
-            outcomes[number] = ForkRefused(f"Can't run child {row.id!r} again: {refusal}", refusal.reason)
+            outcomes[number] = from_child(
+                ForkRefused(f"Can't run child {row.id!r} again: {refusal.problem}", refusal.reason).offering(
+                    *refusal.remedies
+                ),
+                row.id,
+            )
     return outcomes

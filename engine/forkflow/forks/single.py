@@ -8,11 +8,11 @@ from secrets import token_hex
 from typing import NamedTuple, TypeAlias
 
 from forkflow.errors import ForkRefused, no_workflow
+from forkflow.forks.cutting import PURGED
 from forkflow.forks.forking import fork_all
-from forkflow.forks.planning import PURGED
 from forkflow.forks.request import Request
 from forkflow.forks.versions import Versions
-from forkflow.model.rules import SkipReason
+from forkflow.model.refusals import already_forked
 from forkflow.runs.cancelling import announce_cancellation
 from forkflow.store.batcher import Batcher
 from forkflow.store.connection import Connection
@@ -64,7 +64,7 @@ async def _fork_alone(id: str, request: Request, connection: Connection) -> Made
     except ForkRefused as refusal:
         successor = [] if request.rules.branch else await queries.successors(connection, sources=[found[0].key])
         if not successor:
-            raise ForkRefused(f"Can't fork workflow {id!r}: {refusal}", refusal.reason) from None
+            raise _refusal_of(id, request, refusal) from None
     return _answer(
         found[0], await _same_request_or_refuse(connection, id, request, successor[0]), await Versions.now(connection)
     )
@@ -80,8 +80,8 @@ async def _fork(connection: Connection, request: Request, found: list[Found]) ->
         if await request.save(connection, sources=list(sources)):
             forks, _, refused = await fork_all(connection, request, sorted(sources))
             if not forks:
-                refusal = next(iter(refused.values()), PURGED)
-                raise ForkRefused(str(refusal), refusal.reason)
+                refusal = next(iter(refused.values()), PURGED)  # which is shared, and so mustn't gain a traceback
+                raise ForkRefused(refusal.problem, refusal.reason).offering(*refusal.remedies)
             rows = await queries.forks_by_key(connection, keys=list(forks.values()))
         else:
             rows = await queries.forks_made_by(connection, request=request.id)
@@ -100,8 +100,10 @@ async def _same_request_or_refuse(
     if is_same and request.version in (None, successor.version):
         return successor
     newest = await latest(connection, id=id) or successor
-    raise ForkRefused(
-        f"Can't fork workflow {id!r}: {earlier.forked_by} already forked it with other options. "
-        f"Its latest fork is {newest.id!r}. Fork that one, or pass branch=True to experiment.",
-        SkipReason.ALREADY_FORKED,
-    ) from None
+    problem = f"{earlier.forked_by} already forked it with other options."
+    raise _refusal_of(id, request, already_forked(problem, newest.id)) from None
+
+
+def _refusal_of(id: str, request: Request, refusal: ForkRefused) -> ForkRefused:
+    named = ForkRefused(f"Can't fork workflow {id!r}: {refusal.problem}", refusal.reason)
+    return request.completed(named.offering(*refusal.remedies), id)

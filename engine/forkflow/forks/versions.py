@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Iterable
 
-from forkflow.errors import ForkRefused, NoLiveWorkerWarning, suggest
+from forkflow.errors import NoLiveWorkerWarning, suggest
+from forkflow.model.refusals import ambiguous_version
 from forkflow.store.queries.fork import live_versions
 from forkflow.store.query import Store
 
@@ -26,11 +27,7 @@ class Versions:
             return source_version
         if len(live) == 1:
             return live[0]
-        raise ForkRefused(
-            f"No live worker runs {workflow!r} on version {source_version!r}, and several other versions are "
-            f"live: {', '.join(live)}. Choose one with version=.",
-            "ambiguous_version",
-        )
+        raise ambiguous_version(workflow, source_version, live)
 
     def warnings(self, targets: Iterable[tuple[str, str]]) -> list[str]:
         return [warning for target in sorted(set(targets)) for warning in self.warn_of(*target)]
@@ -55,4 +52,4 @@ class Versions:
 
 def warn(messages: Iterable[str]) -> None:
     for message in messages:
-        warnings.warn(message, NoLiveWorkerWarning, stacklevel=3)
+        warnings.warn(message, NoLiveWorkerWarning, stacklevel=4)

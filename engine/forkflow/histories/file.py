@@ -7,7 +7,7 @@ from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, Any
+from typing import IO
 
 import orjson
 
@@ -15,12 +15,11 @@ from forkflow.errors import ForkflowError
 from forkflow.model.checkpoint import Checkpoint
 from forkflow.model.recording import Recording
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _HEADER_START = b'{"format":"forkflow-histories","version":'
-_HEADER = b"%s%d}\n" % (_HEADER_START, FORMAT_VERSION)
+_HEADER, _HEADER_OF_FORMAT_1 = (b"%s%d}\n" % (_HEADER_START, version) for version in (FORMAT_VERSION, 1))
 _SEAL_START = b'{"sha256":'
-_STORED_NAMES = {"seq": "position", "task": "branch", "spawn_id": "place"}
 
 
 class HistoryFileError(ForkflowError):
@@ -44,7 +43,7 @@ def writing(path: Path) -> Iterator[Callable[[Recording], None]]:
             draft.touch(mode=0o600)
             with draft.open("wb") as file:
                 write(_HEADER)
-                yield lambda recording: write(orjson.dumps(recording, default=_as_stored) + b"\n")
+                yield lambda recording: write(orjson.dumps(recording, default=Checkpoint._asdict) + b"\n")
                 file.write(_seal_line(seal.hexdigest()))
                 file.flush()
                 os.fsync(file.fileno())
@@ -57,11 +56,12 @@ def read(path: Path) -> Iterator[Recording]:
 
     recordings = TypeAdapter(Recording)
     with _explaining("read", path), path.open("rb") as file:
-        count = _count_sound_histories(path, file)
-        file.seek(len(_HEADER))
+        header = _read_header(path, file)
+        count = _count_sound_histories(path, file, header)
+        file.seek(len(header))
         for number, line in enumerate(islice(file, count), 2):
             try:
-                yield recordings.validate_python(_as_current(orjson.loads(line)))
+                yield recordings.validate_json(line if header == _HEADER else _from_format_1(line))
             except (
                 ValidationError,
                 ValueError,
@@ -72,20 +72,19 @@ def read(path: Path) -> Iterator[Recording]:
                 raise _damaged(path, f"line {number} isn't a history") from None
 
 
-def _as_stored(checkpoint: Checkpoint) -> dict[str, Any]:
-    return {_STORED_NAMES.get(name, name): value for name, value in checkpoint._asdict().items()}
+def _from_format_1(line: bytes) -> bytes:
+    history = orjson.loads(line)
+    _, beyond_cut = orjson.loads(history.pop("heritage") or "[[], []]")
+    seqs = {seq for seq, _ in beyond_cut}
+    for row in history["checkpoints"]:
+        row["seq"], row["task"], row["spawn_id"] = row.pop("position"), row.pop("branch"), row.pop("place")
+        row["is_beyond_cut"] = row["seq"] in seqs
+        del row["makes_good"]
+    return orjson.dumps(history)
 
 
-def _as_current(tree: dict[str, Any]) -> dict[str, Any]:
-    names = {name: _STORED_NAMES.get(name, name) for name in Checkpoint._fields}
-    return tree | {
-        "checkpoints": [{name: row[stored] for name, stored in names.items()} for row in tree["checkpoints"]]
-    }
-
-
-def _count_sound_histories(path: Path, file: IO[bytes]) -> int:
-    _check_header(path, file)
-    seal = sha256(_HEADER)
+def _count_sound_histories(path: Path, file: IO[bytes], header: bytes) -> int:
+    seal = sha256(header)
     for count, line in enumerate(file):
         if line.startswith(_SEAL_START):
             if line != _seal_line(seal.hexdigest()) or file.read(1):
@@ -101,16 +100,17 @@ def _seal_line(digest: str) -> bytes:
     return b'%s"%s"}\n' % (_SEAL_START, digest.encode())
 
 
-def _check_header(path: Path, file: IO[bytes]) -> None:
+def _read_header(path: Path, file: IO[bytes]) -> bytes:
     header = file.readline(len(_HEADER) + 10)
     if not header:
         raise HistoryFileError(f"{path} is empty, so there is nothing to check. Write it with `forkflow export`.")
     if not header.startswith(_HEADER_START):
         raise HistoryFileError(f"{path} isn't a file of histories. Write one with `forkflow export`.")
-    if header != _HEADER:
+    if header not in (_HEADER, _HEADER_OF_FORMAT_1):
         raise HistoryFileError(
             f"{path} isn't in format {FORMAT_VERSION}, which this Forkflow reads. Export it again with this Forkflow."
         )
+    return header
 
 
 def _refuse_to_replace_others(path: Path) -> None:

@@ -11,9 +11,7 @@ from forkflow.model.app import App
 from forkflow.model.checkpoint import (
     ASIDES,
     ERROR,
-    RETRYING,
-    STARTED,
-    UNKNOWN,
+    CallId,
     Checkpoint,
     Claim,
     Outcome,
@@ -24,8 +22,7 @@ from forkflow.model.recording import Recording
 from forkflow.model.status import Status
 from forkflow.replay.dry_run import STUCK, DryRun, Misfit, is_gone
 from forkflow.replay.execution import Ending
-from forkflow.replay.history import History
-from forkflow.replay.turns import Turns
+from forkflow.replay.step_call import StepCall
 
 # Errors that end a workflow wherever its code happens to be.
 _STOPS = {"OutcomeUnknown", "WorkflowTimeout", "WorkflowCrashed", "LimitExceeded", "UnstorableValue", "DatabaseError"}
@@ -37,11 +34,10 @@ async def find_misfit(app: App, recording: Recording) -> Misfit | None:
         advice = suggest(recording.workflow, app.workflows)
         return Misfit(None, "UnknownWorkflow", f"This app has no workflow {recording.workflow!r}. {advice}")
     claim = _claim(recording)
-    dry_run = DryRun(app, claim)
-    history = dry_run.history = _StrictHistory(claim, recording, dry_run.turns)
+    dry_run = _OrderedDryRun(app, claim, recording)
     if (outcome := await dry_run.play()) is None:
         return STUCK
-    skipped = history.first_skipped()
+    skipped = dry_run.first_skipped()
     if outcome.status == ERROR:
         failure = Misfit.of(outcome.failed_step, outcome.error)
         was_halted = isinstance(dry_run.ending, Ending) and dry_run.ending.verdict is not None
@@ -50,15 +46,17 @@ async def find_misfit(app: App, recording: Recording) -> Misfit | None:
                 return None
         elif was_halted or skipped or not _was_about_to_fail(recording, outcome):
             return failure
-    return _unused(app, skipped, dry_run) if skipped else _unloadable_result(app, recording)
+    return _unused(app, skipped, dry_run.stopped_before) if skipped else _unloadable_result(app, recording)
 
 
-class _StrictHistory(History):
-    """A worker lets code skip and reorder calls. This notices both."""
+class _OrderedDryRun(DryRun):
+    """It goes as far as it can, and then says what was skipped. Unlike a worker, it also minds the order of calls."""
 
-    def __init__(self, claim: Claim, recording: Recording, turns: Turns) -> None:
-        super().__init__(claim)
-        self._recording, self._turns = recording, turns
+    is_strict = False
+
+    def __init__(self, app: App, claim: Claim, recording: Recording) -> None:
+        super().__init__(app, claim)
+        self._recording = recording
         self._rows = {row.seq: row for row in recording.checkpoints}
         self._own_from = first_seq(recording.generation)
         # Another version or input may have made a fork pass over what it inherited, and then so may this code.
@@ -67,23 +65,31 @@ class _StrictHistory(History):
         self._alike_from = first_seq(recording.alike_since) if has_run else 0
         self._surely_seen = {row.began_after for row in own}
 
-    def changed(self, recorded: Checkpoint, digest: int) -> ReplayMismatch | None:
-        seen = self._rows.get(self._turns.latest)
+    def plainly_fits(self, call: StepCall, recorded: Checkpoint) -> bool:
+        return not self._comes_after(recorded) and super().plainly_fits(call, recorded)
+
+    async def check_fit(self, call: StepCall, recorded: Checkpoint) -> None:
+        if seen := self._comes_after(recorded):
+            mismatch = ReplayMismatch(
+                f"The workflow now calls {describe(recorded.call)} after {describe(seen.call)}, and they were "
+                "recorded in the other order. Keep the order, or guard the change with forkflow.patched."
+            )
+            await self.strictness.stop(mismatch, recorded)
+        await super().check_fit(call, recorded)
+
+    def _comes_after(self, recorded: Checkpoint) -> Checkpoint | None:
+        """The result that the workflow has seen too early."""
+        seen = self._rows.get(self.turns.latest)
         # Sequence numbers tell the order of calls only within one run of a lineage.
         is_late = seen and recorded.seq < seen.seq and _generation(recorded) == _generation(seen)
-        if seen and is_late and recorded.seq >= self._alike_from and self._was_asked_for(recorded):
-            return ReplayMismatch(
-                f"Workflow {self._recording.id!r} now calls {describe(recorded.call)} after {describe(seen.call)}, "
-                "and they were recorded in the other order. Keep the order, or guard the change with forkflow.patched."
-            )
-        return super().changed(recorded, digest)
+        return seen if is_late and recorded.seq >= self._alike_from and self._was_asked_for(recorded) else None
 
     def first_skipped(self) -> Checkpoint | None:
-        return next(filter(self._was_asked_for, self.unasked()), None)
+        return next(filter(self._was_asked_for, self.history.unasked()), None)
 
     def _was_asked_for(self, row: Checkpoint) -> bool:
         """By the code that made this history, for certain?"""
-        if row.status in ASIDES or row.digest is None or row.seq in self.heritage.survivors:
+        if row.status in ASIDES or row.digest is None or row.is_beyond_cut:
             return False
         if row.seq >= self._own_from or row.seq in self._surely_seen:
             return True
@@ -96,12 +102,9 @@ def _generation(row: Checkpoint) -> int:
 
 
 def _claim(recording: Recording) -> Claim:
-    """With None for all that only a worker needs. A `once` step of unknown outcome counts as still under way."""
+    """With None for all that only a worker needs."""
     fields: dict[str, Any] = {name: getattr(recording, name, None) for name in Claim._fields}
-    fields["checkpoints"] = [
-        row._replace(status=RETRYING) if row.status in (STARTED, UNKNOWN) else row for row in recording.checkpoints
-    ]
-    return Claim(**fields)
+    return Claim(**fields)._replace(input_since=0)
 
 
 def _was_about_to_fail(recording: Recording, outcome: Outcome) -> bool:
@@ -110,11 +113,11 @@ def _was_about_to_fail(recording: Recording, outcome: Outcome) -> bool:
     return (was_stopped or recording.status not in (Status.SUCCESS, Status.ERROR)) and outcome.failed_step is not None
 
 
-def _unused(app: App, row: Checkpoint, dry_run: DryRun) -> Misfit:
+def _unused(app: App, row: Checkpoint, instead: CallId | None) -> Misfit:
     if is_gone(app, row):
         why = "this app has no such step"
-    elif dry_run.stopped_before:
-        why = f"this code first calls {describe(dry_run.stopped_before)}, which isn't in the history"
+    elif instead:
+        why = f"this code first calls {describe(instead)}, which isn't in the history"
     else:
         why = "this code doesn't reach it"
     advice = "Guard the change with forkflow.patched, or give the app a new version."

@@ -1,16 +1,27 @@
 """An app: one version of a set of steps and workflows."""
 
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, Protocol, TypeAlias, TypeVar, get_args, overload
+from typing import (
+    Any,
+    Concatenate,
+    Literal,
+    NamedTuple,
+    ParamSpec,
+    Protocol,
+    TypeAlias,
+    TypeVar,
+    Unpack,
+    get_args,
+    overload,
+)
 from zoneinfo import ZoneInfo
 
 from forkflow.errors import DefinitionError, suggest
 from forkflow.limits import Duration, check_name, seconds
 from forkflow.model.call import Call
 from forkflow.model.queue import Limit, Queue, RateLike
-from forkflow.model.retry import Retry
 from forkflow.model.schedule import CatchUp, Schedule
-from forkflow.model.step import Step
+from forkflow.model.step import Step, StepOptions, TransactionOptions
 from forkflow.model.workflow import Workflow
 
 P = ParamSpec("P")
@@ -45,6 +56,7 @@ class App:
     def __init__(self, version: str = DEFAULT_VERSION) -> None:
         self.version = check_name("An app's version", version)
         self.steps: dict[str, Step[..., Any]] = {}
+        self.steps_by_any_name: dict[str, Step[..., Any]] = {}  # former names too
         self.workflows: dict[str, Workflow[..., Any]] = {}
         self.queues: dict[str, Queue] = {}
         self.schedules: dict[str, Schedule] = {}
@@ -55,27 +67,21 @@ class App:
     @overload
     def step(self, function: Callable[P, R], /) -> Step[P, R]: ...
     @overload
-    def step(
-        self,
-        /,
-        *,
-        name: str | None = None,
-        retry: Retry | None = None,
-        timeout: Duration | None = None,
-        once: bool = False,
-    ) -> StepDecorator: ...
-    def step(
-        self,
-        function: Callable[..., Any] | None = None,
-        /,
-        *,
-        name: str | None = None,
-        retry: Retry | None = None,
-        timeout: Duration | None = None,
-        once: bool = False,
-    ) -> Any:
-        """Declare a step. `timeout` bounds each attempt; `once` marks an effect that must never repeat."""
-        return self._declare_step(function, name, retry, timeout, once)
+    def step(self, /, **options: Unpack[StepOptions]) -> StepDecorator: ...
+    def step(self, function: Callable[..., Any] | None = None, /, **options: Unpack[StepOptions]) -> Any:
+        """Declare a step.
+
+        Args:
+            name: What its checkpoints are found by. The default is the function's name.
+            formerly: Its earlier names, oldest first, whose checkpoints, effects and keys it takes over.
+            retry: When a failed attempt is followed by another.
+            timeout: The longest that one attempt may take.
+            once: Makes each call an effect, which is identified by all its arguments and never repeated.
+            once_per: The same, but only this parameter, path or tuple of them identifies the effect.
+            not_applied: Exception classes which prove that the effect didn't happen.
+            undoes: The step whose effect this one reverses, or `()` to say that it reverses none.
+        """
+        return self._declare_step(function, None, options)
 
     @overload
     def workflow(self, function: Callable[P, Awaitable[R]], /) -> Workflow[P, R]: ...
@@ -105,28 +111,20 @@ class App:
     def transaction(self, function: Callable[Concatenate[Any, P], Awaitable[R]], /) -> Step[P, R]: ...
     @overload
     def transaction(
-        self,
-        /,
-        *,
-        name: str | None = None,
-        retry: Retry | None = None,
-        timeout: Duration | None = None,
-        isolation: Isolation = "read_committed",
+        self, /, *, isolation: Isolation = "read_committed", **options: Unpack[TransactionOptions]
     ) -> TransactionDecorator: ...
     def transaction(
         self,
         function: Callable[..., Any] | None = None,
         /,
         *,
-        name: str | None = None,
-        retry: Retry | None = None,
-        timeout: Duration | None = None,
         isolation: Isolation = "read_committed",
+        **options: Unpack[TransactionOptions],
     ) -> Any:
         """Declare a step that is given an asyncpg connection, and whose writes commit with its checkpoint."""
         if isolation not in get_args(Isolation):
             raise DefinitionError(f"There is no isolation {isolation!r}. {suggest(isolation, get_args(Isolation))}")
-        return self._declare_step(function, name, retry, timeout, True, isolation)
+        return self._declare_step(function, isolation, options)
 
     def queue(
         self,
@@ -159,9 +157,13 @@ class App:
         """Have workers delete this app's workflows once they ended this long ago."""
         self.retention_policy = Retention(seconds("The time to keep workflows", keep), keep_failures)
 
-    def _declare_step(self, function: Callable[..., Any] | None, name: str | None, *options: Any) -> Any:
+    def _declare_step(self, function: Callable[..., Any] | None, isolation: str | None, options: Any) -> Any:
         def declare(function: Callable[..., Any]) -> Step[..., Any]:
-            step: Step[..., Any] = Step(function, _new_name("step", function, name, self.steps), *options)
+            name = _new_name("step", function, options.get("name"), self.steps)
+            step: Step[..., Any] = Step(function, isolation, **options | {"name": name})
+            for each in step.names:
+                if self.steps_by_any_name.setdefault(each, step) is not step:
+                    raise DefinitionError(f"Two steps of this app have {each!r} as a name or a former name.")
             self.steps[step.name] = step
             return step
 

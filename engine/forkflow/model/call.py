@@ -76,7 +76,9 @@ class Call(Generic[R]):
 
 def check_debounce(settings: Options) -> None:
     if "debounce" in settings and (settings.get("delay") or "dedupe" not in settings):
-        raise InvalidArgument("debounce= needs dedupe=, which says which starts are the same, and can't have a delay.")
+        raise InvalidArgument(
+            "A debounce needs a dedupe key, which says which starts are the same, and can't have a delay."
+        )
 
 
 def _check_id(what: str, id: object) -> str:

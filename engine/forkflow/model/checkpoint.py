@@ -19,11 +19,15 @@ RETRYING: Final = "RETRYING"  # an attempt failed, and another follows
 WAITING: Final = "WAITING"  # a sleep, receive or wait for a child began
 TIMER: Final = "TIMER"  # an asyncio timer of the workflow's own code fired
 PATCH: Final = "PATCH"  # `patched` answered True
+STOPPED: Final = "STOPPED"  # the ledger didn't let an effect begin
 NOTE: Final = "NOTE"  # a step published or emitted a value
 
-FINAL = frozenset({SUCCESS, ERROR, CANCELLED, UNKNOWN})
+FINAL = frozenset({SUCCESS, ERROR, CANCELLED})
 ASIDES = frozenset({TIMER, PATCH, NOTE})  # these don't say how a call stands
+IN_DOUBT = frozenset({STARTED, UNKNOWN})
 WITH_EFFECTS = frozenset({None, "transaction", "child", "spawn", "send"})  # the kinds that act on the world
+
+NOTHING, ELSEWHERE = 0, -1  # what a step undid: no effect, or one outside this workflow and its descendants
 
 LIGHT_BYTES = 2**16  # an input or a history up to this size comes with its claim
 
@@ -52,20 +56,31 @@ class Checkpoint(NamedTuple):
     reacts_to: int | None  # the failure that it was handling or, if CANCELLED, what cancelled it
     kind: str | None = None  # None for a plain step
     spawn_id: int | None = None  # of the child that it concerns
-    makes_good: int | None = None  # a `once` call with the same arguments that failed before
+    undoes: int | None = None  # the seq of the call that it undid, NOTHING or ELSEWHERE. None if it doesn't say.
+    is_beyond_cut: bool | None = (
+        None  # a result that lies ahead of a fork, which may ask for it at any point or not at all
+    )
+    effect: int | None = None  # its identity in the ledger
     attempt: int = 0
     digest: int | None = None  # of the arguments; None where an operator supplied the result
     value: str | None = None  # the result or the exception
     age: float = 0.0  # seconds: since it began when written, since it ended when read
     topic: str | None = None  # of a message, published value or stream, or a child's id
     message: int | None = None  # the number of the message that it received
+    marks: int | None = None  # of the single arguments; see values/digest.py
+    is_reused: bool | None = None  # its result came from the ledger
 
     @property
     def call(self) -> CallId:
         return self[1:4]
 
+    @property
+    def may_hold_effects(self) -> bool:
+        """It is an effect that may have happened, or a child."""
+        return (self.once and self.status in (SUCCESS, STARTED, UNKNOWN)) or self.spawn_id is not None
 
-OUTLINE: Final = 12  # this many leading fields decide where a fork cuts
+
+OUTLINE: Final = 13  # this many leading fields decide where a fork cuts
 
 
 def paths_to(task: str) -> list[str]:
@@ -88,6 +103,8 @@ class Claim(NamedTuple):
     id: str
     workflow: str
     input: str | None  # None until a large workflow is loaded
+    root: int  # the key of the first workflow of its tree
+    root_id: str | None  # None unless it is a child
     lineage: int  # the key of the first workflow of its lineage
     mailbox: int
     generation: int
@@ -98,7 +115,9 @@ class Claim(NamedTuple):
     held_by: int | None
     hold_before: str | None  # the step at which that recovery parks it
     trusted_below: int  # checkpoints before this seq are reused even if their arguments changed
-    heritage: str | None  # see once.py
+    input_since: int  # checkpoints before this seq were made with another input
+    repeats: str | None  # see rules.py
+    allow_new: str | None  # the names of steps, as JSON
     crashes: int
     claimed_at: float  # times are the database's, in seconds since the epoch
     deadline: float | None

@@ -1,275 +1,308 @@
-"""Decides which checkpoints a fork keeps, and refuses a fork that isn't safe. Pure: no database."""
+"""Decides which checkpoints a fork keeps, and refuses a fork that isn't safe. Pure: no database.
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+The cut says only what runs again. Whether an effect among that repeats is for the ledger to say.
+"""
+
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from forkflow.errors import ForkRefused, suggest
+from forkflow.model import refusals
+from forkflow.model.causality import timers_to_keep, with_consequences
 from forkflow.model.checkpoint import (
     ASIDES,
     CANCELLED,
+    ELSEWHERE,
     ERROR,
     FINAL,
+    IN_DOUBT,
     NOTE,
     PATCH,
     RETRYING,
-    STARTED,
+    STOPPED,
     SUCCESS,
     TIMER,
-    UNKNOWN,
     WAITING,
     WITH_EFFECTS,
     CallId,
     Checkpoint,
     Verdict,
-    describe,
-    first_seq,
 )
-from forkflow.model.once import Heritage
-from forkflow.model.rules import BY_POSITION, Rules, SkipReason
+from forkflow.model.ledger import Ruling
+from forkflow.model.rules import BY_POSITION, Rules
+
+
+class ChildEffect(NamedTuple):
+    """An effect that happened in one of a workflow's children, or further down."""
+
+    spawn_id: int
+    step: str
 
 
 class Source(NamedTuple):
     """The history of the workflow to fork, without its values."""
 
-    rows: list[Checkpoint]  # by position
-    verdict: Verdict
-    has_failed: bool
-    failed_step: str | None
-    generation: int
-    heritage: Heritage
+    rows: list[Checkpoint]  # in order
+    verdict: Verdict = Verdict()
+    has_failed: bool = True
+    failed_step: str | None = None
+    repeats: dict[CallId, int] = {}  # noqa: RUF012
+    verifiable: Collection[str] = ()  # the steps whose outcome the fork's version can find out by itself
+    child_effects: Collection[ChildEffect] = ()
+    is_descendant: bool = False  # it is cut as part of an ancestor's fork, whose options may be about others
+
+
+class Children(NamedTuple):
+    """By spawn id."""
+
+    repair: set[int]  # the fork waits for these again, so they are forked if they have failed
+    restart: set[int]  # the fork spawns these anew
+    done_with: set[int]  # the fork won't wait for these
+    undone: set[int]  # an effect in these was undone
+    rulings: dict[int, Ruling]  # on every effect in them
 
 
 class Cut(NamedTuple):
-    kept: list[int]  # positions
+    kept: list[Checkpoint]
+    dropped: set[Checkpoint]  # the last checkpoint of each call
     supplied: dict[Checkpoint, str]  # the calls whose results the operator supplies, with their keys in results=
-    heritage: Heritage
-    repair: set[int]  # spawn ids of children; see _children
-    restart: set[int]
+    rulings: dict[Checkpoint, Ruling]
+    repeated: set[Checkpoint]  # effects that happened, and that `rerun` names
+    rerun_in_doubt: set[str]  # steps for which `rerun` is about a call in doubt, and so repeats no other
+    repeats: dict[CallId, int]
+    children: Children
+    undoes_elsewhere: set[str]  # dropped steps that reversed an effect outside this workflow and its descendants
 
 
 def cut(source: Source, rules: Rules, supplied_steps: Collection[str] = ()) -> Cut:
-    latest = {row.call: row for row in source.rows if row.status not in ASIDES}
-    calls = sorted(latest.values())
-    call_at = {row.seq: latest.get(row.call, row) for row in source.rows}
-    fatal, cleanup, mismatched = ({call_at[at] for at in positions} for positions in source.verdict)
-    unknown = {row for row in calls if row.status in (STARTED, UNKNOWN)}
-    failures = fatal | unknown
+    return _Cutter(source, rules, supplied_steps).cut()
 
-    supplied = dict(sorted((_call_to_supply(key, calls, unknown | mismatched, fatal), key) for key in supplied_steps))
-    targets = _targets(source, rules, calls, failures, mismatched)
-    targets |= {row for row in mismatched if row.name in rules.rerun} | unknown | set(supplied)
-    dropped, later = _with_consequences(targets, calls)
-    if cleanup and (not fatal or fatal & dropped):
-        dropped, later = _with_consequences(targets | cleanup, calls)
-    dropped |= {row for row in calls if row.status == RETRYING}
 
-    if not rules.branch:
-        _refuse_unknown(row for row in unknown if row.name not in rules.rerun and row not in supplied)
-    after_failure = cleanup | _with_consequences(failures & dropped, calls)[1]
-    after_failure |= {row for row in dropped if call_at.get(row.reacts_to or 0) in dropped}
-    after_failure |= _may_undo_once_work(calls, dropped) - targets
-    _refuse_compensated((after_failure & dropped) - set(supplied) - mismatched, rules)
+class _Cutter:
+    def __init__(self, source: Source, rules: Rules, supplied_steps: Collection[str]) -> None:
+        self.source, self.rules = source, rules
+        latest = {row.call: row for row in source.rows if row.status not in ASIDES}
+        self.calls = sorted(latest.values())  # each as its last checkpoint, so a call's index is its position
+        self.call_at = {row.seq: latest.get(row.call, row) for row in source.rows}
+        self.fatal, self.cleanup, self.mismatched = ({self.call_at[seq] for seq in seqs} for seqs in source.verdict)
+        self.unknown = {row for row in self.calls if row.status in IN_DOUBT}
+        self.supplied = dict(sorted((self._call_to_supply(key), key) for key in supplied_steps))
 
-    # Where a step has calls in doubt, `rerun` is about those, and not about its other successes.
-    in_doubt = {row.name for row in unknown | mismatched}
-    succeeded = {row for row in dropped if row.status == SUCCESS and row not in supplied}
-    repeated = {row for row in succeeded if row.name in rules.rerun and (row in mismatched or row.name not in in_doubt)}
-    survivors = {row for row in succeeded - repeated if row.once}
-    dropped -= survivors
-    heritage = _heritage(source, call_at, dropped, repeated, survivors, supplied)
+    def cut(self) -> Cut:
+        rules = self.rules
+        undone = self._named_as_undone()
+        targets, to_verify = self._targets(undone)
+        dropped, later, reversed_calls = self._drop(targets)
+        followers = self._followers(dropped, targets)
+        if not rules.branch:
+            self._refuse_unknown(to_verify - dropped)
+        if not rules.undone:
+            self._refuse_compensated(followers)
+        if not rules.branch:
+            self._refuse_kept_effects(undone | reversed_calls)
 
-    # A wait for a child that failed goes on waiting, now for that child's fork.
-    is_afresh = rules.branch or rules.every_call or rules.from_step == 0
-    resumed = (
-        set()
-        if is_afresh
-        else {
-            row for row in dropped - later - set(supplied) if row.kind == "child" and row.status in (ERROR, CANCELLED)
+        in_doubt = {row.name for row in self.unknown | self.mismatched if row.name in rules.rerun}
+        repeated = {
+            row
+            for row in dropped - self.supplied.keys() - undone - reversed_calls
+            if row.status == SUCCESS and row.name in rules.rerun and row.name not in in_doubt
         }
-    )
-    timers = _timers_to_keep(source.rows, [row for row in calls if row not in dropped], dropped)
-
-    def is_kept(row: Checkpoint) -> bool:
-        if row.status in (TIMER, PATCH):
-            return row.status == PATCH or row.seq in timers
-        call = call_at[row.seq]
-        return call.status != NOTE and (call not in dropped or (row.status == WAITING and call in resumed))
-
-    kept = list(filter(is_kept, source.rows))
-    repair, restart = (set(), set()) if rules.branch else _children(source, kept, supplied, dropped)
-    return Cut([row.seq for row in kept], supplied, heritage, repair, restart)
-
-
-def _may_undo_once_work(calls: list[Checkpoint], dropped: set[Checkpoint]) -> set[Checkpoint]:
-    """What followed an error that the workflow handled, when some other `once` step had succeeded by then."""
-    handled = {row for row in dropped if row.status == ERROR}
-    successes = [row for row in calls if row.once and row.status == SUCCESS and row.kind != "send"]
-    first_success = {row.name: row.seq for row in reversed(successes)}
-    return {
-        row
-        for row in (_with_consequences(handled, calls)[1] if first_success else ())
-        if any(name != row.name and position <= row.began_after for name, position in first_success.items())
-    }
-
-
-def _heritage(
-    source: Source,
-    call_at: dict[int, Checkpoint],
-    dropped: set[Checkpoint],
-    repeated: set[Checkpoint],
-    survivors: set[Checkpoint],
-    supplied: Collection[Checkpoint],
-) -> Heritage:
-    has_once = any(row.once for row in source.rows)
-    reopened = {row.call: 0 for row in dropped if row.once or (row.task and has_once)} | source.heritage.reopened
-    standing = {row.seq: _stands_for(row, call_at) for row in survivors} | source.heritage.survivors
-    for position, row in enumerate(supplied, first_seq(source.generation + 1)):
-        if row.seq in standing:
-            standing[position] = standing[row.seq]
-    for row in repeated:
-        for call in standing.get(row.seq) or _stands_for(row, call_at):
-            reopened[call] = reopened.get(call, 0) + 1
-    for row in dropped:
-        standing.pop(row.seq, None)
-    return Heritage(reopened, standing)
-
-
-def _stands_for(row: Checkpoint, call_at: dict[int, Checkpoint]) -> list[CallId]:
-    failed = call_at.get(row.makes_good or 0)
-    return [row.call, failed.call] if failed else [row.call]
-
-
-def _children(
-    source: Source, kept: list[Checkpoint], supplied: Collection[Checkpoint], dropped: set[Checkpoint]
-) -> tuple[set[int], set[int]]:
-    """The spawn ids of the children to fork if they have failed, and of those that the fork will spawn anew."""
-    inherited = {row.spawn_id for row in (*kept, *supplied) if row.spawn_id}
-    settled = {row.spawn_id for row in kept if row.kind != "spawn" and row.status in FINAL} | {
-        row.spawn_id for row in supplied
-    }
-    awaited_again = {row.spawn_id for row in dropped}
-    repair = {
-        spawn_id
-        for spawn_id in inherited
-        if spawn_id not in settled and (source.has_failed or spawn_id in awaited_again)
-    }
-    return repair, {row.spawn_id for row in source.rows if row.spawn_id and row.spawn_id not in inherited}
-
-
-def _targets(
-    source: Source,
-    rules: Rules,
-    calls: list[Checkpoint],
-    failures: set[Checkpoint],
-    mismatched: set[Checkpoint],
-) -> set[Checkpoint]:
-    step = rules.from_step
-    if step is None:
-        return set(failures)
-    if isinstance(step, int):
-        return {_call_at(step, calls)} if step else set(calls)
-    named = {row for row in calls if row.name == step}
-    if not named and step != source.failed_step:
-        raise _never_reached(step, calls)
-    failed = named & (failures | mismatched)
-    # A step that a workflow's timeout cut off has no checkpoint, and its earlier calls are good.
-    return failed if not rules.every_call and (failed or step == source.failed_step) else named
-
-
-def _call_to_supply(
-    key: str, calls: list[Checkpoint], in_doubt: set[Checkpoint], failed: set[Checkpoint]
-) -> Checkpoint:
-    if key.startswith(BY_POSITION):
-        return _call_at(int(key), calls)
-    named = [row for row in calls if row.name == key and row.kind != "spawn"]
-    candidates = [row for row in named if row in in_doubt] or [row for row in named if row in failed] or named
-    if not candidates:
-        raise _never_reached(key, calls)
-    if len(candidates) > 1:
-        raise ForkRefused(
-            f"results= gives one result for {key!r}, and {len(candidates)} of its calls could take it. Name each by "
-            f"its position in `client.steps`, as in results={{{calls.index(candidates[0])}: ...}}.",
-            SkipReason.AMBIGUOUS_RESULT,
-        )
-    return candidates[0]
-
-
-def _call_at(position: int, calls: list[Checkpoint]) -> Checkpoint:
-    if position >= len(calls):
-        problem = f"it has no step at position {position}, only {len(calls)} steps numbered from 0."
-        raise ForkRefused(problem, SkipReason.STEP_NOT_REACHED)
-    return calls[position]
-
-
-def _with_consequences(targets: set[Checkpoint], calls: list[Checkpoint]) -> tuple[set[Checkpoint], set[Checkpoint]]:
-    """The targets with the calls that they cancelled or that began after one ended; and those later calls alone."""
-    found, later = set(targets), set()
-    ended: dict[tuple[str, ...], int] = {}  # for each task, when the first target in or under it ended
-    cancelled_by = defaultdict(list)
-    for row in calls:
-        if row.status == CANCELLED and row.reacts_to:
-            cancelled_by[row.reacts_to].append(row)
-
-    def note(row: Checkpoint) -> None:
-        # The workflow saw a cancellation when its cause took its turn.
-        end = max(row.reacts_to or 0, row.began_after + 1) if row.status == CANCELLED else row.seq
-        for task, _ in _tasks_of(row):
-            ended[task] = min(end, ended.get(task, end))
-        for cancelled in cancelled_by.pop(row.seq, ()):
-            found.add(cancelled)
-            note(cancelled)
-
-    for row in targets:
-        note(row)
-    for row in calls if targets else ():
-        # A sibling that was already under way was spawned before the end, so nothing in it counts as after.
-        if any(task in ended and began >= ended[task] for task, began in _tasks_of(row)):
-            later.add(row)
-            note(row)
-    return found | later, later
-
-
-def _tasks_of(row: Checkpoint) -> Iterator[tuple[tuple[str, ...], int]]:
-    """Each task from the workflow's first down to the call's own, with when it started the next one or the call."""
-    task: tuple[str, ...] = ()
-    for spawn in row.within.split("/") if row.within else ():
-        label, _, position = spawn.partition("@")
-        yield task, int(position)
-        task = (*task, label)
-    yield task, row.began_after
-
-
-def _timers_to_keep(rows: list[Checkpoint], kept: list[Checkpoint], dropped: set[Checkpoint]) -> set[int]:
-    """A timer that may have caused the failure runs afresh; one that earlier work rests on stays fired."""
-    last_needed = max((row.began_after for row in kept), default=0)
-    horizon = min((row.began_after for row in dropped), default=last_needed)
-    causes = {row.reacts_to for row in kept if row.status == CANCELLED}
-    return {row.seq for row in rows if row.status == TIMER and (row.seq <= horizon or row.seq in causes)}
-
-
-def _never_reached(name: str, calls: list[Checkpoint]) -> ForkRefused:
-    hint = suggest(name, {row.name for row in calls}) if calls else "It has no steps; leave from_step out."
-    return ForkRefused(f"it never reached a step named {name!r}. {hint}", SkipReason.STEP_NOT_REACHED)
-
-
-def _refuse_unknown(unsettled: Iterable[Checkpoint]) -> None:
-    if row := min(unsettled, default=None):
-        raise ForkRefused(
-            f"it isn't known whether {describe(row.call)} took effect. Find out, then pass "
-            f"results={{{row.name!r}: ...}} if it did, or rerun=[{row.name!r}] if it didn't.",
-            SkipReason.OUTCOME_UNKNOWN,
+        kept = self._kept(dropped, resumed=self._resumed_waits(dropped - later - undone - reversed_calls))
+        of_followers = Ruling.UNSURE if rules.undone else Ruling.WAIVED
+        return Cut(
+            kept,
+            dropped,
+            {row._replace(is_beyond_cut=row in later): key for row, key in self.supplied.items()},
+            self._rulings(dict.fromkeys(followers, of_followers) | dict.fromkeys(undone, Ruling.UNDONE), dropped),
+            {row for row in repeated if row.once},
+            in_doubt,
+            self._repeats(repeated | undone | {row for row in dropped & self.mismatched if row.name in rules.rerun}),
+            self._children(
+                kept,
+                dropped,
+                undone | reversed_calls,
+                {row.spawn_id: of_followers for row in followers if row.spawn_id},
+            ),
+            {row.name for row in dropped if row.status == SUCCESS and row.undoes == ELSEWHERE},
         )
 
+    # Where to cut
 
-def _refuse_compensated(after_failure: Iterable[Checkpoint], rules: Rules) -> None:
-    if names := sorted(
-        {row.name for row in after_failure if row.status in (SUCCESS, WAITING) and row.kind in WITH_EFFECTS}.difference(
-            rules.discard
-        )
-    ):
-        raise ForkRefused(
-            f"{', '.join(map(repr, names))} succeeded after the failure, and may have undone work that the fork "
-            f"would reuse. If going on is right all the same, pass discard={names!r}.",
-            SkipReason.COMPENSATED,
-        )
+    def _targets(self, undone: set[Checkpoint]) -> tuple[set[Checkpoint], set[Checkpoint]]:
+        """The calls to cut at, and those in doubt that stay for the fork to verify."""
+        rules = self.rules
+        answered = {row for row in self.unknown | self.mismatched if row.name in rules.rerun} | self.supplied.keys()
+        to_verify = {
+            row
+            for row in self.unknown - answered
+            if (row.name in self.source.verifiable or row.kind == "send") and not rules.branch
+        }
+        return (self._asked_for() | answered | self.unknown | undone) - to_verify, to_verify
+
+    def _asked_for(self) -> set[Checkpoint]:
+        step, failures = self.rules.from_step, self.fatal | self.unknown
+        if step is None:
+            return failures
+        if isinstance(step, int):
+            return {self._call_at(step)} if step else set(self.calls)
+        named = {row for row in self.calls if row.name == step}
+        if not named and step != self.source.failed_step:
+            raise refusals.never_reached(step, self.calls)
+        failed = named & (failures | self.mismatched)
+        # A step that a workflow's timeout cut off has no checkpoint, and its earlier calls are good.
+        return failed if not self.rules.every_call and (failed or step == self.source.failed_step) else named
+
+    def _drop(self, targets: set[Checkpoint]) -> tuple[set[Checkpoint], set[Checkpoint], set[Checkpoint]]:
+        """All the calls that go; those of them that followed another; and those that go because they were undone."""
+        reversed_calls: set[Checkpoint] = set()
+        while True:
+            dropped, later = with_consequences(targets | reversed_calls, self.calls)
+            if self.cleanup and (not self.fatal or self.fatal & dropped):
+                dropped, later = with_consequences(targets | reversed_calls | self.cleanup, self.calls)
+            undone = {self.call_at.get(row.undoes or 0) for row in dropped if row.status == SUCCESS}
+            if not (more := set(filter(None, undone)) - reversed_calls):
+                break
+            reversed_calls |= more
+        unfinished = {
+            row for row in self.calls if row.status in (RETRYING, STOPPED) or (row.once and row.status == WAITING)
+        }
+        return dropped | unfinished, later, reversed_calls
+
+    def _call_to_supply(self, key: str) -> Checkpoint:
+        if key.startswith(BY_POSITION):
+            return self._call_at(int(key))
+        named = [row for row in self.calls if row.name == key and row.kind != "spawn"]
+        in_doubt = [row for row in named if row in self.unknown or row in self.mismatched]
+        candidates = in_doubt or [row for row in named if row in self.fatal] or named
+        if not candidates:
+            raise refusals.never_reached(key, self.calls)
+        if len(candidates) > 1:
+            raise refusals.ambiguous_result(key, self._positions(candidates))
+        return candidates[0]
+
+    def _named_as_undone(self) -> set[Checkpoint]:
+        """For an effect in a child, it is the call that spawned that child."""
+        undone = set()
+        for step in self.rules.undone:
+            if isinstance(step, int):
+                undone.add(self._call_at(step))
+                continue
+            own = [row for row in self.calls if row.name == step and row.status == SUCCESS]
+            below = [effect.spawn_id for effect in self.source.child_effects if effect.step == step]
+            if not own and not below and not self.source.is_descendant:
+                raise refusals.never_succeeded(step, self.calls)
+            if len(own) + len(below) > 1 and not self.rules.every_call:
+                raise refusals.ambiguous_undone(step, len(own) + len(below), self._positions(own))
+            undone |= {*own, *(row for row in self.calls if row.spawn_id in below and row.kind != "cancel")}
+        return undone
+
+    def _call_at(self, position: int) -> Checkpoint:
+        if position >= len(self.calls):
+            raise refusals.no_such_position(position, len(self.calls))
+        return self.calls[position]
+
+    def _positions(self, rows: Iterable[Checkpoint]) -> list[int]:
+        wanted = set(rows)
+        return [position for position, row in enumerate(self.calls) if row in wanted]
+
+    # Whether that is safe
+
+    def _followers(self, dropped: set[Checkpoint], targets: set[Checkpoint]) -> set[Checkpoint]:
+        """Dropped work that followed a failure and doesn't say what it undid. It may have undone anything."""
+        after_failure = self.cleanup | with_consequences((self.fatal | self.unknown) & dropped, self.calls)[1]
+        after_failure |= {row for row in dropped if self.call_at.get(row.reacts_to or 0) in dropped}
+        after_failure |= self._after_handled_errors(dropped) - targets
+        return {
+            row
+            for row in (after_failure & dropped) - self.supplied.keys() - self.mismatched
+            if row.kind in WITH_EFFECTS and row.undoes is None
+            if row.status == SUCCESS or (row.status == WAITING and not row.once)
+        }
+
+    def _after_handled_errors(self, dropped: set[Checkpoint]) -> set[Checkpoint]:
+        """What followed an error that the workflow handled, if another step's effect had happened by then."""
+        handled = {row for row in dropped if row.status == ERROR}
+        effects = [row for row in self.calls if row.once and row.status == SUCCESS and row.kind != "send"]
+        first_effects = {row.name: row.seq for row in reversed(effects)}
+        return {
+            row
+            for row in (with_consequences(handled, self.calls)[1] if first_effects else ())
+            if any(name != row.name and seq <= row.began_after for name, seq in first_effects.items())
+        }
+
+    def _refuse_unknown(self, to_verify: set[Checkpoint]) -> None:
+        unsettled = {row for row in self.unknown - to_verify - self.supplied.keys() if row.name not in self.rules.rerun}
+        if unsettled:
+            row = min(unsettled)
+            is_only = sum(other.name == row.name for other in self.unknown) == 1
+            raise refusals.outcome_unknown(row, row.name if is_only else self.calls.index(row))
+
+    def _refuse_kept_effects(self, undone: set[Checkpoint]) -> None:
+        """Whoever names a step expects it to run."""
+        named = self._asked_for() if self.rules.from_step else set()
+        kept = {
+            row for row in named - undone - self.mismatched - self.supplied.keys() if row.once and row.status == SUCCESS
+        }
+        if named and named == kept and min(named).name not in self.rules.rerun:
+            after = min(self._positions(named)) + 1
+            following = [
+                (position, row) for position, row in enumerate(self.calls) if position >= after and not row.once
+            ]
+            raise refusals.effect_kept(min(named).name, len(named), following[0][0] if following else None)
+
+    def _refuse_compensated(self, followers: set[Checkpoint]) -> None:
+        if names := sorted({row.name for row in followers}.difference(self.rules.discard)):
+            first = min(row.seq for row in followers)
+            earlier = [row for row in self.calls if row.seq < first and row.status == SUCCESS and row.kind != "send"]
+            effects = [row.name for row in earlier if row.once] + [effect.step for effect in self.source.child_effects]
+            raise refusals.compensated(names, effects or [row.name for row in earlier if row.kind is None])
+
+    # What the fork gets
+
+    def _resumed_waits(self, first_dropped: set[Checkpoint]) -> set[Checkpoint]:
+        """A wait for a child that failed goes on waiting, now for that child's fork."""
+        if self.rules.branch or self.rules.every_call or self.rules.from_step == 0:
+            return set()
+        return {
+            row
+            for row in first_dropped - self.supplied.keys()
+            if row.kind == "child" and row.status in (ERROR, CANCELLED)
+        }
+
+    def _kept(self, dropped: set[Checkpoint], resumed: set[Checkpoint]) -> list[Checkpoint]:
+        timers = timers_to_keep(self.source.rows, [row for row in self.calls if row not in dropped], dropped)
+
+        def is_kept(row: Checkpoint) -> bool:
+            if row.status in (TIMER, PATCH):
+                return row.status == PATCH or row.seq in timers
+            call = self.call_at[row.seq]
+            return call.status != NOTE and (call not in dropped or (row.status == WAITING and call in resumed))
+
+        return list(filter(is_kept, self.source.rows))
+
+    def _rulings(self, given: dict[Checkpoint, Ruling], dropped: set[Checkpoint]) -> dict[Checkpoint, Ruling]:
+        for row in dropped & (self.unknown | self.mismatched) - self.supplied.keys():
+            if row.name in self.rules.rerun:
+                # After a mismatch it is the call now in this place that may run. The recorded one may still come.
+                given[row] = Ruling.WAIVED if row.status == SUCCESS else Ruling.RERUN
+        return {} if self.rules.branch else {row: ruling for row, ruling in given.items() if row.once}
+
+    def _repeats(self, repeated: set[Checkpoint]) -> dict[CallId, int]:
+        """A plain step that is repeated on purpose gets a new key. The ledger does that for effects."""
+        before = self.source.repeats
+        return before | {
+            row.call: before.get(row.call, 0) + 1 for row in repeated if row.status == SUCCESS and not row.once
+        }
+
+    def _children(
+        self, kept: list[Checkpoint], dropped: set[Checkpoint], undone: set[Checkpoint], rulings: dict[int, Ruling]
+    ) -> Children:
+        if self.rules.branch:
+            return Children(set(), set(), set(), set(), {})
+        inherited = {row.spawn_id for row in (*kept, *self.supplied) if row.spawn_id}
+        ended = [row for row in kept if row.kind != "spawn" and row.status in FINAL]
+        settled = {row.spawn_id for row in (*ended, *self.supplied) if row.spawn_id}
+        awaited_again = {row.spawn_id for row in dropped}
+        repair = {child for child in inherited - settled if self.source.has_failed or child in awaited_again}
+        restart = {row.spawn_id for row in self.source.rows if row.spawn_id} - inherited
+        failed = {row.spawn_id for row in (*ended, *self.supplied) if row.spawn_id and row.status != SUCCESS}
+        return Children(repair, restart, restart | failed, {row.spawn_id for row in undone if row.spawn_id}, rulings)

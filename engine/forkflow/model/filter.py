@@ -52,7 +52,7 @@ class Filter:
         for name, value in self._given().items():
             object.__setattr__(self, name, _CHECKS[name](f"Filter's {name}", value))
         if self.skip_reason is not None and self.recovery is None:
-            raise InvalidArgument("Filter's skip_reason needs recovery=, the id of the recovery that skipped them.")
+            raise InvalidArgument("A skip reason needs the id of the recovery that skipped them.")
 
     def conditions(self) -> dict[str, Any]:
         """The parameters of the conditions in the store's filter.sql."""
@@ -132,7 +132,7 @@ def _only_true(what: str, value: object) -> bool:
 
 def _cause(what: str, value: object) -> str:
     if not re.fullmatch("[0-9a-f]{16}", cause := check_text(what, value)):
-        raise InvalidArgument(f"{what} must come from the filter of a group that `client.failures` found.")
+        raise InvalidArgument(f"{what} must come from a group in the list of failures.")
     return cause
 
 

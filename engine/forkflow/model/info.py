@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 import orjson
 
-from forkflow.model.status import Status, StepStatus
+from forkflow.errors import Remedy
+from forkflow.model.status import EffectState, Status, StepStatus
 from forkflow.values.codec import UNREADABLE, load_plain
-from forkflow.values.exceptions import load_fields
+from forkflow.values.exceptions import load_fields, load_remedies
 from forkflow.values.tags import Tree
 
 
@@ -21,6 +22,7 @@ class ErrorInfo:
     fields: dict[str, Any]
     cause: "ErrorInfo | None"
     traceback: str | None = field(repr=False)
+    remedies: tuple[Remedy, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.type}: {self.message}"
@@ -83,6 +85,23 @@ class StepInfo:
 
 
 @dataclass(frozen=True)
+class EffectInfo:
+    """One row of a tree's ledger."""
+
+    step: str
+    state: EffectState
+    identity: Any  # the values that identify it, by parameter or path
+    arguments: Any  # by parameter
+    result: Any
+    idempotency_key: str
+    workflow_id: str  # that last attempted it
+    root_id: str  # the first workflow of its tree
+    is_claimed: bool  # False while no workflow that is current has asked for it
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass(frozen=True)
 class WorkerInfo:
     id: int
     version: str
@@ -132,6 +151,11 @@ def step_info(row: Mapping[str, Any]) -> StepInfo:
     return _build(StepInfo, row, status=StepStatus[row["status"]])
 
 
+def effect_info(row: Mapping[str, Any]) -> EffectInfo:
+    values = {name: _value(row[name]) for name in ("identity", "arguments", "result")}
+    return EffectInfo(**{**row, **values, "state": EffectState[row["state"]]})
+
+
 def _build(cls: type[Info], row: Mapping[str, Any], **loaded: Any) -> Info:
     """A frozen class's own constructor would double the time of a listing."""
     info = object.__new__(cls)
@@ -154,4 +178,5 @@ def _value(text: str | None) -> Any:
 
 def _error_info(tree: Tree) -> ErrorInfo:
     cause = _error_info(tree["cause"]) if "cause" in tree else None
-    return ErrorInfo(tree["type"], tree["message"], load_fields(tree), cause, tree.get("traceback"))
+    remedies = load_remedies(tree.get("remedies", ()))
+    return ErrorInfo(tree["type"], tree["message"], load_fields(tree), cause, tree.get("traceback"), remedies)

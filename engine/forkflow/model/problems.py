@@ -1,8 +1,11 @@
-"""What didn't fit in many dry_runs, grouped by cause."""
+"""What didn't fit in many dry runs, grouped by cause."""
 
 from dataclasses import dataclass
+from typing import Any
 
+from forkflow.errors import Remedy
 from forkflow.values.causes import pattern_of
+from forkflow.values.exceptions import load_remedies
 
 _SAMPLE_IDS = 5
 
@@ -17,15 +20,18 @@ class Problem:
     message: str  # the first one's
     count: int
     sample_ids: list[str]
+    remedies: tuple[Remedy, ...] = ()
 
 
 class Problems:
     def __init__(self) -> None:
         self._by_cause: dict[tuple[str | None, ...], Problem] = {}
 
-    def add(self, workflow: str, id: str, step: str | None, error: str, message: str) -> None:
-        cause = (workflow, step, error, pattern_of(message.replace(repr(id), "")))
-        problem = self._by_cause.setdefault(cause, Problem(workflow, step, error, message, 0, []))
+    def add(self, workflow: str, id: str, step: str | None, error: str, message: str, remedies: Any) -> None:
+        cause = (workflow, step, error, pattern_of(message.partition("\n")[0].replace(repr(id), "")))
+        problem = self._by_cause.setdefault(
+            cause, Problem(workflow, step, error, message, 0, [], load_remedies(remedies))
+        )
         problem.count += 1
         problem.sample_ids = [*problem.sample_ids, id][:_SAMPLE_IDS]
 

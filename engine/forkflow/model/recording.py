@@ -21,5 +21,4 @@ class Recording:
     generation: int
     alike_since: int  # from this generation on, its lineage has had this version and this input
     trusted_below: int
-    heritage: str | None
     checkpoints: list[Checkpoint]

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from forkflow.errors import InvalidArgument, NonRetryableError, is_or_holds
+from forkflow.errors import DefinitionError, InvalidArgument, NonRetryableError, is_or_holds
 from forkflow.limits import Duration, check_integer, seconds
 
 
@@ -27,7 +27,9 @@ class Retry:
         self.pause_after(1)
 
     def allows_another(self, attempt: int, error: BaseException) -> bool:
-        return attempt < self.attempts and not is_or_holds(error, (NonRetryableError, self.non_retryable))
+        return attempt < self.attempts and not is_or_holds(
+            error, (NonRetryableError, DefinitionError, self.non_retryable)
+        )
 
     def pause_after(self, attempt: int) -> float:
         first = seconds("Retry's delay", self.delay, zero=True)

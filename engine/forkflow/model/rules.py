@@ -4,7 +4,10 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, TypeAlias
 
+import orjson
+
 from forkflow.limits import check_name
+from forkflow.model.checkpoint import CallId
 from forkflow.model.step import Step
 from forkflow.model.workflow import Workflow
 
@@ -26,6 +29,9 @@ class SkipReason(StrEnum):
     AMBIGUOUS_RESULT = "ambiguous_result"
     PURGED = "purged"
     CANCELLED = "cancelled"
+    EFFECT_KEPT = "effect_kept"
+    HANDLED = "handled"
+    PARENT_REFUSED = "parent_refused"
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,17 @@ class Rules:
     discard: list[str] = field(default_factory=list)
     trust_checkpoints: bool = False
     branch: bool = False
+    undone: list[str | int] = field(default_factory=list)
+    allow_new: list[str] = field(default_factory=list)
+
+
+def dump_repeats(repeats: dict[CallId, int]) -> str | None:
+    """How often each call has been repeated on purpose. That is part of its idempotency key."""
+    return orjson.dumps(sorted(repeats.items())).decode() if repeats else None
+
+
+def load_repeats(stored: str | None) -> dict[CallId, int]:
+    return {tuple(call): count for call, count in orjson.loads(stored)} if stored else {}
 
 
 def step_name(step: object) -> str:

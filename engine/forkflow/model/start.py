@@ -34,6 +34,8 @@ class NewRun(NamedTuple):
     is_branch: bool | None = None
     in_bulk: bool | None = None
     held_by: int | None = None
+    root: int | None = None
+    allow_new: str | None = None
 
 
 class Start(NamedTuple):

@@ -1,4 +1,4 @@
-"""The states of workflows and steps."""
+"""The states of workflows, steps and effects."""
 
 from enum import StrEnum
 
@@ -23,3 +23,11 @@ class StepStatus(StrEnum):
     ERROR = "ERROR"
     CANCELLED = "CANCELLED"
     UNKNOWN = "UNKNOWN"
+
+
+class EffectState(StrEnum):
+    STARTED = "STARTED"
+    DONE = "DONE"
+    FAILED = "FAILED"
+    UNKNOWN = "UNKNOWN"
+    UNDONE = "UNDONE"

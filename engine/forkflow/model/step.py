@@ -1,13 +1,14 @@
 """A step: a function whose result is checkpointed."""
 
 import inspect
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from functools import cached_property, update_wrapper
 from types import MethodType
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
 
-from forkflow.errors import DefinitionError, InvalidArgument
-from forkflow.limits import Duration, seconds
+from forkflow.errors import DefinitionError, InvalidArgument, suggest
+from forkflow.limits import Duration, check_name, seconds
+from forkflow.model.identity import check_paths
 from forkflow.model.parameters import Parameters
 from forkflow.model.retry import NO_RETRY, Retry
 from forkflow.model.scope import scope
@@ -16,21 +17,40 @@ from forkflow.values.codec import Codec
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_VERIFY_DELAY_SECONDS = 5.0
+
+
+class TransactionOptions(TypedDict, total=False):
+    name: str | None
+    retry: Retry | None
+    timeout: Duration | None
+    formerly: str | tuple[str, ...]
+    once_per: str | tuple[str, ...] | None
+    undoes: "Step[..., Any] | tuple[Step[..., Any], ...] | None"
+
+
+class StepOptions(TransactionOptions, total=False):
+    once: bool
+    not_applied: type[BaseException] | tuple[type[BaseException], ...]
+
+
+class Verifier(NamedTuple):
+    function: Callable[..., Any]
+    is_async: bool
+    delay: float
 
 
 class Step(Generic[P, R]):
     """Inside a workflow, a call is awaited and checkpointed. Anywhere else, this is the plain function."""
 
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        name: str,
-        retry: Retry | None,
-        timeout: Duration | None,
-        once: bool,
-        isolation: str | None = None,
-    ) -> None:
+    def __init__(self, function: Callable[..., Any], isolation: str | None, /, **options: Unpack[StepOptions]) -> None:
         """With `isolation` it is a transaction, whose function takes a connection first."""
+        name, retry, timeout = options["name"] or "", options.get("retry"), options.get("timeout")
+        known = (TransactionOptions if isolation else StepOptions).__annotations__
+        for option in options.keys() - known.keys():
+            raise InvalidArgument(f"Step {name!r} has no option {option!r}. {suggest(option, known)}")
         unwrapped = inspect.unwrap(function)
         if inspect.isgeneratorfunction(unwrapped) or inspect.isasyncgenfunction(unwrapped):
             raise DefinitionError(f"Step {name!r} is a generator, which can't be checkpointed. Return a list.")
@@ -41,18 +61,64 @@ class Step(Generic[P, R]):
         self.name = name
         self.retry = retry or NO_RETRY
         self.timeout = None if timeout is None else seconds(f"The timeout of step {name!r}", timeout)
-        self.once = bool(once)
-        self.is_async = any(map(inspect.iscoroutinefunction, (function, unwrapped, type(function).__call__)))
+        self.is_async = _is_async(function)
         self.isolation = isolation
         self.kind = "transaction" if isolation else None
         if isolation and not (self.is_async and inspect.signature(function).parameters):
             raise DefinitionError(f"Transaction {name!r} must be an `async def` that takes a connection first.")
         self.parameters = Parameters(function, f"step {name}", skip_first=bool(isolation))
+        self.formerly = tuple(check_name("A former name", each) for each in _several(options.get("formerly", ())))
+        self._declare_effect(options)
+
+    def _declare_effect(self, options: StepOptions) -> None:
+        name, once_per, undoes = self.name, options.get("once_per"), options.get("undoes")
+        self.once_per = () if once_per is None else check_paths(name, once_per, self.parameters)
+        self.once = bool(options.get("once") or self.once_per or self.isolation)
+        self.verifier: Verifier | None = None
+        self.not_applied = _several(options.get("not_applied", ()))
+        if not all(isinstance(each, type) and issubclass(each, BaseException) for each in self.not_applied):
+            raise DefinitionError(f"Step {name!r}: not_applied takes an exception class or a tuple of them.")
+        if self.not_applied and not self.once:
+            raise DefinitionError(f"Step {name!r} has not_applied, which is for a step with once=True or once_per.")
+        self.undoes: tuple[Step[..., Any], ...] | None = None if undoes is None else _several(undoes)
+        if len(self.undoes or ()) > 1 or not all(isinstance(each, Step) and each.once for each in self.undoes or ()):
+            raise DefinitionError(f"Step {name!r}: undoes takes one once step or transaction, or () for none.")
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[object, None, R]:
         if (running := scope.get()) is None:
             return self.function(*args, **kwargs)  # type: ignore[no-any-return]
         return running.call_step(self, args, kwargs)  # type: ignore[no-any-return]
+
+    @overload
+    def verify(self, function: Function, /) -> Function: ...
+    @overload
+    def verify(self, /, *, delay: Duration = ...) -> Callable[[Function], Function]: ...
+    def verify(self, function: Any = None, /, *, delay: Duration = _VERIFY_DELAY_SECONDS) -> Any:
+        """Declare the function that is asked, `delay` after an attempt, when that attempt's outcome is unknown.
+
+        It gets the step's arguments. It returns the step's result if the effect happened, and raises `NotApplied`
+        if it didn't. Any other error leaves the outcome unknown.
+        """
+        pause = seconds("verify's delay", delay, zero=True)
+        if not self.once or self.isolation:
+            raise DefinitionError(
+                f"Only a once step can have an unknown outcome to verify, and {self.name!r} isn't one."
+            )
+
+        def declare(function: Function) -> Function:
+            if not callable(function) or isinstance(function, Step):
+                raise DefinitionError(f"@{self.name}.verify decorates a plain function.")
+            try:
+                args, kwargs = self.parameters.as_call(dict.fromkeys(self.parameters.names, ()))
+                inspect.signature(function).bind(*args, **kwargs)
+            except TypeError as error:
+                raise DefinitionError(
+                    f"The verify function of {self.name!r} must take its arguments: {error}."
+                ) from None
+            self.verifier = Verifier(function, _is_async(function), pause)
+            return function
+
+        return declare if function is None else declare(function)
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
@@ -66,6 +132,11 @@ class Step(Generic[P, R]):
     def __repr__(self) -> str:
         return f"<step {self.name}>"
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Oldest first."""
+        return (*self.formerly, self.name)
+
     @cached_property
     def results(self) -> Codec:
         return Codec(self.parameters.returns(), f"The result of step {self.name!r}", "result")
@@ -73,3 +144,11 @@ class Step(Generic[P, R]):
     @cached_property
     def supplied_results(self) -> Codec:
         return Codec(self.parameters.returns(), f"The result supplied for step {self.name!r}", "result", checked=True)
+
+
+def _is_async(function: Callable[..., Any]) -> bool:
+    return any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function), type(function).__call__)))
+
+
+def _several(given: object) -> tuple[Any, ...]:
+    return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)

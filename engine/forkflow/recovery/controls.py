@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 from forkflow.errors import InvalidArgument
 from forkflow.forks.request import ForkOptions
@@ -14,12 +14,16 @@ _CANARY_FAILURE_RATE = 0.05
 _CANARY_SECONDS = 600.0
 
 
-class RecoveryOptions(ForkOptions, total=False):
+class ControlOptions(TypedDict, total=False):
     canary: int | None
     canary_timeout: Duration | None
     max_failure_rate: float | None
     rate: RateLike | None
     hold_before: StepName | None
+
+
+class RecoveryOptions(ForkOptions, ControlOptions, total=False):
+    """The options of `fork_many`."""
 
 
 @dataclass(frozen=True)
@@ -39,11 +43,11 @@ def split_options(options: Mapping[str, Any]) -> tuple[Controls, Any]:
         given.setdefault("max_failure_rate", _CANARY_FAILURE_RATE)
     if "canary_timeout" in given:
         if "canary" not in given:
-            raise InvalidArgument("canary_timeout needs canary=, the number of forks to try first.")
+            raise InvalidArgument("A canary's timeout needs a canary: the number of forks to try first.")
         given["canary_timeout"] = seconds("canary_timeout", given["canary_timeout"])
     share = given.get("max_failure_rate", 0)
     if isinstance(share, bool) or not isinstance(share, int | float) or not 0 <= share <= 1:
-        raise InvalidArgument(f"max_failure_rate is a share from 0 to 1, such as 0.05, not {share!r}.")
+        raise InvalidArgument(f"The most that may fail is a share from 0 to 1, such as 0.05, not {share!r}.")
     if "rate" in given:
         rate = as_rate(given["rate"])
         given["rate"] = rate.count / seconds("A rate's period", rate.per)

@@ -1,10 +1,11 @@
 """Creates a recovery: fixes its members, and the versions that their forks will run on."""
 
 from dataclasses import asdict
+from typing import NamedTuple
 
 import orjson
 
-from forkflow.errors import InvalidArgument, suggest
+from forkflow.errors import ForkRefused, InvalidArgument, suggest
 from forkflow.forks.request import Request
 from forkflow.forks.versions import Versions
 from forkflow.model.filter import Filter
@@ -19,14 +20,25 @@ from forkflow.store.query import Store
 CHUNK_SIZE = 2500
 
 
-async def create_recovery(database: Database, filter: Filter, request: Request, controls: Controls) -> list[str]:
+class Members(NamedTuple):
+    """As a plan fixed them."""
+
+    to_fork: list[int]
+    skipped: dict[int, ForkRefused]
+
+
+async def create_recovery(
+    database: Database, filter: Filter, request: Request, controls: Controls, planned: Members | None
+) -> list[str]:
     """Returns warnings."""
 
     async def create(connection: Connection) -> list[str]:
         request.statuses = statuses_to_fork(filter)
         if not await request.save(connection, filter=filter.describe()):
             return []
-        warnings = await select_members(connection, filter, request)
+        warnings = await (
+            _add_planned(connection, request, planned) if planned else select_members(connection, filter, request)
+        )
         warnings += await check_hold(connection, controls, is_version_live=not warnings)
         await queries.create_recovery(
             connection,
@@ -41,6 +53,27 @@ async def create_recovery(database: Database, filter: Filter, request: Request, 
     warnings = await database.transact(create, search=True)
     database.hints.announce(Hint.RECOVERY)
     return warnings
+
+
+async def _add_planned(store: Store, request: Request, planned: Members) -> list[str]:
+    where = {"run_keys": planned.to_fork}
+    await queries.select_members(store, where=where, request=request.key, chunk_size=CHUNK_SIZE, statuses=())
+    if skipped := list(planned.skipped):
+        await queries.close_chunk(
+            store,
+            request=request.key,
+            number=await queries.add_skipped(store, request=request.key, skipped=skipped),
+            forks=(),
+            descendants=(),
+            skipped=skipped,
+            reasons=[refusal.reason for refusal in planned.skipped.values()],
+            left=(),
+        )
+    return _warnings(await Versions.now(store), request)
+
+
+def _warnings(versions: Versions, request: Request) -> list[str]:
+    return versions.warnings((name, each) for name, chosen in request.versions.items() for each in chosen.values())
 
 
 async def check_hold(store: Store, controls: Controls, *, is_version_live: bool) -> list[str]:
@@ -68,7 +101,9 @@ async def select_members(connection: Connection, filter: Filter, request: Reques
     if request.overrides:
         found = await queries.members_among(connection, where=conditions, named=list(request.overrides))
         for id in request.overrides.keys() - set(found):
-            raise InvalidArgument(f"results= or input= names workflow {id!r}, which the filter doesn't select.")
+            raise InvalidArgument(
+                f"A result or an input is given for workflow {id!r}, which the filter doesn't select."
+            )
     versions = await Versions.now(connection)
     request.versions = {}
     lanes = await queries.select_members(
@@ -79,4 +114,4 @@ async def select_members(connection: Connection, filter: Filter, request: Reques
     for workflow, version, is_needed in lanes:
         if is_needed or request.rules.branch:
             request.versions.setdefault(workflow, {})[version] = versions.choose(workflow, version, request.version)
-    return versions.warnings((name, each) for name, chosen in request.versions.items() for each in chosen.values())
+    return _warnings(versions, request)

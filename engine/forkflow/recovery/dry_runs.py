@@ -8,10 +8,11 @@ from typing import Any
 
 import orjson
 
+from forkflow.forks.cutting import Plan
 from forkflow.forks.forking import fork_rows, supplied_rows
-from forkflow.forks.planning import Plan
 from forkflow.forks.request import Request
 from forkflow.forks.versions import Versions
+from forkflow.model.checkpoint import SUCCESS
 from forkflow.model.problems import Problems
 from forkflow.store.database import Database, back_off
 from forkflow.store.hints import Hint
@@ -49,7 +50,11 @@ class DryRuns:
                 continue
             supplied = {plan.members[0]: supplied_rows(plan) for plan in chosen if plan.cut.supplied}
             rows = await fork_rows(self._database, chosen)
-            forks = [(*row, [tuple(each) for each in supplied.get(row.source, ())]) for row in rows]
+            beyond_cut = {key: names for plan in chosen if (names := _effects_beyond_cut(plan)) for key in plan.members}
+            forks = [
+                (tuple(row), [tuple(each) for each in supplied.get(row.source, ())], beyond_cut.get(row.source, ()))
+                for row in rows
+            ]
             for first in range(0, len(forks), _AT_ONCE):
                 await self._ask(workflow, version, forks[first : first + _AT_ONCE])
 
@@ -86,3 +91,9 @@ class DryRuns:
         self.count += len(forks)
         for misfit in orjson.loads(answer):
             self.problems.add(workflow, *misfit)
+
+
+def _effects_beyond_cut(plan: Plan) -> list[str]:
+    """The steps of those that the fork will have to ask for."""
+    happened = [row for row in plan.cut.dropped if row.once and row.status == SUCCESS and row.kind != "send"]
+    return sorted({row.name for row in happened if row not in plan.cut.rulings and row.undoes is None})

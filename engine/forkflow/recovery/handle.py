@@ -83,7 +83,7 @@ class Recovery:
         async def resume(connection: Connection) -> None:
             recovery = await queries.lock_recovery(connection, request=key)
             if recovery.is_cancelled:
-                raise InvalidArgument(f"Recovery {self.id!r} was cancelled. Call fork_many again for a new one.")
+                raise InvalidArgument(f"Recovery {self.id!r} was cancelled. Start a new one.")
             progress = await queries.progress(connection, request=key)
             if progress.state != RecoveryState.PAUSED:
                 return
@@ -137,7 +137,7 @@ class Recovery:
     async def _find(self) -> queries.RecoveryDetails:
         if row := await queries.find_recovery(self._database, id=self.id):
             return row
-        raise NotFound(f"There is no recovery with the id {self.id!r}. `client.recoveries()` lists them.")
+        raise NotFound(f"There is no recovery with the id {self.id!r}. List the recoveries to find its id.")
 
 
 async def recovery_info(database: Database, row: queries.RecoveryDetails) -> RecoveryInfo:

@@ -1,37 +1,48 @@
-"""Says what `fork_many` would do, by making the same plans and inserting nothing."""
+"""Says what a fork would do, by making the same plans and inserting nothing."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
-from forkflow.forks.planning import Plan, plan_all
+from forkflow.errors import ForkRefused, Remedy
+from forkflow.forks.cutting import Plan, without
+from forkflow.forks.planning import plan_all
+from forkflow.forks.releasing import rulings_of
 from forkflow.forks.request import Request
+from forkflow.forks.trees import Plans
 from forkflow.limits import check_integer
-from forkflow.model.checkpoint import ASIDES, SUCCESS
-from forkflow.model.filter import Filter
+from forkflow.model.checkpoint import ASIDES, IN_DOUBT, SUCCESS
+from forkflow.model.ledger import Ruling
 from forkflow.model.problems import Problem
 from forkflow.recovery import creating
 from forkflow.recovery.dry_runs import DryRuns
-from forkflow.runs.matching import key_slices
 from forkflow.store.database import Database
-from forkflow.store.queries import read as queries
 
 
 @dataclass
 class StepPlan:
-    reused: int = 0  # results that the forks inherit
+    reused: int = 0  # results that the forks keep
     rerun: int = 0  # calls that succeeded, and would run again
 
 
 @dataclass
-class ForkPlan:
+class EffectPlan:
+    kept: int = 0  # effects that happened, and don't run again
+    attempted: int = 0  # those that failed, were undone or are repeated on purpose, and are expected to run
+    verified: int = 0  # those in doubt that a verify function will be asked about
+
+
+@dataclass
+class Preview:
     selected: int = 0
     forked: int = 0
     skipped: dict[str, int] = field(default_factory=dict)
     examples: dict[str, str] = field(default_factory=dict)  # for each reason to skip, one refusal in full
+    remedies: dict[str, tuple[Remedy, ...]] = field(default_factory=dict)  # of that refusal
     descendants: int = 0  # failed children outside the selection that would be forked with their parents
     steps: dict[str, StepPlan] = field(default_factory=dict)
+    effects: dict[str, EffectPlan] = field(default_factory=dict)
     versions: dict[str, list[str]] = field(default_factory=dict)
     replayed: int = 0
     replay_checked: bool = False  # whether a live worker replayed the whole sample
@@ -39,48 +50,72 @@ class ForkPlan:
     warnings: list[str] = field(default_factory=list)
 
 
-async def preview(database: Database, filter: Filter, request: Request, replay: int | Literal["all"]) -> ForkPlan:
-    request.statuses, conditions = creating.statuses_to_fork(filter), filter.conditions()
+async def fill_in(
+    preview: Preview,
+    database: Database,
+    request: Request,
+    members: list[int],
+    id: str | None,
+    replay: int | Literal["all"],
+) -> dict[int, ForkRefused]:
+    """Returns the members that would be skipped. `id` is that of a single fork."""
     sample = None if replay == "all" else check_integer("replay, unless it is 'all',", replay, least=0)
-    result = ForkPlan(
-        warnings=await database.transact(
-            lambda connection: creating.select_members(connection, filter, request), search=True
-        )
-    )
-    total = await queries.count(database, where=conditions)
-    dry_runs = await DryRuns.open(database, request, sample, total)
-    skipped: Counter[str] = Counter()
+    request.members = selected = set(members)
+    dry_runs = await DryRuns.open(database, request, sample, len(members))
+    refused: dict[int, ForkRefused] = {}
     versions = defaultdict(set)
-    async for members in key_slices(database, conditions, creating.CHUNK_SIZE):
-        own, descendants, refused = await database.transact(partial(plan_all, request=request, members=members))
-        if keys := [key for plan in descendants for key in plan.members]:  # members among them have their own turn
-            outside = set(keys) - set(await queries.keys_among(database, where=conditions, keys=keys))
-            descendants = [
-                plan._replace(members=[key for key in plan.members if key in outside]) for plan in descendants
-            ]
-        result.selected += len(members)
-        result.forked += sum(len(plan.members) for plan in own)
-        result.descendants += sum(len(plan.members) for plan in descendants)
-        skipped.update(str(refusal.reason) for refusal in refused.values())
-        result.examples = {str(refusal.reason): str(refusal) for refusal in refused.values()} | result.examples
-        for plan in own + descendants:
+    for start in range(0, len(members), creating.CHUNK_SIZE):
+        chunk = members[start : start + creating.CHUNK_SIZE]
+        plans = await database.transact(partial(plan_all, request=request, members=chunk))
+        plans.descendants = without(plans.descendants, selected)  # members among them have their own turn
+        refused |= plans.refused
+        preview.forked += sum(len(plan.members) for plan in plans.own)
+        preview.descendants += sum(len(plan.members) for plan in plans.descendants)
+        for plan in plans.own + plans.descendants:
             versions[plan.group.workflow].add(plan.version)
-            _count_steps(plan, result.steps)
-        await dry_runs.run(own + descendants)
-    result.skipped = dict(skipped)
-    result.versions = {workflow: sorted(chosen) for workflow, chosen in versions.items()}
-    result.replayed, result.problems = dry_runs.count, dry_runs.problems.commonest_first()
-    result.replay_checked = dry_runs.count > 0 and not dry_runs.warnings
-    result.warnings += sorted(dry_runs.warnings)
-    return result
+        _count(plans, preview)
+        await dry_runs.run(plans.own + plans.descendants)
+    request.members = None
+
+    preview.selected, preview.skipped = len(members), dict(Counter(str(each.reason) for each in refused.values()))
+    for reason, refusal in {str(each.reason): each for each in reversed(refused.values())}.items():
+        preview.examples[reason], preview.remedies[reason] = refusal.problem, request.completed(refusal, id).remedies
+    preview.versions = {workflow: sorted(chosen) for workflow, chosen in versions.items()}
+    preview.replayed, preview.problems = dry_runs.count, dry_runs.problems.commonest_first()
+    for problem in preview.problems:
+        problem.remedies = request.completed(ForkRefused("", "").offering(*problem.remedies), id).remedies
+    preview.replay_checked = dry_runs.count > 0 and not dry_runs.warnings
+    preview.warnings += sorted(dry_runs.warnings)
+    return refused
 
 
-def _count_steps(plan: Plan, steps: dict[str, StepPlan]) -> None:
-    kept = set(plan.cut.kept)
-    for row in plan.source.rows:
-        if row.status not in ASIDES:
-            step = steps.setdefault(row.name, StepPlan())
-            if row.status == SUCCESS and row.seq in kept:
-                step.reused += len(plan.members)
-            elif row.status == SUCCESS and row not in plan.cut.supplied:
-                step.rerun += len(plan.members)
+def _count(plans: Plans, preview: Preview) -> None:
+    for plan in plans.own + plans.descendants + plans.replaced:
+        _count_calls(plan, preview)
+    for _, row, ruling in rulings_of(plans):
+        if row.status == SUCCESS and ruling in (Ruling.RERUN, Ruling.UNDONE):
+            _repeat(row.name, 1, preview)
+
+
+def _count_calls(plan: Plan, preview: Preview) -> None:
+    size, cut = len(plan.members), plan.cut
+    supplied = {row.call for row in cut.supplied}
+    undone = {row.undoes for row in cut.dropped if row.status == SUCCESS}
+    for row in {row.call: row for row in plan.source.rows if row.status not in ASIDES}.values():
+        step, is_dropped = preview.steps.setdefault(row.name, StepPlan()), row in cut.dropped
+        if row.status == SUCCESS and row.call not in supplied:
+            step.rerun += size * (is_dropped and not row.once)
+            step.reused += size * (not is_dropped or row.once)
+        if row.once:
+            effect = preview.effects.setdefault(row.name, EffectPlan())
+            effect.kept += size * (row.status == SUCCESS or row.call in supplied)
+            effect.attempted += size * (is_dropped and row.status != SUCCESS and row.call not in supplied)
+            effect.verified += size * (row.status in IN_DOUBT and not is_dropped)
+            if row.status == SUCCESS and row.seq in undone and row not in cut.rulings:
+                _repeat(row.name, size, preview)
+
+
+def _repeat(name: str, count: int, preview: Preview) -> None:
+    step, effect = preview.steps[name], preview.effects[name]
+    step.reused, step.rerun = step.reused - count, step.rerun + count
+    effect.kept, effect.attempted = effect.kept - count, effect.attempted + count

@@ -30,10 +30,15 @@ async def triage(database: Database, within: Filter) -> list[FailureGroup]:
     for row in await queries.failures(database, where=within.conditions()):
         if row.error:
             error, pattern = describe_cause(row.error, row.first_id)
-            own = replace(within, status=Status.ERROR, cause=f"{row.cause % 2**64:016x}")
-        else:
+        elif row.cause is None:
             error, pattern = "WorkflowCancelled", "The fork was cancelled."
-            own = replace(within, status=Status.CANCELLED)
+        else:
+            error, pattern = (
+                "OutcomeUnknown",
+                f"It was cancelled during {row.failed_step!r}, which may have taken effect.",
+            )
+        status = Status.ERROR if row.error else Status.CANCELLED
+        own = replace(within, status=status, cause=f"{(row.cause or 0) % 2**64:016x}")
         workflow, version = row.workflow, row.version
         groups.append(
             FailureGroup(

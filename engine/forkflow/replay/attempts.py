@@ -1,29 +1,28 @@
 """Executes a step that has no result yet: its attempts, their timeouts, and the pauses between them."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable
 from functools import partial
 from time import monotonic
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any
 
 import anyio.to_thread
 
 from forkflow.errors import ForkflowError, OutcomeUnknown, StepTimeout, UnstorableValue, is_or_holds
-from forkflow.model.checkpoint import ERROR, RETRYING, STARTED, SUCCESS, UNKNOWN, Checkpoint, describe
+from forkflow.model.checkpoint import ERROR, RETRYING, SUCCESS, UNKNOWN, Checkpoint
 from forkflow.model.step import Step
+from forkflow.model.stops import unknown_outcome, ways_to_settle
 from forkflow.replay.operation import Operation
-from forkflow.values.exceptions import dump_exception
+from forkflow.values.digest import changed_arguments
+from forkflow.values.exceptions import dump_exception, load_exception
 from forkflow.values.snapshot import snapshot
 
 if TYPE_CHECKING:
     from forkflow.replay.host import Observer
     from forkflow.replay.step_call import StepCall
 
-# An attempt's checkpoint, its commit if that is still to come, and the error if its outcome is unknown.
-_Attempted: TypeAlias = tuple[Checkpoint, "asyncio.Future[None] | None", BaseException | None]
 
-
-class _ResultLost(Exception):
+class ResultLost(Exception):
     """The step did its work, and what it returned can't be stored."""
 
     def __init__(self, error: UnstorableValue) -> None:
@@ -31,123 +30,118 @@ class _ResultLost(Exception):
 
 
 class RunStep(Operation):
-    __slots__ = ("args", "kind", "kwargs", "name", "once", "step")
+    def __init__(
+        self, step: Step[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], arguments: dict[str, Any]
+    ) -> None:
+        """`arguments` are `args` and `kwargs` by name."""
+        self.step, self.args, self.kwargs, self.arguments = step, args, kwargs, arguments
+        self.name, self.formerly = step.name, step.formerly
 
-    def __init__(self, step: Step[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.step, self.args, self.kwargs = step, args, kwargs
-        self.name, self.kind, self.once = step.name, step.kind, step.once
+    async def perform(self, call: "StepCall") -> Checkpoint:
+        """Never returns if the execution ends first."""
+        execution, began = call.execution, monotonic()
+        while True:
+            if (last := call.checkpoint) is not None:
+                failed_at = execution.host.clock.latest() if call.attempt else execution.claim.claimed_at - last.age
+                call.attempt = last.attempt
+                if last.status == RETRYING:
+                    await execution.waits.wait(failed_at + self.step.retry.pause_after(last.attempt))
+            checkpoint = await self.attempt(call, began)
+            if checkpoint.status == UNKNOWN:
+                await execution.wait_until_cancelled()
+            if checkpoint.status != RETRYING:
+                return checkpoint
 
-    def perform(self, call: "StepCall") -> Coroutine[Any, Any, Checkpoint]:
-        return _make_attempts(self.step, call)
-
-    def load(self, stored: str, *, supplied: bool) -> Any:
-        return (self.step.supplied_results if supplied else self.step.results).load(stored)
-
-
-async def _make_attempts(step: Step[..., Any], call: "StepCall") -> Checkpoint:
-    """Return the call's final checkpoint once it is committed. Never returns if the execution ends first."""
-    execution = call.execution
-    began = monotonic()
-    if step.once and execution.claim.is_branch:
-        execution.stop_before(call)
-    while True:
-        if (last := call.checkpoint) is not None:
-            failed_at = execution.host.clock.latest() if call.attempt else execution.claim.claimed_at - last.age
-            call.attempt = last.attempt
-            await execution.waits.wait(failed_at + step.retry.pause_after(last.attempt))
+    async def attempt(self, call: "StepCall", began: float) -> Checkpoint:
+        execution = call.execution
+        if call.checkpoint and call.checkpoint.status == UNKNOWN:
+            return halt_in_doubt(call, call.checkpoint)
+        target = None if self.step.undoes is None else await execution.ledger.targets.find(self)
         if not execution.host.has_lease() or not execution.is_open:
             await call.permission()
         call.attempt += 1
         call.is_attempting = True
         with execution.work.in_flight:
-            checkpoint, committed, doubt = await _attempt(step, call, began)
-            if committed is not None:
-                await committed
-            if doubt is not None:
-                execution.halt(doubt, checkpoint)
-        if checkpoint.status == UNKNOWN:
-            await execution.wait_until_cancelled()
-        if checkpoint.status != RETRYING:
-            return checkpoint
+            outcome = await self.outcome_of(call, self.result(call, self.step.function, self.step.is_async))
+            status, stored = (SUCCESS, outcome) if isinstance(outcome, str) else self.failed(call, outcome)
+            del outcome  # an error's traceback holds this frame
+            call.is_attempting = False
+            checkpoint = call.checkpoint = call.next_checkpoint(status, stored, monotonic() - began)
+            if target and status == SUCCESS:
+                checkpoint = call.checkpoint = checkpoint._replace(undoes=target.seq)
+                await execution.record(checkpoint, execution.ledger.undoing(checkpoint, target))
+            else:
+                await execution.record(checkpoint)
+            return halt_in_doubt(call, checkpoint) if status == UNKNOWN else checkpoint
 
+    async def result(self, call: "StepCall", function: Callable[..., Any], is_async: bool, *connection: Any) -> str:
+        """Run a function with this call's arguments, and return the text to store."""
+        args, kwargs = (*connection, *map(snapshot, self.args)), self.kwargs and snapshot(self.kwargs)
+        if is_async:
+            running = function(*args, **kwargs) if kwargs else function(*args)
+        else:
+            work = partial(function, *args, **kwargs)
+            running = anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=call.execution.host.threads)
+        if self.step.timeout is not None:
+            running = _within(self.step.timeout, self.name, running)
+        for observer in call.execution.host.observers:
+            running = _observed(observer, call, running)
+        returned = await running
+        try:
+            stored, call.result = self.step.results.round_trip(returned)
+        except UnstorableValue as error:
+            raise ResultLost(error) from None
+        return stored
 
-async def _attempt(step: Step[..., Any], call: "StepCall", began: float) -> _Attempted:
-    execution = call.execution
-    # A transaction commits with its checkpoint or not at all, so its outcome is never in doubt.
-    in_doubt = step.once and not step.isolation
-    if in_doubt:
-        await call.record(STARTED)
-        # A worker that froze while the marker was committed may have lost the workflow since.
-        await execution.host.regain_lease()
-        if execution.is_closed:
-            raise asyncio.CancelledError
-    failure: BaseException | None = None
-    try:
-        if step.isolation:
-            return await _transact(step, step.isolation, call, began), None, None
-        status, stored = SUCCESS, _store(step, call, await _invoke(step, call))
-    except _ResultLost as lost:
-        failure, status = lost.error, UNKNOWN if in_doubt else ERROR
-    except asyncio.CancelledError as cancellation:
-        task = asyncio.current_task()
-        if task is None or task.cancelling():
+    async def outcome_of(self, call: "StepCall", running: Any) -> Any:
+        """What `running` returns or raises, unless the call was cancelled meanwhile."""
+        try:
+            outcome = await running
+        except asyncio.CancelledError as cancellation:
+            if (task := asyncio.current_task()) is None or task.cancelling():
+                raise
+            outcome = ForkflowError(f"Step {self.name!r} awaited something that was cancelled.")
+            outcome.__cause__ = cancellation
+        except (KeyboardInterrupt, GeneratorExit):
             raise
-        failure = ForkflowError(f"Step {step.name!r} awaited something that was cancelled.")
-        failure.__cause__ = cancellation
-        status = UNKNOWN if in_doubt else _status_after(step, call, failure)
-    except (KeyboardInterrupt, GeneratorExit):
-        raise
-    except BaseException as error:
-        is_unknown = is_or_holds(error, (OutcomeUnknown, StepTimeout, SystemExit) if in_doubt else OutcomeUnknown)
-        failure, status = error, UNKNOWN if is_unknown else _status_after(step, call, error)
-    if call.has_ended or execution.is_closed:  # it was cancelled, and swallowed that
-        raise asyncio.CancelledError
-    if failure is not None:
-        if status == UNKNOWN and not isinstance(failure, UnstorableValue):
-            cause, failure = failure, unknown(call, f"{type(failure).__name__}: {failure}".rstrip(". :"))
-            failure.__cause__ = cause
-        stored = dump_exception(failure)
-        if status != UNKNOWN:
-            failure = None  # its traceback holds this frame
-    call.is_attempting = False
-    checkpoint = call.checkpoint = call.next_checkpoint(status, stored, monotonic() - began)
-    return checkpoint, execution.record(checkpoint), failure
+        except BaseException as error:
+            outcome = error
+        try:
+            if call.execution.is_closed or (call.is_cancelled and not self.once):  # it swallowed the cancellation
+                raise asyncio.CancelledError
+            return outcome
+        finally:
+            del outcome
+
+    def failed(self, call: "StepCall", error: BaseException) -> tuple[str, str]:
+        """The status of an attempt that raised, and the error to store."""
+        is_unknown = self.leaves_doubt(call, error)
+        if isinstance(error, ResultLost):
+            lost = error.error.offering(*ways_to_settle(self.name, self.name)[:1]) if is_unknown else error.error
+            return UNKNOWN if is_unknown else ERROR, dump_exception(lost)
+        if is_unknown:
+            unknown = unknown_outcome(call.id, f"{type(error).__name__}: {error}".rstrip(". :"))
+            unknown.__cause__ = error
+            return UNKNOWN, dump_exception(unknown)
+        is_retried = self.step.retry.allows_another(call.attempt, error) and not call.is_cancelled
+        return RETRYING if is_retried else ERROR, dump_exception(error)
+
+    def leaves_doubt(self, call: "StepCall", error: BaseException) -> bool:
+        return is_or_holds(error, OutcomeUnknown)
+
+    def load(self, stored: str, *, supplied: bool) -> Any:
+        return (self.step.supplied_results if supplied else self.step.results).load(stored)
+
+    def changed_arguments(self, recorded: Checkpoint) -> list[str]:
+        return changed_arguments(self.arguments, self.step.parameters.defaults, recorded.digest or 0, recorded.marks)
 
 
-async def _transact(step: Step[..., Any], isolation: str, call: "StepCall", began: float) -> Checkpoint:
-    async def work(connection: Any) -> Checkpoint:
-        stored = _store(step, call, await _invoke(step, call, connection))
-        return call.next_checkpoint(SUCCESS, stored, monotonic() - began)
-
-    call.checkpoint = await call.execution.host.transactions.run(call.execution, step.name, isolation, work)
-    return call.checkpoint
-
-
-def _store(step: Step[..., Any], call: "StepCall", returned: Any) -> str:
-    try:
-        stored, call.result = step.results.round_trip(returned)
-    except UnstorableValue as error:
-        raise _ResultLost(error) from None
-    return stored
-
-
-def _status_after(step: Step[..., Any], call: "StepCall", error: BaseException) -> str:
-    return RETRYING if step.retry.allows_another(call.attempt, error) and not call.is_cancelled else ERROR
-
-
-def _invoke(step: Step[..., Any], call: "StepCall", *connection: Any) -> Any:
-    given = cast(RunStep, call.operation)
-    args, kwargs = (*connection, *map(snapshot, given.args)), given.kwargs and snapshot(given.kwargs)
-    if step.is_async:
-        running = step.function(*args, **kwargs) if kwargs else step.function(*args)
-    else:
-        work = partial(step.function, *args, **kwargs)
-        running = anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=call.execution.host.threads)
-    if step.timeout is not None:
-        running = _within(step.timeout, step.name, running)
-    for observer in call.execution.host.observers:
-        running = _observed(observer, call, running)
-    return running
+def halt_in_doubt(call: "StepCall", checkpoint: Checkpoint) -> Checkpoint:
+    error = load_exception(checkpoint.value or "")
+    if isinstance(error, ForkflowError) and not error.remedies:
+        error.offering(*ways_to_settle(checkpoint.name, checkpoint.name))
+    call.execution.halt(error, checkpoint)
+    return checkpoint
 
 
 async def _observed(observer: "Observer", call: "StepCall", running: Any) -> Any:
@@ -156,18 +150,14 @@ async def _observed(observer: "Observer", call: "StepCall", running: Any) -> Any
 
 
 async def _within(seconds: float, name: str, running: Any) -> Any:
+    cause = None
     try:
         async with asyncio.timeout(seconds) as deadline:
-            return await running
+            returned = await running
+        if not deadline.expired():  # a step may swallow its cancellation
+            return returned
     except Exception as error:
         if not deadline.expired():
             raise
-        raise StepTimeout(f"Step {name!r} ran past its timeout of {seconds:g} seconds.") from error
-
-
-def unknown(call: "StepCall", cause: str) -> OutcomeUnknown:
-    name = call.operation.name
-    return OutcomeUnknown(
-        f"It isn't known whether {describe(call.id)} took effect: {cause}. Find out, then fork with "
-        f"results={{{name!r}: ...}} if it did, or rerun=[{name!r}] if it didn't."
-    )
+        cause = error
+    raise StepTimeout(f"Step {name!r} ran past its timeout of {seconds:g} seconds.") from cause

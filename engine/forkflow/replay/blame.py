@@ -41,8 +41,8 @@ class Blame:
         origin = self._origins.get(id(error))
         return origin[1].checkpoint if origin else None
 
-    def verdict(self, error: BaseException | None, seen_up_to: int) -> tuple[Verdict, Checkpoint | None]:
-        """The verdict on a workflow that `error` ended, and the first step that failed."""
+    def verdict(self, error: BaseException | None, seen_up_to: int) -> tuple[Verdict, Checkpoint | None, list[str]]:
+        """The verdict on a workflow that `error` ended, the first step that failed, and the children that did."""
         chain = list(self._chain(error)) if error else []
         fatal = sorted(set(self._failures(chain)), key=lambda row: (row.status != ERROR, row.seq))
         # An error that came too late for the workflow to handle needs repair just as much.
@@ -50,8 +50,9 @@ class Blame:
         late = [row for row in self.unseen.values() if row.seq > horizon]
         links = {id(link) for link in chain}
         cleanup = {call.checkpoint.seq for link, call in self._cleanups if id(link) in links and call.checkpoint}
+        children = [row.topic for row in fatal + late if row.kind == "child" and row.status == ERROR and row.topic]
         seqs = {row.seq for row in fatal + late}
-        return Verdict(tuple(sorted(seqs)), tuple(sorted(cleanup - seqs))), next(iter(fatal), None)
+        return Verdict(tuple(sorted(seqs)), tuple(sorted(cleanup - seqs))), next(iter(fatal), None), children
 
     def _failures(self, chain: list[BaseException]) -> Iterator[Checkpoint]:
         for link in chain:

@@ -6,17 +6,18 @@ A child's id comes from its spawn id, a digest of the call that spawned it, so a
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from forkflow.errors import ForkRefused, IdConflict, ReplayMismatch, WorkflowCancelled, no_workflow
+from forkflow.errors import ForkRefused, IdConflict, OutcomeUnknown, WorkflowCancelled, no_workflow
 from forkflow.model.call import START_IT, Call
 from forkflow.model.checkpoint import ERROR, SUCCESS, WAITING, Checkpoint
 from forkflow.model.start import Start, new_start
+from forkflow.model.stops import from_child, others_doubt
 from forkflow.replay.calling import this_task
 from forkflow.replay.operation import Operation
 from forkflow.replay.step_call import StepCall
 from forkflow.tracing import traceparent
 from forkflow.values.codec import dump_plain, load_plain
-from forkflow.values.digest import digest, digest_of_call
-from forkflow.values.exceptions import dump_exception
+from forkflow.values.digest import changed_arguments, digest, digest_and_marks
+from forkflow.values.exceptions import dump_exception, load_exception
 
 if TYPE_CHECKING:
     from forkflow.replay.task import WorkflowTask
@@ -56,11 +57,19 @@ class _Result(Operation):
         id, waits = call.topic or "", call.execution.waits
         if not call.checkpoint:
             await call.commit(WAITING)
-        while id not in waits.ended:
-            await waits.wait(subject=("child", id))
-        status, result, error = waits.ended[id]
-        if status == SUCCESS:
-            return await call.commit(SUCCESS, result)
+        while True:
+            while id not in waits.ended:
+                await waits.wait(subject=("child", id))
+            status, result, error = waits.ended[id]
+            if status == SUCCESS:
+                return await call.commit(SUCCESS, result)
+            with call.execution.work.in_flight:
+                failure = await call.execution.host.children.take_failure(call.execution.claim, id)
+            if not failure.is_forked:
+                break
+            waits.ended.pop(id, None)
+        if failure.doubt and not (error and isinstance(load_exception(error), OutcomeUnknown)):
+            error = dump_exception(others_doubt(*failure.doubt))
         missing = WorkflowCancelled(f"Child workflow {id!r} was cancelled.") if status else no_workflow(id)
         return await call.commit(ERROR, error or dump_exception(missing))
 
@@ -85,9 +94,26 @@ class _Run(_Result):
         return await super().perform(call)
 
     def cancelled(self, call: StepCall, *, had_ended: bool) -> None:
-        if call.topic and not had_ended:
-            execution = call.execution
-            execution.work.wait_for(execution.host.children.cancel(execution.claim.mailbox, call.topic))
+        """What the child did counts as not asked for, like the result of a step that came too late."""
+        execution, recorded = call.execution, call.checkpoint
+        if (id := call.topic or (recorded and recorded.topic)) is None or (recorded and recorded.status == ERROR):
+            return
+        cancelling = (
+            execution.host.children.cancel(execution.claim.mailbox, id) if call.topic and not had_ended else None
+        )
+
+        async def abandon() -> None:
+            if cancelling:
+                await cancelling
+            if doubt := await execution.host.children.abandon(execution.claim, id):
+                execution.halt(from_child(others_doubt(*doubt), id), call.checkpoint)
+
+        if cancelling:
+            execution.work.wait_for(cancelling)
+        execution.ledger.update(abandon())
+
+    def changed_arguments(self, recorded: Checkpoint) -> list[str]:
+        return _changed_arguments(self._child, recorded)
 
 
 class _Spawn(Operation):
@@ -99,6 +125,9 @@ class _Spawn(Operation):
     async def perform(self, call: StepCall) -> Checkpoint:
         return await _spawn(call, self._start, SUCCESS)
 
+    def changed_arguments(self, recorded: Checkpoint) -> list[str]:
+        return _changed_arguments(self._start.call, recorded)
+
 
 class _Cancel(Operation):
     name = kind = "cancel"
@@ -106,7 +135,10 @@ class _Cancel(Operation):
     async def perform(self, call: StepCall) -> Checkpoint:
         await call.permission()
         with call.execution.work.in_flight:
-            await call.execution.host.children.cancel(call.execution.claim.mailbox, call.topic)
+            children, claim = call.execution.host.children, call.execution.claim
+            await children.cancel(claim.mailbox, call.topic)
+            if doubt := (await children.take_failure(claim, call.topic or "")).doubt:
+                return await call.commit(ERROR, dump_exception(others_doubt(*doubt)))
             return await call.commit(SUCCESS, "null")
 
 
@@ -127,10 +159,18 @@ def spawn(child: Call[R]) -> Coroutine[object, None, ChildHandle[R]]:
 
 def _spawning(operation: type[_Run | _Spawn], child: Call[Any], task: "WorkflowTask") -> StepCall:
     start = new_start(child, None, traceparent())  # bad arguments are raised here, as they are for a step
-    defaults = child.definition.parameters.defaults if child.definition else {}
-    call = StepCall(operation(start), digest_of_call(child.workflow, child.arguments, defaults), task)
+    arguments, marks = digest_and_marks(child.workflow, child.arguments, _defaults(child))
+    call = StepCall(operation(start), arguments, task, marks)
     call.spawn_id = digest(call.id)
     return call
+
+
+def _defaults(child: Call[Any]) -> dict[str, Any]:
+    return child.definition.parameters.defaults if child.definition else {}
+
+
+def _changed_arguments(child: Call[Any], recorded: Checkpoint) -> list[str]:
+    return changed_arguments(child.arguments, _defaults(child), recorded.digest or 0, recorded.marks)
 
 
 async def _spawn(call: StepCall, start: Start, status: str) -> Checkpoint:
@@ -150,7 +190,10 @@ async def _spawn(call: StepCall, start: Start, status: str) -> Checkpoint:
         is_branch=claim.is_branch or None,
         in_bulk=claim.in_bulk or None,
         held_by=claim.held_by,
+        root=claim.root,
+        allow_new=claim.allow_new,
     )
+    await execution.ledger.settled()
     await call.permission()
     with execution.work.in_flight:
         call.topic = run.id
@@ -159,7 +202,7 @@ async def _spawn(call: StepCall, start: Start, status: str) -> Checkpoint:
         except IdConflict as conflict:
             call.topic = None
             return await call.commit(ERROR, dump_exception(conflict))
-        except (ForkRefused, ReplayMismatch) as refusal:
+        except ForkRefused as refusal:
             execution.halt(refusal)
         else:
             return await call.commit(status, dump_plain(call.topic, "id"))

@@ -1,18 +1,19 @@
 """Replays checkpoints through a workflow's code, executing no step and recording nothing."""
 
 import asyncio
-from collections.abc import Container
+from collections.abc import Container, Coroutine, Iterable
 from contextvars import copy_context
 from math import inf
 from time import monotonic
-from typing import NamedTuple, NoReturn, cast
+from typing import Any, NamedTuple, NoReturn, cast
 
 import orjson
 
 from forkflow.model.app import App
-from forkflow.model.checkpoint import ERROR, SUCCESS, CallId, Checkpoint, Claim, Outcome, describe
+from forkflow.model.checkpoint import ERROR, SUCCESS, CallId, Checkpoint, Claim, Outcome
 from forkflow.replay.execution import Execution
 from forkflow.replay.host import Clock, Host
+from forkflow.replay.ledger import Ledger
 from forkflow.replay.step_call import StepCall
 
 _PATIENCE_SECONDS = 10.0
@@ -22,18 +23,35 @@ class Misfit(NamedTuple):
     step: str | None
     error: str
     message: str
+    remedies: Any = ()  # as they are stored
 
     @classmethod
     def of(cls, step: str | None, stored_error: str | None) -> "Misfit":
         error = orjson.loads(stored_error or "")
-        return cls(step, error["type"], error["message"])
+        return cls(step, error["type"], error["message"], error.get("remedies", ()))
 
 
 STUCK = Misfit(None, "Timeout", "Replay didn't get through the checkpoints. Does the workflow's own code do I/O?")
 
 
+class _AnyCall:
+    def __contains__(self, call: object) -> bool:
+        return True
+
+
+class _NoLedger(Ledger):
+    def update(self, updating: Coroutine[Any, Any, None]) -> None:
+        updating.close()
+
+    async def what_changed(self, call: StepCall, recorded: Checkpoint) -> tuple[list[str], str]:
+        return [], ""
+
+
 class _NoHost:
+    worker = None
+
     def __init__(self, app: App) -> None:
+        self.ledger = self
         self.loop = asyncio.get_running_loop()
         self.outcome: asyncio.Future[Outcome] = self.loop.create_future()
         self.version = app.version
@@ -41,8 +59,11 @@ class _NoHost:
         self.clock = Clock(monotonic)
         self.lingering: set[Execution] = set()
 
-    def write(self, run: int, token: int, checkpoint: Checkpoint) -> "asyncio.Future[None]":
+    def write(self, run: int, token: int, checkpoint: Checkpoint, change: object) -> "asyncio.Future[None]":
         return self.loop.create_future()
+
+    async def earlier_calls(self, claim: Claim) -> _AnyCall:
+        return _AnyCall()
 
     def is_over(self, execution: Execution) -> None:
         if not self.outcome.done():
@@ -55,10 +76,9 @@ class DryRun(Execution):
     def __init__(self, app: App, claim: Claim) -> None:
         host = _NoHost(app)
         super().__init__(app.workflows[claim.workflow], claim, cast(Host, host))
-        self._running = host.outcome
+        self._running, self.ledger = host.outcome, _NoLedger(self)
         self.unanswered: dict[StepCall, None] = {}
         self.stopped_before: CallId | None = None  # a call that the history knows nothing of
-        self.was_alone = True
 
     async def perform(self, call: StepCall) -> NoReturn:
         self.unanswered[call] = None
@@ -78,7 +98,6 @@ class DryRun(Execution):
             while not running.done() and not await self._is_at_the_cut(running):
                 if monotonic() > give_up_at:
                     return None
-            self.was_alone = not self.work.has_company or running.done()
             self.stopped_before = next((call.id for call in self.unanswered if call.checkpoint is None), None)
         finally:
             self.interrupt()
@@ -93,22 +112,19 @@ class DryRun(Execution):
         return all_blocked.done() and bool(all_blocked.result())
 
 
-async def try_fork(app: App, claim: Claim) -> Misfit | None:
+async def try_fork(app: App, claim: Claim, effects_beyond_cut: Iterable[str]) -> Misfit | None:
     """What doesn't fit in a fork that hasn't run, if anything. Needs the loop hooks."""
     dry_run = DryRun(app, claim)
     if (outcome := await dry_run.play()) is None:
         return STUCK
     if outcome.status == ERROR:
         return Misfit.of(outcome.failed_step, outcome.error)
-    for row in dry_run.history.unasked():
-        # Beside a step that would run, a branch may just not have got there yet. So may a survivor's call.
-        is_later = not dry_run.was_alone or row.seq in dry_run.history.heritage.survivors
-        if row.status == SUCCESS and (is_gone(app, row) or not is_later):
-            why = "has no such step" if is_gone(app, row) else "doesn't ask for it before the cut"
-            message = f"The result of {describe(row.call)} may go unused: this version {why}."
-            return Misfit(row.name, "UnusedCheckpoint", message)
+    unasked = [row.name for row in dry_run.history.unasked() if row.status == SUCCESS and is_gone(app, row)]
+    for name in [*unasked, *(name for name in effects_beyond_cut if name not in app.steps_by_any_name)]:
+        message = f"The result of step {name!r} would go unused: this version has no such step. Was it renamed?"
+        return Misfit(name, "UnusedCheckpoint", f"{message} Then declare its former name with formerly.")
     return None
 
 
 def is_gone(app: App, row: Checkpoint) -> bool:
-    return row.kind in (None, "transaction") and row.name not in app.steps
+    return row.kind in (None, "transaction") and row.name not in app.steps_by_any_name

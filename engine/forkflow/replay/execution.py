@@ -2,22 +2,25 @@
 
 import asyncio
 import sys
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from contextvars import Context
 from enum import Enum, auto
 from functools import cached_property
+from math import inf
 from typing import Any, NamedTuple, NoReturn
 
 from forkflow.errors import ForkflowError, LimitExceeded, WorkflowCancelled, WorkflowTimeout
 from forkflow.limits import FORK_MARK, MAX_HISTORY_BYTES, MAX_STEPS
 from forkflow.model.checkpoint import CANCELLED, ERROR, RELEASED, SUCCESS, Checkpoint, Claim, Outcome, Verdict, describe
+from forkflow.model.ledger import Change
 from forkflow.model.scope import scope
 from forkflow.model.workflow import Workflow
 from forkflow.replay.blame import Blame
 from forkflow.replay.history import History
 from forkflow.replay.host import Host
-from forkflow.replay.newness import Newness
+from forkflow.replay.ledger import Ledger
 from forkflow.replay.step_call import StepCall
+from forkflow.replay.strictness import Strictness
 from forkflow.replay.task import WorkflowTask
 from forkflow.replay.tasks import Tasks
 from forkflow.replay.timer import LoopTime
@@ -27,6 +30,7 @@ from forkflow.replay.work import Work
 from forkflow.values.causes import cause_of
 from forkflow.values.digest import digest
 from forkflow.values.exceptions import dump_exception
+from forkflow.values.records import made_up_fields
 
 _UNWIND_SECONDS = 1.0  # for cancelled tasks to run their `finally` blocks
 _MOST_REFUSALS = 100
@@ -56,10 +60,13 @@ class Execution:
     phase = Phase.OPEN
     is_open, is_closed = True, False  # the phase again, for hot paths
     ending: Ending | Outcome = RELEASED
+    is_strict = True
     has_timed_out = False
+    failed_children: Sequence[str] = ()  # whose errors ended it; known once it has concluded
     error_type: type[BaseException] | None = None  # once it has concluded
-    last_write: "asyncio.Future[None] | None" = None
+    last_write: "asyncio.Future[bool | None] | None" = None
     _calls = _refusals = 0
+    _is_outline_sure = True
     _outer_exception: BaseException | None = None
     _deadline: asyncio.TimerHandle | None = None
     _body: "asyncio.Task[None] | None" = None
@@ -79,8 +86,12 @@ class Execution:
         return Waits(self)
 
     @cached_property
-    def newness(self) -> Newness:
-        return Newness(self)
+    def strictness(self) -> Strictness:
+        return Strictness(self)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(self)
 
     @cached_property
     def blame(self) -> Blame:
@@ -118,8 +129,10 @@ class Execution:
         outcome = self._outcome()
         if isinstance(self.ending, Ending) and self.ending.error is not None:
             self.error_type, self.ending = type(self.ending.error), self.ending._replace(error=None)
+        if "ledger" in vars(self):
+            self.ledger.close()
         # These refer back here, and a cycle would stay until the garbage collector came by.
-        for part in ("waits", "newness", "blame", "_body", "_unwinding"):
+        for part in ("waits", "strictness", "ledger", "blame", "_body", "_unwinding"):
             vars(self).pop(part, None)
         self.tasks.forget()
         self.turns.forget()
@@ -146,9 +159,32 @@ class Execution:
         self.halt(LimitExceeded(f"Workflow {self.claim.id!r} is past the limit of {limit}. {advice}"))
         return False
 
-    def record(self, checkpoint: Checkpoint) -> "asyncio.Future[None]":
+    def plainly_fits(self, call: StepCall, recorded: Checkpoint) -> bool:
+        is_special = recorded.once and (recorded.is_beyond_cut or recorded.seq < self.claim.input_since)
+        return recorded.digest == call.digest and not is_special
+
+    async def check_fit(self, call: StepCall, recorded: Checkpoint) -> None:
+        """Never returns if the call isn't the recorded one."""
+        if mismatch := await call.operation.mismatch(call, recorded):
+            await self.strictness.stop(mismatch, recorded)
+
+    async def turn(self, seq: float) -> None:
+        """Return once every task is blocked, and has had all the results before this one."""
+        if self.work.has_company:
+            has_come = asyncio.Event()
+            self.turns.offer(seq, has_come.set)
+            await has_come.wait()
+
+    async def until_blocked(self) -> None:
+        await self.turn(inf)
+        while not self.work.is_blocked:
+            await self.work.next_blocked()
+            await self.turn(inf)
+
+    def record(self, checkpoint: Checkpoint, change: Change | None = None) -> "asyncio.Future[bool | None]":
+        """Resolves on commit. It resolves to True instead if the ledger refused the change."""
         self.history.append(checkpoint)
-        committed = self.last_write = self.host.write(self.claim.run, self.claim.token, checkpoint)
+        committed = self.last_write = self.host.write(self.claim.run, self.claim.token, checkpoint, change)
         return committed
 
     def unload(self, waiting: Outcome) -> None:
@@ -156,11 +192,20 @@ class Execution:
             self.ending = waiting
             self._close()
 
+    def give_back(self, waiting: Outcome) -> None:
+        """Unload once the steps in flight are saved."""
+        if self.is_open:
+            self.ending = waiting
+            self._enter(Phase.ENDING)
+            self._close_when_saved()
+
     def halt(self, error: BaseException, at: Checkpoint | None = None, *, mismatched: bool = False) -> None:
         """Fail the workflow with an error that its code can't catch."""
         seqs = (at.seq,) if at else ()
         verdict = Verdict(mismatched=seqs) if mismatched else Verdict(fatal=seqs)
         ending = Ending(ERROR, error=error, step=at.name if at else None, verdict=verdict)
+        if at and at.spawn_id and at.topic and at.status == ERROR:
+            self.failed_children = [*self.failed_children, at.topic]
         if self.phase is Phase.ENDING and self.ending.status == SUCCESS:
             self.ending = ending  # a `once` step that it left running has ended badly
         self._decide(ending)
@@ -188,10 +233,13 @@ class Execution:
             self.history = History(self.claim)
         self._outer_exception = sys.exception()
         scope.set(WorkflowTask(self))
+        made_up_fields.set({})
         try:
             result, _ = self.workflow.results.round_trip(await self.workflow.invoke(stored_input))
             if call := self.tasks.never_awaited():  # outside a workflow it needs no await, so this slip is easy
                 raise ForkflowError(f"The workflow called {describe(call.id)} and never awaited it, so it didn't run.")
+            if self.history.unused and self.is_strict:
+                await self.strictness.check_end()
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
@@ -240,6 +288,8 @@ class Execution:
             self.work.on_change += (self._close_when_saved,)
 
     def _close(self) -> None:
+        if not self.is_closed and "ledger" in vars(self) and self.ledger.unconfirmed:
+            self._is_outline_sure = False
         self._begin_unwinding()
         self._enter(Phase.CLOSED)
 
@@ -249,6 +299,9 @@ class Execution:
             self._unwinding = asyncio.Task(self._unwind(), loop=self.host.loop, context=Context())
 
     async def _unwind(self) -> None:
+        if self.work.is_in_flight and not self.is_closed:  # again, since this task was made
+            self._unwinding = None
+            return self._close_when_saved()
         self._enter(Phase.CLOSED)
         try:
             unfinished = [self._body] if self._body and self._body.cancel() else []
@@ -264,12 +317,14 @@ class Execution:
         status, result, error, step, verdict = self.ending
         stored_error = blame = None
         if error is not None:
-            found, first = self.blame.verdict(None if verdict else error, self.turns.latest)
+            found, first, children = self.blame.verdict(None if verdict else error, self.turns.latest)
+            self.failed_children = [*self.failed_children, *children]
             if verdict:
                 found = verdict._replace(fatal=tuple(sorted({*verdict.fatal, *found.fatal})))
             blame, step = found.dump(), step or (first.name if first else None)
             origin = self.blame.checkpoint_of(error)
             stored_error = origin.value if origin and origin.status == ERROR else dump_exception(error)
-        shape = None if self.claim.input is None else digest([self.history.outline, blame, step])
+        is_known = self.claim.input is not None and self._is_outline_sure  # else a fork reads this history by itself
+        shape = digest([self.history.outline, blame, step]) if is_known else None
         cause = cause_of(stored_error, step, self.claim.id) if stored_error and status == ERROR else None
         return Outcome(status, result, stored_error, step, blame, shape, cause, is_heavy=is_heavy)

@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Container, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from anyio import CapacityLimiter
 
 from forkflow.model.checkpoint import Checkpoint, Claim, Outcome
+from forkflow.model.ledger import Answer, Change, Question, Undoable
 
 if TYPE_CHECKING:
     from forkflow.model.start import Start
@@ -33,12 +34,53 @@ class Clock:
         return self._monotonic() + self._most_offset
 
 
+class Doubt(NamedTuple):
+    """An effect in a child, or further down, whose outcome is unknown."""
+
+    step: str
+    workflow_id: str
+
+
+class ChildFailure(NamedTuple):
+    is_forked: bool  # since it was seen to fail, so the parent should go on waiting
+    doubt: Doubt | None
+
+
 class Children(Protocol):
     def spawn(self, execution: "Execution", start: "Start") -> "asyncio.Future[str]":
         """Resolves to the child's id once it exists."""
 
     def cancel(self, mailbox: int, id: str | None) -> "asyncio.Future[Any]":
         """Cancel a child, or for None all of them. A workflow that this parent only joined is left alone."""
+
+    def take_failure(self, parent: Claim, id: str) -> "asyncio.Future[ChildFailure]":
+        """The parent is about to see that its child didn't succeed, so recoveries leave that child alone."""
+
+    def abandon(self, parent: Claim, id: str) -> "asyncio.Future[Doubt | None]":
+        """Release the effects of a child whose result the parent will never receive."""
+
+
+class Ledger(Protocol):
+    once_per_steps: str
+
+    def ask(self, question: Question) -> Awaitable[Answer]: ...
+
+    def release(self, lineage: int, call: int, seq: int) -> Awaitable[object]:
+        """The entry of this call, unless a checkpoint after `seq` has claimed it."""
+
+    def claim(self, change: Change) -> Awaitable[object]: ...
+
+    def is_tree_busy(self, claim: Claim) -> Awaitable[bool]:
+        """Whether any other workflow of its tree can go on just now."""
+
+    def undoable(self, claim: Claim, steps: Sequence[str], *, own_after: int | None) -> Awaitable[list[Undoable]]:
+        """The effects of its lineage after a seq or, for None, those of the rest of its tree."""
+
+    def child_containing(self, claim: Claim, lineage: int) -> Awaitable[int | None]:
+        """The spawn id of its child that is this lineage, or an ancestor of it."""
+
+    def earlier_calls(self, claim: Claim) -> Awaitable[Container[tuple[str, int | None]]]:
+        """The tasks and digests of the calls that a fork's ancestors made."""
 
 
 class Transactions(Protocol):
@@ -47,9 +89,9 @@ class Transactions(Protocol):
         execution: "Execution",
         name: str,
         isolation: str,
-        work: Callable[[Any], Awaitable[Checkpoint]],
-    ) -> Checkpoint:
-        """Commit what `work` does on a connection together with the checkpoint that it returns."""
+        work: Callable[[Any], Awaitable[tuple[Checkpoint, Change]]],
+    ) -> Checkpoint | None:
+        """Commit what `work` does on a connection together with what it returns. None if the ledger refused that."""
 
 
 class Observer(Protocol):
@@ -76,11 +118,21 @@ class Host(Protocol):
     @property
     def transactions(self) -> Transactions: ...
 
+    @property
+    def ledger(self) -> Ledger: ...
+
+    @property
+    def worker(self) -> int | None: ...
+
+    async def is_worker_live(self, worker: int) -> bool: ...
+
     async def load(self, execution: "Execution") -> Claim:
         """The whole claim of a large workflow, once there is memory for it."""
 
-    def write(self, run: int, token: int, checkpoint: Checkpoint, /) -> "asyncio.Future[None]":
-        """Resolves on commit. Commits keep the order of these calls."""
+    def write(
+        self, run: int, token: int, checkpoint: Checkpoint, change: Change | None, /
+    ) -> "asyncio.Future[bool | None]":
+        """Resolves on commit, or to True if the change was refused. Commits keep the order of these calls."""
 
     def is_over(self, execution: "Execution") -> None: ...
 

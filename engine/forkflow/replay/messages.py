@@ -1,6 +1,6 @@
 """Messages to a workflow, and the values and streams that it publishes."""
 
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from functools import lru_cache
 from math import inf
 from typing import Any, TypeVar, overload
@@ -9,7 +9,9 @@ from forkflow.errors import NotFound, ReceiveTimeout
 from forkflow.limits import Duration, check_name, seconds
 from forkflow.model.checkpoint import ERROR, NOTE, SUCCESS, WAITING, Checkpoint
 from forkflow.model.scope import scope
+from forkflow.model.step import Step, Verifier
 from forkflow.replay.calling import new_call, this_task
+from forkflow.replay.effects import RunEffect
 from forkflow.replay.operation import Operation
 from forkflow.replay.step_call import StepCall
 from forkflow.values.codec import Codec, dump_plain
@@ -17,7 +19,7 @@ from forkflow.values.exceptions import dump_exception
 
 T = TypeVar("T")
 
-_BAD_MESSAGE = "Catch this error to go on to the next message, or fork with results={'receive': ...} in its place."
+_BAD_MESSAGE = "Catch this error to go on to the next message, or fork with a result for 'receive' in its place."
 
 
 class Receive(Operation):
@@ -55,24 +57,35 @@ class Receive(Operation):
         waits.wake(("message", self._topic), len(waits.topics[self._topic].unread) + 1)
 
 
-class Send(Operation):
-    name = kind = "send"
-    once = True  # so its success survives any cut; it needs no marker, as a repeat has the same key
+async def _send(topic: str, id: str, value: Any, key: str | None) -> None:
+    """Send a message to a workflow. The signature gives the call its digest."""
 
-    def __init__(self, id: str, topic: str, stored: str, key: str | None) -> None:
-        self._id, self._topic, self._stored, self._key = id, topic, stored, key
 
-    async def perform(self, call: StepCall) -> Checkpoint:
-        execution = call.execution
-        await call.permission()
-        with execution.work.in_flight:
-            try:
-                if not execution.claim.is_branch:
-                    # The key makes a repeat after a crash the same message.
-                    await execution.host.send(self._id, self._topic, self._stored, self._key or call.idempotency_key())
-            except NotFound as error:
-                return await call.commit(ERROR, dump_exception(error))
-            return await call.commit(SUCCESS, "null")
+_SEND: Step[..., None] = Step(_send, None, name="send", once=True, not_applied=NotFound)
+
+
+class Send(RunEffect):
+    """Its key makes a repeat the same message. So doubt is settled by sending it again."""
+
+    kind = "send"
+
+    def __init__(self, arguments: dict[str, Any], stored: str) -> None:
+        super().__init__(_SEND, (), {}, arguments)
+        self._stored = stored
+
+    async def result(self, call: StepCall, function: Callable[..., Any], is_async: bool, *connection: Any) -> str:
+        id, topic, key = (self.arguments[name] for name in ("id", "topic", "key"))
+        await call.execution.host.send(id, topic, self._stored, key or call.idempotency_key())
+        return "null"
+
+    def _verifier(self) -> Verifier:
+        return Verifier(_send, is_async=True, delay=0)
+
+    def _denies(self, error: BaseException) -> bool:
+        return isinstance(error, NotFound)
+
+    async def _in_branch(self, call: StepCall) -> Checkpoint:
+        return await call.commit(SUCCESS, "null")
 
 
 class Publish(Operation):
@@ -110,7 +123,8 @@ def send(id: str, topic: str, value: Any = None, *, key: str | None = None) -> C
     """Send a message to a workflow, exactly once."""
     stored = dump_message(id, topic, value, key)
     task = this_task("forkflow.send", "Use client.send there.")
-    return new_call(Send(id, topic, stored, key), task, topic=topic, id=id, value=value, key=key).begin()
+    arguments = {"topic": topic, "id": id, "value": value, "key": key}
+    return new_call(Send(arguments, stored), task, **arguments).begin()
 
 
 def publish(key: str, value: Any) -> Coroutine[object, None, None]:
@@ -141,7 +155,7 @@ def _publish(kind: str, topic: str, value: Any) -> Coroutine[Any, Any, None]:
 async def _note(step: StepCall, kind: str, topic: str, stored: str) -> None:
     """From inside a step: it belongs to the step's call, and is repeated if the step is."""
     if not step.execution.is_closed and step.execution.count_call():
-        await step.execution.record(step.next_checkpoint(NOTE, stored)._replace(kind=kind, topic=topic))
+        await step.execution.record(step.next_checkpoint(NOTE, stored)._replace(kind=kind, topic=topic, undoes=None))
 
 
 @lru_cache(maxsize=1024)

@@ -4,19 +4,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any
 
+from forkflow.errors import ReplayMismatch
 from forkflow.model.checkpoint import Checkpoint
+from forkflow.model.stops import changed_call
 from forkflow.values.codec import load_plain
 
 if TYPE_CHECKING:
+    from forkflow.replay.effect import Effect
     from forkflow.replay.step_call import StepCall
 
 
 class Operation(ABC):
-    __slots__ = ()
-
     name: str
     kind: str | None = None
-    once = False
+    formerly: tuple[str, ...] = ()
+    once = False  # it is an effect
 
     @abstractmethod
     def perform(self, call: "StepCall") -> Coroutine[Any, Any, Checkpoint]:
@@ -27,3 +29,16 @@ class Operation(ABC):
 
     def cancelled(self, call: "StepCall", *, had_ended: bool) -> None:  # noqa: B027
         """The workflow's code has cancelled the call, and will never see its result."""
+
+    def effect_of(self, call: "StepCall") -> "Effect | None":
+        return None
+
+    async def mismatch(self, call: "StepCall", recorded: Checkpoint) -> ReplayMismatch | None:
+        """Asked unless `recorded` plainly has this call's arguments."""
+        may_trust = not recorded.may_hold_effects  # a child's result may stand for effects, which are another call's
+        if recorded.digest in (None, call.digest) or (may_trust and recorded.seq < call.execution.claim.trusted_below):
+            return None
+        return changed_call(recorded, self.changed_arguments(recorded), "", may_trust=may_trust)
+
+    def changed_arguments(self, recorded: Checkpoint) -> list[str]:
+        return []

@@ -3,27 +3,16 @@
 import asyncio
 from collections.abc import Coroutine
 from functools import partial
-from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, NoReturn
-from uuid import UUID
 
-import orjson
-
-from forkflow.errors import UnloadableValue, UnstorableValue, not_in_a_workflow
-from forkflow.limits import FORK_STEM_LENGTH
+from forkflow.errors import OutcomeUnknown, ReplayMismatch, UnloadableValue, UnstorableValue, not_in_a_workflow
 from forkflow.model.call import START_IT, Call
-from forkflow.model.checkpoint import (
-    CANCELLED,
-    ERROR,
-    FINAL,
-    STARTED,
-    SUCCESS,
-    UNKNOWN,
-    Checkpoint,
-)
+from forkflow.model.checkpoint import CANCELLED, ERROR, FINAL, IN_DOUBT, STOPPED, SUCCESS, CallId, Checkpoint
 from forkflow.model.scope import scope
 from forkflow.model.step import Step
-from forkflow.replay.attempts import unknown
+from forkflow.model.stops import from_child, unloadable
+from forkflow.replay.effect import key_of_call
+from forkflow.replay.nesting import call_inside_step
 from forkflow.replay.operation import Operation
 from forkflow.values.exceptions import load_exception
 
@@ -35,48 +24,49 @@ _NOT_LOADED: Any = object()
 
 
 class StepCall:
-    __slots__ = (
-        "attempt",
-        "began_after",
-        "checkpoint",
-        "digest",
-        "execution",
-        "id",
-        "is_attempting",
-        "is_cancelled",
-        "message",
-        "operation",
-        "reacts_to",
-        "result",
-        "spawn_id",
-        "topic",
-        "within",
-    )
+    # Most calls never change these, so an instance gets them only when it does.
+    spawn_id: int | None = None
+    topic: str | None = None
+    message: int | None = None
+    reacts_to: int | None = None
+    handling: BaseException | None = None  # the exception in whose handler it was made
+    is_attempting = is_cancelled = is_verifying = False
+    attempt = began_after = 0
+    result: Any = _NOT_LOADED
 
-    def __init__(self, operation: Operation, digest: int, task: "WorkflowTask") -> None:
-        """Takes the call's identity at once, since tasks may start in any order."""
+    def __init__(self, operation: Operation, digest: int, task: "WorkflowTask", marks: int | None = None) -> None:
+        """Takes the call's id at once, since tasks may start in any order."""
         self.execution: Execution = task.execution
         execution = self.execution
-        self.operation, self.digest = operation, digest
-        self.spawn_id: int | None = None
-        self.topic: str | None = None
-        self.message: int | None = None
-        task.last_call = task.identify(operation.name)
-        self.id, self.checkpoint = execution.history.match(task.last_call, digest, operation.once)
-        handling = execution.being_handled(task)
-        self.reacts_to = None if handling is None else execution.blame.called_while_handling(handling, self)
-        self.within = task.within
-        self.began_after = self.attempt = 0
-        self.is_attempting = self.is_cancelled = False
-        self.result = _NOT_LOADED
+        self.operation, self.digest, self.marks, self.awaiting = operation, digest, marks, task
+        self.id = task.identify_call(operation, digest)
+        self.checkpoint: Checkpoint | None = None
+        if execution.history.last_loaded:
+            self.id, self.checkpoint = execution.history.match(self)
+            # A cancellation mustn't record over doubt.
+            self.is_attempting = self.checkpoint is not None and self.checkpoint.status in IN_DOUBT
+        if operation.once and not self.has_ended:
+            operation.effect_of(self)  # a call that can't be identified raises here, as one with wrong arguments does
+        if (handling := execution.being_handled(task)) is not None:
+            self.handling, self.reacts_to = handling, execution.blame.called_while_handling(handling, self)
+
+    @property
+    def first_id(self) -> CallId:
+        """Its id under its step's first name."""
+        formerly = self.operation.formerly
+        return (self.id[0], formerly[0], self.id[2]) if formerly else self.id
 
     # As the scope of a step's own code
 
     def call_step(self, step: Step[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return step.function(*args, **kwargs)
+        return call_inside_step(self, step, args, kwargs)
 
     def run_child(self, child: Call[Any]) -> NoReturn:
         raise not_in_a_workflow(f"Awaiting workflow {child.workflow!r}", START_IT, in_step=True)
+
+    def idempotency_key(self) -> str:
+        effect = self.operation.effect_of(self)
+        return effect.key if effect else key_of_call(self)
 
     # As the workflow's call
 
@@ -89,17 +79,15 @@ class StepCall:
     async def run(self) -> Any:
         execution, recorded = self.execution, self.checkpoint
         execution.tasks.note_await(self)
-        self.within = getattr(scope.get(), "within", self.within)  # of the task that awaits it
+        if type(awaiting := scope.get()) is type(self.awaiting):
+            self.awaiting = awaiting
         self.began_after = execution.turns.latest
-        is_counted = execution.count_call(recorded is not None)
-        if not is_counted or not execution.turns.is_open or (recorded and not self._fits(recorded)):
+        if not execution.count_call(recorded is not None) or not execution.turns.is_open:
             await execution.wait_until_cancelled()
+        if recorded and not execution.plainly_fits(self, recorded):
+            await execution.check_fit(self, recorded)
         try:
-            if (
-                execution.work.has_company
-                or (recorded is None and self.operation.once)
-                or (recorded and recorded.status not in (SUCCESS, ERROR))
-            ):
+            if execution.work.has_company or (recorded and recorded.status not in (SUCCESS, ERROR)):
                 checkpoint = await self._take_turn()
             elif recorded:
                 checkpoint = recorded
@@ -116,24 +104,13 @@ class StepCall:
             return self.result
         return await self._load(checkpoint)
 
-    def _fits(self, recorded: Checkpoint) -> bool:
-        if recorded.status in (STARTED, UNKNOWN):
-            self.execution.halt(unknown(self, "a worker stopped during it"), recorded)
-        elif mismatch := self.execution.history.changed(recorded, self.digest):
-            self.execution.halt(mismatch, recorded, mismatched=True)
-        else:
-            return True
-        return False
-
     async def _perform(self) -> Checkpoint:
         execution = self.execution
         outer = scope.set(self)
         execution.work.call_began()
         try:
-            if self.checkpoint is None and (
-                execution.history.unused or (self.operation.once and execution.history.once)
-            ):
-                await execution.newness.check(self)
+            if self.checkpoint is None and execution.history.unused and execution.is_strict:
+                await execution.strictness.check_new_call(self)
             return await execution.perform(self)
         finally:
             execution.work.call_ended()
@@ -170,18 +147,17 @@ class StepCall:
 
     async def _load(self, checkpoint: Checkpoint) -> Any:
         execution, stored = self.execution, checkpoint.value or ""
-        fault: Exception
         if checkpoint.status == SUCCESS:
             try:
                 return self.operation.load(stored, supplied=checkpoint.digest is None)
-            except UnloadableValue as unloadable:
-                execution.halt(unloadable, checkpoint, mismatched=True)
+            except UnloadableValue as error:
+                execution.halt(unloadable(error, checkpoint), checkpoint, mismatched=True)
         elif isinstance(fault := load_exception(stored), UnstorableValue) and checkpoint.spawn_id is None:
             # The step did its work, so the workflow mustn't handle this as a failure and do it again.
             execution.halt(fault, checkpoint)
+        elif isinstance(fault, OutcomeUnknown | ReplayMismatch) and checkpoint.spawn_id is not None:
+            execution.halt(from_child(fault, checkpoint.topic or ""), checkpoint)
         else:
-            if checkpoint.once:
-                execution.history.failed_once.setdefault((checkpoint.name, self.digest), checkpoint.seq)
             execution.blame.unseen.pop(checkpoint.seq, None)
             execution.blame.raised(fault, self)
             try:
@@ -191,7 +167,7 @@ class StepCall:
         return await execution.wait_until_cancelled()
 
     def cancel(self) -> None:
-        """The workflow no longer wants the result. A `once` attempt under way finishes all the same."""
+        """The workflow no longer wants the result. An effect under way finishes all the same."""
         execution = self.execution
         if self.is_cancelled or execution.is_closed:
             return
@@ -200,7 +176,8 @@ class StepCall:
         had_ended = self.has_ended
         if not had_ended and not (self.is_attempting and self.operation.once):
             self.reacts_to = execution.turns.last
-            self.record(CANCELLED)
+            if not (self.checkpoint and self.checkpoint.status == STOPPED and not execution.is_open):
+                self.record(CANCELLED)
             execution.tasks.cancel_for(self)
         self.operation.cancelled(self, had_ended=had_ended)
 
@@ -208,9 +185,13 @@ class StepCall:
     def has_ended(self) -> bool:
         return self.checkpoint is not None and self.checkpoint.status in FINAL
 
+    def forget_result(self) -> None:
+        self.result = _NOT_LOADED
+
     def next_checkpoint(self, status: str, value: str | None = None, seconds: float = 0.0) -> Checkpoint:
         operation, (task, name, occurrence) = self.operation, self.id
-        fields = (
+        effect = operation.effect_of(self) if operation.once else None
+        return Checkpoint(
             self.execution.history.take_seq(),
             task,
             name,
@@ -218,27 +199,30 @@ class StepCall:
             status,
             operation.once,
             self.began_after,
-            self.within,
+            self.awaiting.within,
             self.reacts_to,
             operation.kind,
             self.spawn_id,
-            self.execution.history.failed_once.get((operation.name, self.digest)) if operation.once else None,
+            effect.target.seq if effect and effect.target else None,
+            None,
+            effect.identity if effect else None,
             self.attempt,
             self.digest,
             value,
             seconds,
             self.topic,
             self.message,
+            self.marks,
         )
-        return tuple.__new__(Checkpoint, fields)  # in a third of the constructor's time
 
-    def record(self, status: str, value: str | None = None) -> "asyncio.Future[None]":
+    def record(self, status: str, value: str | None = None) -> "asyncio.Future[bool | None]":
         self.checkpoint = self.next_checkpoint(status, value)
         return self.execution.record(self.checkpoint)
 
     async def permission(self) -> None:
         """Return once this call may act on the world. From then on, its outcome is recorded."""
-        await self.execution.host.regain_lease()
+        if not self.execution.host.has_lease():
+            await self.execution.host.regain_lease()
         if not self.execution.is_open:
             await self.execution.wait_until_cancelled()
         self.is_attempting = True
@@ -253,9 +237,3 @@ class StepCall:
         with execution.work.in_flight:
             await execution.record(checkpoint)
         return checkpoint
-
-    def idempotency_key(self) -> str:
-        claim = self.execution.claim
-        repeats = self.execution.history.heritage.reopened.get(self.id, 0)
-        parts = (self.execution.first_id[:FORK_STEM_LENGTH], claim.lineage, self.id, self.digest, repeats)
-        return str(UUID(bytes=blake2b(orjson.dumps(parts), digest_size=16).digest(), version=4))

@@ -8,8 +8,10 @@ from forkflow.model.checkpoint import CallId
 from forkflow.model.step import Step
 from forkflow.replay.attempts import RunStep
 from forkflow.replay.children import run_child
+from forkflow.replay.effects import RunEffect, RunTransaction
+from forkflow.replay.operation import Operation
 from forkflow.replay.step_call import StepCall
-from forkflow.values.digest import digest_of_call
+from forkflow.values.digest import digest_and_marks
 
 if TYPE_CHECKING:
     from forkflow.replay.execution import Execution
@@ -20,7 +22,17 @@ _TASK = "\0"  # starts the name under which tasks are counted; no step's name ho
 class WorkflowTask:
     """Its path and its counters give each call an identity."""
 
-    __slots__ = ("_counts", "execution", "handling", "indexes", "is_alive", "last_call", "path", "within")
+    __slots__ = (
+        "_counts",
+        "execution",
+        "first_digest",
+        "handling",
+        "indexes",
+        "is_alive",
+        "last_call",
+        "path",
+        "within",
+    )
 
     def __init__(
         self,
@@ -34,16 +46,29 @@ class WorkflowTask:
         self.within = within
         self.handling = handling  # the exception in whose handler it was spawned
         self.is_alive = True
+        self.first_digest: int | None = None
         self.last_call: CallId | None = None
         self.indexes: dict[int, int] = {}  # see task_paths.py
         self._counts: dict[str, int] = {}
 
     def call_step(self, step: Step[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        digest = digest_of_call(step.name, step.parameters.by_name(args, kwargs), step.parameters.defaults)
-        return StepCall(RunStep(step, args, kwargs), digest, self).begin(must_be_awaited=not step.is_async)
+        arguments = step.parameters.by_name(args, kwargs)
+        digest, marks = digest_and_marks(step.name, arguments, step.parameters.defaults)
+        run = RunTransaction if step.isolation else RunEffect if step.once else RunStep
+        return StepCall(run(step, args, kwargs, arguments), digest, self, marks).begin(
+            must_be_awaited=not step.is_async
+        )
 
     def run_child(self, child: Call[Any]) -> Coroutine[Any, Any, Any]:
         return run_child(child, self)
+
+    def identify_call(self, operation: Operation, digest: int) -> CallId:
+        if self.last_call is None:
+            self.first_digest = digest
+        call = self.identify(operation.name)
+        # Timers are named by the call before them, which a rename mustn't change.
+        self.last_call = (self.path, operation.formerly[0], call[2]) if operation.formerly else call
+        return call
 
     def identify(self, name: str) -> CallId:
         count = self._counts.get(name, 0)

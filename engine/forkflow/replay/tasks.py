@@ -11,14 +11,17 @@ if TYPE_CHECKING:
     from forkflow.replay.step_call import StepCall
     from forkflow.replay.task import WorkflowTask
 
+_ENDING_POLL_SECONDS = 0.05  # a call that stops the workflow never returns
+
 
 class Tasks:
-    __slots__ = ("_last_call", "_of_steps", "_own", "_unawaited", "by_path")
+    __slots__ = ("_ended", "_last_call", "_of_steps", "_own", "_unawaited", "by_path")
 
     def __init__(self) -> None:
         self.by_path: dict[str, WorkflowTask] = {}  # all that the workflow has created
         self._own: dict[asyncio.Task[Any], None] = {}
         self._of_steps: dict[StepCall, asyncio.Task[None]] = {}
+        self._ended: list[str] = []
         self._last_call: StepCall | None = None
         self._unawaited: dict[StepCall, None] = {}
 
@@ -35,11 +38,25 @@ class Tasks:
             if not task.cancelled():
                 task.exception()  # or asyncio would log it, with the user's data in its message
             work.task_ended()
-            identity.is_alive &= not is_new
+            if is_new:
+                identity.is_alive = False
+                self._ended.append(identity.path)
 
         self.by_path[identity.path], self._own[task] = identity, None
         work.task_began()
         task.add_done_callback(forget)
+
+    def take_ended(self) -> list[str]:
+        """The paths of the tasks that have ended since this was last asked."""
+        ended, self._ended = self._ended, []
+        return ended
+
+    async def until_recorded(self, call: "StepCall") -> None:
+        """Return once an attempt under way has ended, and all that it wrote is committed."""
+        while call.is_attempting and call in self._of_steps and call.execution.is_open:
+            await asyncio.wait([self._of_steps[call]], timeout=_ENDING_POLL_SECONDS)
+        if (last_write := call.execution.last_write) is not None:
+            await asyncio.wait([last_write])
 
     def start_for(self, call: "StepCall", perform: Callable[[], Coroutine[Any, Any, None]]) -> None:
         context = copy_context()

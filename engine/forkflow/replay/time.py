@@ -77,6 +77,7 @@ async def patched(name: str) -> bool:
     was_recorded = history.unused.pop(call, None) is not None
     is_new = not was_recorded and not history.goes_past(execution.turns.latest, task.path)
     if is_new and not execution.is_closed and execution.count_call():
+        writer = str(execution.host.worker or 0)  # see strictness.py
         # Commits keep their order, so no checkpoint that depends on the answer can outrun it.
-        execution.record(Checkpoint(history.take_seq(), *call, PATCH, False, 0, None, None))
+        execution.record(Checkpoint(history.take_seq(), *call, PATCH, False, 0, None, None, value=writer))
     return history.patches.setdefault((task.path, name), was_recorded or is_new)

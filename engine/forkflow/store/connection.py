@@ -11,7 +11,7 @@ from forkflow.errors import DatabaseError, ForkflowError, InvalidArgument
 from forkflow.store.queries.setup import apply_settings
 from forkflow.store.query import Conditions
 from forkflow.store.server import SEARCH_SETTINGS, TRANSIENT, Server
-from forkflow.store.statements import statement
+from forkflow.store.statements import in_schema, statement
 
 Row = asyncpg.Record
 
@@ -64,9 +64,10 @@ class Connection:
         async with self._connected() as connection:
             await connection.execute(script)
 
-    async def fetch_value(self, sql: str, *arguments: object) -> Any:
+    async def fetch_sql(self, sql: str, *arguments: object) -> list[Row]:
+        """For migrations, whose SQL isn't among the named statements."""
         async with self._connected() as connection:
-            return await connection.fetchval(sql, *arguments)
+            return await connection.fetch(in_schema(sql, self.server.schema), *arguments)
 
     @asynccontextmanager
     async def transaction(self, *, search: bool = False, also: dict[str, str] | None = None) -> AsyncIterator[None]:

@@ -4,10 +4,12 @@ import asyncio
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
+from importlib import import_module
 
 import asyncpg
 
 from forkflow.errors import DatabaseError
+from forkflow.store import migrations
 from forkflow.store.connection import Connection
 from forkflow.store.migrations import MIGRATIONS, Migration, schema_version
 from forkflow.store.queries import migration as queries
@@ -89,7 +91,7 @@ async def _create(connection: Connection, pending: list[tuple[Migration, Applied
         await queries.add_progress_to_migrations(connection)
         for migration, progress in pending:
             for step in migration.steps:
-                if step.kind != "batches":
+                if not step.is_backfill:
                     await connection.execute(in_schema(step.sql, schema))
             await queries.note_progress(connection, progress=progress._replace(is_finished=True))
 
@@ -113,7 +115,11 @@ async def _advance(connection: Connection, migration: Migration, progress: Appli
         if step.kind == "transaction":
             await connection.execute(sql)
         elif step.kind == "batches":
-            cursor = await connection.fetch_value(sql, progress.cursor)
+            ((cursor,),) = await connection.fetch_sql(sql, progress.cursor)
+        elif step.kind == "python":
+            cursor = await import_module(f"{migrations.__name__}.{sql.strip()}").run(
+                connection.fetch_sql, progress.cursor
+            )
         steps_done = progress.steps_done + (cursor is None)
         progress = progress._replace(
             is_finished=steps_done == len(migration.steps), steps_done=steps_done, cursor=cursor or 0

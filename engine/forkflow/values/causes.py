@@ -20,7 +20,9 @@ def describe_cause(stored_error: str, workflow_id: str = "") -> tuple[str, str]:
     tree = orjson.loads(stored_error)
     while tree.get("exceptions"):
         tree = tree["exceptions"][0]
-    return tree["type"], pattern_of(tree["message"].replace(repr(workflow_id), "'id0'"))
+    # The engine's own errors quote users' values only after their first line.
+    message = tree["message"].partition("\n")[0] if "remedies" in tree else tree["message"]
+    return tree["type"], pattern_of(message.replace(repr(workflow_id), "'id0'"))
 
 
 def cause_of(stored_error: str, failed_step: str | None, workflow_id: str = "") -> int:

@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 from forkflow.errors import UnstorableValue
 from forkflow.limits import FORK_MARK
 from forkflow.values.flatten import Flattener, flat_json, is_flat, sorted_json
-from forkflow.values.records import Record
+from forkflow.values.records import Record, made_up_fields
 from forkflow.values.tags import DICT, SCALARS, BadValue, Tree
 
 _SORTED = orjson.OPT_SORT_KEYS
@@ -22,7 +22,7 @@ _FORK_SUFFIX = re.compile(rf"{FORK_MARK}\d+".encode())
 _DATA_MODULES = ("fractions", "ipaddress", "pydantic.networks", "pydantic_core._pydantic_core")
 
 
-class _Canonical(Flattener):
+class Canonical(Flattener):
     """Leaves out class names, order in mappings, fields at their default, and whatever isn't data."""
 
     __slots__ = ()
@@ -32,7 +32,10 @@ class _Canonical(Flattener):
         return {DICT: sorted(digest([self.flatten(key, depth + 1), tree]) for key, tree in trees.items())}
 
     def record(self, record: Record, value: Any, depth: int) -> Tree:
-        return self.changed(record.fields(value), record.constant_defaults, depth)
+        fields = record.fields(value)
+        if made_up := made_up_fields.get():
+            fields = {name: item for name, item in fields.items() if (name, id(item)) not in made_up}
+        return self.changed(fields, record.constant_defaults, depth)
 
     def changed(self, fields: dict[str, Any], defaults: dict[str, Any], depth: int) -> Tree:
         self.spend(len(fields), depth)
@@ -61,16 +64,51 @@ class _Canonical(Flattener):
 
 def digest_arguments(arguments: dict[str, Any], defaults: dict[str, Any]) -> int:
     """Digest arguments by parameter name. Raises BadValue for data past the limits."""
-    return digest(_Canonical().changed(arguments, defaults, -1))
+    return digest(Canonical().changed(arguments, defaults, -1))
 
 
 def digest_of_call(name: str, arguments: dict[str, Any], defaults: dict[str, Any]) -> int:
+    return digest_and_marks(name, arguments, defaults)[0]
+
+
+def digest_and_marks(name: str, arguments: dict[str, Any], defaults: dict[str, Any]) -> tuple[int, int | None]:
+    """The marks are a Bloom filter of the single arguments, from which `changed_arguments` can name one."""
     if not defaults and all(map(is_flat, arguments.values())) and (text := flat_json(arguments, _SORTED)):
-        return _hash(text)
+        trees = arguments
+    else:
+        trees = _trees(name, arguments, defaults)
+        text = sorted_json(trees)
+    if len(trees) < 2:  # the digest itself says as much
+        return _hash(text), None
+    marks = 0
+    for argument in trees.items():
+        marks |= _mark(argument)
+    return _hash(text), marks
+
+
+def changed_arguments(
+    arguments: dict[str, Any], defaults: dict[str, Any], digest_was: int, marks: int | None
+) -> list[str]:
+    """Those that the recorded call didn't have. None are named if it had more, or if it is too old to say."""
+    trees = _trees("", arguments, defaults)
+    if marks is not None:
+        return [name for name, tree in trees.items() if _mark((name, tree)) & ~marks]
+    same = [name for name, tree in trees.items() if digest({name: tree}) == digest_was]
+    return [name for name in trees if name not in same] if same or len(trees) == 1 or digest_was == digest({}) else []
+
+
+def _trees(name: str, arguments: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Tree]:
     try:
-        return digest_arguments(arguments, defaults)
+        trees: dict[str, Tree] = Canonical().changed(arguments, defaults, -1)
     except BadValue as bad:
         raise UnstorableValue(f"An argument of {name!r} {bad.problem}.") from None
+    return trees
+
+
+def _mark(argument: tuple[str, Tree]) -> int:
+    data = orjson.dumps(argument, option=_SORTED)
+    bits = xxh3_64_intdigest(_FORK_SUFFIX.sub(b"", data) if b"~" in data else data)
+    return 1 << bits % 63 | 1 << (bits >> 16) % 63 | 1 << (bits >> 32) % 63 | 1 << (bits >> 48) % 63
 
 
 def digest(tree: Tree) -> int:

@@ -2,7 +2,7 @@
 
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from enum import Enum
 from typing import Any
@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 import orjson
 
-from forkflow.errors import ForkflowError, StoredError
+from forkflow.errors import ForkflowError, Remedy, StoredError
 from forkflow.limits import UNSTORABLE_CHARACTER
 from forkflow.values.codec import Codec
 from forkflow.values.flatten import Flattener
@@ -54,7 +54,10 @@ def dump_exception(error: BaseException) -> str:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("forkflow."):
         frames = frames.tb_next
-    tree["traceback"] = _storable("".join(traceback.format_exception(type(error), error, frames)))
+    text = "".join(traceback.format_exception(type(error), error, frames))
+    if isinstance(error, ForkflowError):  # each front end words the remedies in its own way
+        text = text.replace(str(error), error.problem)
+    tree["traceback"] = _storable(text)
     return orjson.dumps(tree).decode()
 
 
@@ -70,13 +73,17 @@ def load_exception(text: str, where: str = "") -> Exception:
 
 def _flatten(error: BaseException, allowance: Iterator[int], depth: int = 0) -> dict[str, Tree]:
     cls = type(error)
-    message = _message(error)
+    remedies = error.remedies if isinstance(error, ForkflowError) else ()
+    message = error.problem if isinstance(error, ForkflowError) and remedies else _message(error)
     tree: dict[str, Tree] = {
         "type": cls.__name__,
         "message": _storable(message),
         "classes": [_remember(base) for base in cls.__mro__ if issubclass(base, Exception)],
         "fields": {name: _flatten_field(item) for name, item in _fields(error).items() if name.isidentifier()},
     }
+    if remedies:
+        del tree["fields"]["remedies"]
+        tree["remedies"] = dump_remedies(remedies)
     if tree["message"] != message and len(message) <= _MAX_TEXT:
         tree["exact_message"] = Flattener().flatten(message)
     if isinstance(error, BaseExceptionGroup):
@@ -162,6 +169,22 @@ def _load_field(tree: Tree) -> Any:
     return untag(tree)
 
 
+def dump_remedies(remedies: Iterable[Remedy]) -> Tree:
+    """Those of a workflow's error hold no result, only the steps that need one."""
+    return [{**vars(each), "options": _with_results(each.options, list)} for each in remedies]
+
+
+def load_remedies(tree: Tree) -> tuple[Remedy, ...]:
+    def to_fill_in(steps: list[str | int]) -> object:
+        return dict.fromkeys(steps, ...)
+
+    return tuple(Remedy(**each | {"options": _with_results(each["options"], to_fill_in)}) for each in tree)
+
+
+def _with_results(options: dict[str, Any], convert: Callable[[Any], object]) -> dict[str, Any]:
+    return options | {"results": convert(options["results"])} if "results" in options else options
+
+
 def load_fields(tree: Tree) -> dict[str, Any]:
     return {name: _load_field(item) for name, item in tree.get("fields", {}).items()}
 
@@ -209,6 +232,8 @@ def _rebuild(tree: Tree) -> Exception:
             error: Exception = _instantiate(cls, arguments, fields)
             if str(error) == message or _is_validation_error(cls):
                 break
+    if isinstance(error, ForkflowError) and "remedies" in tree:
+        error.offering(*load_remedies(tree["remedies"]))
     if "cause" in tree:
         object.__setattr__(error, "__cause__", _rebuild(tree["cause"]))
     return error

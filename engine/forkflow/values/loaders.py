@@ -208,6 +208,7 @@ class Loaders:
                 raise
             except Exception as error:
                 raise BadValue(f"was refused by {record.cls.__name__}: {error}") from error
+            record.note_made_up(value, fields)
             if is_model:
                 value.model_fields_set.difference_update(tree.get(UNSET, ()))
             return value

@@ -4,12 +4,17 @@ import dataclasses
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from functools import cached_property, lru_cache
 from typing import Any, get_type_hints
 
 from forkflow.values.tags import BadValue
 
 NO_DEFAULT: Any = dataclasses.MISSING
+
+# When a class gains a field whose default varies, such as uuid4, an older stored value gets another one each time that
+# it is loaded. A workflow notes those here, by name and id(), so that digests can leave them out.
+made_up_fields: ContextVar[dict[tuple[str, int], object] | None] = ContextVar("forkflow_made_up_fields", default=None)
 
 
 class Record(ABC):
@@ -34,6 +39,16 @@ class Record(ABC):
         """The fields' defaults, except those from a factory that may vary, such as `date.today`."""
         defaults = {name: self.default(name) for name in self.names if _is_constant(self.factory(name))}
         return {name: default for name, default in defaults.items() if default is not NO_DEFAULT}
+
+    @cached_property
+    def _varying_defaults(self) -> list[str]:
+        return [name for name in self.names if not _is_constant(self.factory(name))]
+
+    def note_made_up(self, value: Any, stored: dict[str, Any]) -> None:
+        for name in self._varying_defaults:
+            if name not in stored and (made_up := made_up_fields.get()) is not None:
+                item = getattr(value, name)
+                made_up[name, id(item)] = item
 
     @abstractmethod
     def construct(self, fields: dict[str, Any]) -> Any:

@@ -1,106 +1,98 @@
-"""Spawns and cancels children for all of a worker's executions, in order and in batches."""
+"""Spawns and cancels children, and notes what their parents have made of them."""
 
 import asyncio
-from collections import deque
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
-from forkflow.errors import ForkflowError
 from forkflow.forks.respawning import spawn_again
+from forkflow.model.checkpoint import Claim
 from forkflow.model.start import Start
 from forkflow.replay.execution import Execution
+from forkflow.replay.host import ChildFailure, Doubt
 from forkflow.runs.cancelling import announce_cancellation, cancel_descendants, cancel_trees
 from forkflow.runs.starting import announce, insert
 from forkflow.store.connection import Connection
 from forkflow.store.database import Database
-from forkflow.store.queries import start as queries
+from forkflow.store.queries import ledger
 from forkflow.store.queries.client import Parent
-from forkflow.store.statements import BATCH_CHARACTERS
-from forkflow_workers.services.outage import repeat
-
-_BATCH = 1000
+from forkflow.store.queries.start import ChildId, lock_runs, own_children
+from forkflow.store.query import Store
+from forkflow_workers.services.jobs import Jobs
 
 
 class Spawn(NamedTuple):
     execution: Execution
     start: Start
-    done: "asyncio.Future[Any]"
-
-
-class Cancel(NamedTuple):
-    mailbox: int
-    id: str | None
-    done: "asyncio.Future[Any]"
 
 
 class Children:
     def __init__(self, database: Database, fence_out: Callable[[int], None]) -> None:
         self._database, self._fence_out = database, fence_out
-        self._jobs: deque[Spawn | Cancel] = deque()
-        self._has_work = asyncio.Event()
+        self._jobs = Jobs("children")
+        self.run = self._jobs.run
 
     def spawn(self, execution: Execution, start: Start) -> "asyncio.Future[str]":
-        return self._add(partial(Spawn, execution, start))
+        return self._jobs.add(self._spawn, Spawn(execution, start), len(start.run.input))
 
     def cancel(self, mailbox: int, id: str | None) -> "asyncio.Future[Any]":
-        return self._add(partial(Cancel, mailbox, id))
+        return self._jobs.add(self._cancel, ChildId(mailbox, id))
 
-    async def run(self) -> NoReturn:
-        await repeat("children", self._turn)
+    def take_failure(self, parent: Claim, id: str) -> "asyncio.Future[ChildFailure]":
+        return self._jobs.add(self._set_handled, (ChildId(parent.mailbox, id), parent.run))
 
-    def _add(self, job: Callable[["asyncio.Future[Any]"], Spawn | Cancel]) -> "asyncio.Future[Any]":
-        self._jobs.append(job(asyncio.get_running_loop().create_future()))
-        self._has_work.set()
-        return self._jobs[-1].done
+    def pass_failure_on(self, parent: Claim, id: str) -> "asyncio.Future[ChildFailure]":
+        """The parent has failed of it, so it isn't handled after all."""
+        return self._jobs.add(self._set_handled, (ChildId(parent.mailbox, id), None))
 
-    async def _turn(self) -> None:
-        await self._has_work.wait()
-        batch = self._next_batch()
-        if isinstance(batch[0], Spawn):
-            outcomes = await self._database.transact(partial(self._spawn, batch))
-            announce(self._database.hints, [job.start for job in batch])
-        else:
-            outcomes = await self._database.transact(partial(self._cancel, batch))
-            announce_cancellation(self._database.hints)
+    def abandon(self, parent: Claim, id: str) -> "asyncio.Future[Doubt | None]":
+        return self._jobs.add(self._abandon, ChildId(parent.mailbox, id))
+
+    async def _spawn(self, batch: list[Spawn]) -> dict[int, Any]:
+        outcomes = await self._database.transact(partial(_spawn_all, batch))
+        announce(self._database.hints, [job.start for job in batch])
         for index, job in enumerate(batch):
-            self._jobs.popleft()
             if index not in outcomes:
                 self._fence_out(job.execution.claim.token)
-            elif not job.done.done():
-                outcome = outcomes[index]
-                (job.done.set_exception if isinstance(outcome, ForkflowError) else job.done.set_result)(outcome)
-        if not self._jobs:
-            self._has_work.clear()
+        return outcomes
 
-    def _next_batch(self) -> list[Any]:
-        batch: list[Any] = []
-        size = 0
-        for job in islice(self._jobs, _BATCH):
-            if type(job) is not type(self._jobs[0]) or size >= BATCH_CHARACTERS:
-                break
-            batch.append(job)
-            size += len(job.start.run.input) if isinstance(job, Spawn) else 0
-        return batch
+    async def _cancel(self, children: list[ChildId]) -> dict[int, Any]:
+        async def cancel(store: Store) -> None:
+            await cancel_trees(store, await own_children(store, children=children), by_parent=True)
+            await cancel_descendants(store, {Parent(child.mailbox, None) for child in children if child.id is None})
 
-    async def _cancel(self, batch: list[Cancel], connection: Connection) -> dict[int, Any]:
-        keys = await queries.own_children(connection, children=[queries.ChildId(job.mailbox, job.id) for job in batch])
-        await cancel_trees(connection, keys, by_parent=True)
-        await cancel_descendants(connection, {Parent(job.mailbox, None) for job in batch if job.id is None})
-        return dict.fromkeys(range(len(batch)))
+        await self._database.transact(cancel)
+        announce_cancellation(self._database.hints)
+        return dict.fromkeys(range(len(children)))
 
-    async def _spawn(self, batch: list[Spawn], connection: Connection) -> dict[int, Any]:
-        """The id or the error for each index in the batch, except where the parent is no longer ours."""
-        # A cancellation waits for these locks, and then finds the children.
-        held = set(await queries.lock_runs(connection, keys=sorted({job.execution.claim.run for job in batch})))
-        jobs = {
-            index: job
-            for index, job in enumerate(batch)
-            if job.execution.claim.token in held and not job.execution.is_closed
-        }
-        outcomes = await spawn_again(
-            connection, {index: job[:2] for index, job in jobs.items() if job.execution.claim.generation}
-        )
-        new = {index: job.start for index, job in jobs.items() if index not in outcomes}
-        return outcomes | dict(zip(new, await insert(connection, list(new.values())), strict=True))
+    async def _set_handled(self, batch: list[tuple[ChildId, int | None]]) -> dict[int, ChildFailure]:
+        children, parents = zip(*batch, strict=True)
+        await ledger.set_handled(self._database, children=children, parents=parents)
+        # Read afterwards, so that it sees a fork which the mark had to wait for.
+        return await self._standing(list(children))
+
+    async def _abandon(self, children: list[ChildId]) -> dict[int, Doubt | None]:
+        await ledger.release_children(self._database, children=children)
+        return {index: failure.doubt for index, failure in (await self._standing(children)).items()}
+
+    async def _standing(self, children: list[ChildId]) -> dict[int, ChildFailure]:
+        standing = dict.fromkeys(range(len(children)), ChildFailure(False, None))
+        for index, is_forked, step, id in await ledger.children_standing(self._database, children=children):
+            standing[index] = ChildFailure(is_forked, Doubt(step, id) if step and id else None)
+        return standing
+
+
+async def _spawn_all(batch: list[Spawn], connection: Connection) -> dict[int, Any]:
+    """The id or the error for each index in the batch, except where the parent is no longer ours."""
+    # A cancellation waits for these locks, and then finds the children.
+    held = set(await lock_runs(connection, keys=sorted({job.execution.claim.run for job in batch})))
+    jobs = {
+        index: job
+        for index, job in enumerate(batch)
+        if job.execution.claim.token in held and not job.execution.is_closed
+    }
+    outcomes = await spawn_again(
+        connection, {index: job for index, job in jobs.items() if job.execution.claim.generation}
+    )
+    new = {index: job.start for index, job in jobs.items() if index not in outcomes}
+    return outcomes | dict(zip(new, await insert(connection, list(new.values())), strict=True))

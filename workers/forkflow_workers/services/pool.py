@@ -20,9 +20,11 @@ from forkflow.replay.host import Clock, Observer
 from forkflow.runs.messaging import send_message
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Hint
+from forkflow.store.queries.worker import is_worker_live
 from forkflow_workers.services.children import Children
 from forkflow_workers.services.inbox import Inbox
 from forkflow_workers.services.lease import Lease
+from forkflow_workers.services.ledger import Ledger
 from forkflow_workers.services.loader import Loader
 from forkflow_workers.services.outage import persist
 from forkflow_workers.services.transactions import Transactions
@@ -45,6 +47,7 @@ class Pool:
         self.workflows: Container[str] = app.workflows
         self.clock = Clock(monotonic)
         self.children = Children(database, fence_out=self.interrupt)
+        self.ledger = Ledger(database, app)
         self.transactions = Transactions(database)
         self.lingering: set[Execution] = set()
         self.look = inbox.look
@@ -77,6 +80,13 @@ class Pool:
 
     def regain_lease(self) -> Awaitable[None]:
         return self._lease.wait_until_valid()
+
+    @property
+    def worker(self) -> int | None:
+        return self._lease.worker
+
+    async def is_worker_live(self, worker: int) -> bool:
+        return await persist("patches", lambda: is_worker_live(self._database, worker=worker))
 
     def has_room_to_linger(self) -> bool:
         return len(self.lingering) < self.size // 2
@@ -119,16 +129,18 @@ class Pool:
                 "Forkflow itself failed in a workflow", workflow_id=claim.id, exception=without_messages(error)
             )
             outcome = failure(error)
-        if execution.has_timed_out:  # its children go first, so that a crash between the two repeats both
-            cancelling = self.children.cancel(claim.mailbox, None)
-            cancelling.add_done_callback(lambda _: self._writer.end(claim.run, claim.token, outcome))
+        if execution.has_timed_out or execution.failed_children:
+            # Its children go first, so that a crash between the two repeats both. Those jobs end in order.
+            jobs = [self.children.pass_failure_on(claim, id) for id in execution.failed_children]
+            jobs += [self.children.cancel(claim.mailbox, None)] if execution.has_timed_out else []
+            jobs[-1].add_done_callback(lambda _: self._writer.end(claim.run, claim.token, outcome))
         else:
             self._writer.end(claim.run, claim.token, outcome)
 
     def vacate(self, ended: list[Write]) -> None:
         """These outcomes have been committed, or refused."""
         hints = set()
-        for _, token, outcome, _ in ended:
+        for _, token, outcome, _, _ in ended:
             execution = self.held.pop(token)
             claim = execution.claim
             self.in_bulk -= claim.in_bulk

@@ -57,16 +57,17 @@ async def dry_run_for_plans(database: Database, app: App) -> NoReturn:
 
 async def _misfits(database: Database, app: App, forks: list[Any], trust: bool, only_light: bool = True) -> list[Any]:
     """The light ones are replayed all at once, and the large ones each by itself."""
-    rows, supplied = [NewFork(*fork[:-1]) for fork in forks], {fork[0]: fork[-1] for fork in forks}
+    rows = [NewFork(*row) for row, _, _ in forks]
+    supplied, beyond_cut = ({row.source: fork[part] for row, fork in zip(rows, forks, strict=True)} for part in (1, 2))
     claims = [
         claim._replace(checkpoints=[*(claim.checkpoints or ()), *map(tuple, supplied[claim.run])])
         for claim in await queries.would_be_claims(database, forks=rows, trust=trust, only_light=only_light)
         if claim.input is not None
     ]
-    misfits = await asyncio.gather(*(try_fork(app, claim) for claim in claims))
+    misfits = await asyncio.gather(*(try_fork(app, claim, beyond_cut[claim.run]) for claim in claims))
     answer = [(claim.id, *misfit) for claim, misfit in zip(claims, misfits, strict=True) if misfit]
     done = {claim.run for claim in claims}
-    for fork in forks if only_light else ():
-        if fork[0] not in done:
+    for row, fork in zip(rows, forks, strict=True):
+        if only_light and row.source not in done:
             answer += await _misfits(database, app, [fork], trust, only_light=False)
     return answer

@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, TypeAlias
 
 from forkflow.log import logger
 from forkflow.model.checkpoint import Checkpoint
+from forkflow.model.ledger import Change
 from forkflow.replay.execution import Execution
 from forkflow.store.database import Database, back_off
 from forkflow.store.queries.start import lock_runs
@@ -20,6 +21,12 @@ from forkflow_workers.services.outage import persist
 _MOST_LOSSES = 20
 _CONTENDED_TRIES = 20
 
+Written: TypeAlias = tuple[Checkpoint, Change]
+
+
+class _Refused(Exception):
+    """By the ledger. Raising it rolls the transaction back."""
+
 
 class Transactions:
     def __init__(self, database: Database) -> None:
@@ -28,8 +35,8 @@ class Transactions:
         self.close = self._transactions.close
 
     async def run(
-        self, execution: Execution, name: str, isolation: str, work: Callable[[Any], Awaitable[Checkpoint]]
-    ) -> Checkpoint:
+        self, execution: Execution, name: str, isolation: str, work: Callable[[Any], Awaitable[Written]]
+    ) -> Checkpoint | None:
         """A lost connection, a deadlock or a serialization failure is no failure of the step, and is tried again."""
         pauses, losses, tries = back_off(), count(1), count(1)
         while True:
@@ -37,13 +44,16 @@ class Transactions:
                 checkpoint: Checkpoint | None
                 try:
                     write = partial(self._write, execution, in_order)
-                    checkpoint = await self._transactions.attempt(name, isolation, work, write)
+                    written = await self._transactions.attempt(name, isolation, work, write)
+                    checkpoint = written[0] if written else None
+                except _Refused:
+                    return None
                 except ConnectionLost as lost:
                     logger().warning("A transaction lost its connection", workflow_id=execution.claim.id)
                     # The database is plainly up, so the transaction itself must be the cause.
                     if not lost.result and next(losses) >= _MOST_LOSSES:
                         raise lost.error from None
-                    checkpoint = lost.result and await self._if_committed(execution, lost.result)
+                    checkpoint = lost.result and await self._if_committed(execution, lost.result[0])
                 if checkpoint:
                     execution.history.append(checkpoint)
                     if (earlier := execution.last_write) and not earlier.done():
@@ -54,19 +64,24 @@ class Transactions:
                 logger().warning(message, workflow_id=execution.claim.id, tries=_CONTENDED_TRIES)
             await asyncio.sleep(next(pauses))
 
-    async def _write(self, execution: Execution, in_order: ExitStack, store: Store, checkpoint: Checkpoint) -> None:
+    async def _write(self, execution: Execution, in_order: ExitStack, store: Store, written: Written) -> None:
+        checkpoint, change = written
         in_order.enter_context(execution.turns.holding(checkpoint.seq))
         claim, settings = execution.claim, self._database.server.settings
-        if not await write_in_transaction(
+        is_accepted = await write_in_transaction(
             store,
             runs=[claim.run],
             tokens=[claim.token],
             checkpoints=[checkpoint],
+            changes=[change],
             names=list(settings),
             values=list(settings.values()),
-        ):
+        )
+        if is_accepted is None:
             execution.interrupt()
             raise asyncio.CancelledError
+        if not is_accepted:
+            raise _Refused
 
     async def _if_committed(self, execution: Execution, checkpoint: Checkpoint) -> Checkpoint | None:
         async def look(store: Store) -> Checkpoint | None:

@@ -39,7 +39,11 @@ class Services:
             return resources.enter_context(closing(Connection(database.server, max(options.lease, 10))))
 
         self._app, self._database, self._options = app, database, options
-        hints, abilities = database.hints, Abilities(app.version, list(app.workflows), list(app.steps), options.queues)
+        verifies = [name for name, step in app.steps_by_any_name.items() if step.verifier]
+        hints, abilities = (
+            database.hints,
+            Abilities(app.version, list(app.workflows), list(app.steps), options.queues, verifies),
+        )
         self.lease = Lease(database.server, abilities, options.lease, on_loss=lambda: self.pool.interrupt_all())
         self.writer = Writer(
             own_connection(),
@@ -63,7 +67,7 @@ class Services:
         app, database = self._app, self._database
         tasks.start_soon(self.lease.keep)
         await self.lease.wait_until_valid()
-        for service in (self.writer, self.inbox, self.pool, self.pool.children, self.scheduler):
+        for service in (self.writer, self.inbox, self.pool, self.pool.children, self.pool.ledger, self.scheduler):
             tasks.start_soon(service.run)
         tasks.start_soon(upkeep.reap, database, self.lease)
         for chore in (upkeep.wake, upkeep.deliver_wakeups, upkeep.report, recoveries.drive, recoveries.settle):

@@ -7,6 +7,7 @@ Each writer waits for its commit, so the queue is never longer than the steps in
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from math import inf
 from time import monotonic
@@ -14,6 +15,7 @@ from typing import Any, NoReturn, TypeAlias, cast
 
 from forkflow.errors import DatabaseError
 from forkflow.model.checkpoint import Checkpoint, Outcome, failure
+from forkflow.model.ledger import Change
 from forkflow.store.connection import Connection, is_bad_row
 from forkflow.store.hints import Hint, Hints
 from forkflow.store.queries import worker as queries
@@ -25,7 +27,7 @@ _BATCH_ROWS = 300
 _ROW_CHARACTERS = BATCH_CHARACTERS // _BATCH_ROWS
 _BUSY_SECONDS = 0.002
 
-Write: TypeAlias = tuple[int, int, Checkpoint | Outcome, "asyncio.Future[None] | None"]
+Write: TypeAlias = tuple[int, int, Checkpoint | Outcome, "asyncio.Future[bool | None] | None", Change | None]
 
 
 class Writer:
@@ -52,15 +54,21 @@ class Writer:
     def backlog(self) -> int:
         return sum(map(len, self._batches)) + self._sending
 
-    def write(self, run: int, token: int, record: Checkpoint | Outcome) -> "asyncio.Future[None]":
-        """Resolves on commit, in order. For a refused checkpoint it never does, so the workflow can't go on."""
-        committed: asyncio.Future[None] = self._create_future()
-        self._add((run, token, record, committed), record.value if type(record) is Checkpoint else None)
+    def write(
+        self, run: int, token: int, record: Checkpoint | Outcome, change: Change | None = None
+    ) -> "asyncio.Future[bool | None]":
+        """Resolves on commit, in order. To True if the ledger refused the change, and so the checkpoint too.
+
+        If the claim is lost it never resolves, so the workflow can't go on.
+        """
+        committed: asyncio.Future[bool | None] = self._create_future()
+        value = (change and change.arguments) or (record.value if type(record) is Checkpoint else None)
+        self._add((run, token, record, committed, change), value)
         return committed
 
     def end(self, run: int, token: int, outcome: Outcome) -> None:
         """`on_ended` hears of it with the rest of its batch."""
-        self._add((run, token, outcome, None), outcome.result or outcome.error)
+        self._add((run, token, outcome, None, None), outcome.result or outcome.error)
 
     async def run(self) -> NoReturn:
         while True:
@@ -91,7 +99,7 @@ class Writer:
     async def _commit(self, batch: list[Write]) -> None:
         for tries in count():
             try:
-                unwritten = await send_batch(self._connection, batch, is_repeat=tries > 0 or self._has_repeats)
+                unwritten, refused = await send_batch(self._connection, batch, is_repeat=tries > 0 or self._has_repeats)
                 break
             except DatabaseError as error:
                 if is_bad_row(error):
@@ -103,18 +111,18 @@ class Writer:
             batch = [write for write in batch if write[1] not in unwritten or self._is_done_with(write, unwritten)]
         ended = []
         for write in batch:
-            _, _, record, committed = write
+            run, _, record, committed, change = write
             if committed is None:
                 ended.append(write)
                 continue
             if not committed.done():
-                committed.set_result(None)
+                committed.set_result(change and (run, change.seq) in refused)
             if type(record) is Checkpoint and record.kind in ("publish", "emit"):
                 self._hints.announce(Hint.PUBLISHED)
         return self._on_ended(ended) if ended else None
 
     def _is_done_with(self, write: Write, unwritten: dict[int, bool]) -> bool:
-        _, token, record, _ = write
+        _, token, record, _, _ = write
         if unwritten[token]:
             self._put_off.append(write)
         elif type(record) is Checkpoint:
@@ -127,21 +135,24 @@ class Writer:
             await self._commit(batch[: len(batch) // 2])
             await self._commit(batch[len(batch) // 2 :])
             return
-        ((run, token, record, committed),) = batch
+        ((run, token, record, committed, _),) = batch
         if isinstance(record, Checkpoint):
             self._stop(token, error)
             return
         failed = failure(DatabaseError(str(error)))
         if record == failed:
             await self._outage.pause(error)
-        self._add((run, token, failed, committed), None)
+        self._add((run, token, failed, committed, None), None)
 
 
-async def send_batch(connection: Connection, batch: list[Write], *, is_repeat: bool) -> dict[int, bool]:
-    """Returns the tokens that weren't written for: True where the run was only busy, False where it is refused."""
+async def send_batch(
+    connection: Connection, batch: list[Write], *, is_repeat: bool
+) -> tuple[dict[int, bool], set[tuple[int | None, int | None]]]:
+    """Returns the tokens that weren't written for, each with whether its run was only busy; and the refused changes."""
     runs, tokens, checkpoints = _columns(batch, Checkpoint)
     ended_runs, ended_tokens, outcomes = _columns(batch, Outcome)
-    unwritten = await queries.write(
+    changes = [write[4] for write in batch if write[4]]
+    rows = await (partial(queries.write_with_effects, changes=changes) if changes else queries.write)(
         connection,
         claims=cast("set[queries.Held]", {write[:2] for write in batch}),
         runs=runs,
@@ -152,7 +163,7 @@ async def send_batch(connection: Connection, batch: list[Write], *, is_repeat: b
         outcomes=outcomes,
         is_repeat=is_repeat,
     )
-    return {row.token: row.is_busy for row in unwritten}
+    return {row.token: row.is_busy for row in rows if row.token}, {(row.run, row.seq) for row in rows if row.run}
 
 
 def _columns(batch: list[Write], kind: type) -> list[tuple[Any, ...]]:

@@ -17,6 +17,7 @@ PAGES: dict[str, View] = {
     "/find": listing.find,
     "/workflow": workflow.show,
     "/workflow/value": workflow.show_value,
+    "/workflow/effects": workflow.show_effects,
     "/workflow/compare": workflow.compare,
     "/plan": forking.plan,
     "/recoveries": recoveries.show_all,

@@ -24,7 +24,7 @@ def explain(visit: Visit, error: HTTPException | forkflow.ForkflowError) -> Resp
     if isinstance(error, HTTPException):
         status, message, headers = error.status_code, error.detail, error.headers
     else:
-        status, message, headers = status_of(error), str(error), None
+        status, message, headers = status_of(error), error.problem, None
     response = visit.render("error.html", status=status, title=_TITLES.get(status, "That didn't work"), message=message)
     response.headers.update(headers or {})
     return response

@@ -11,18 +11,16 @@ from typing import Any
 from starlette.responses import Response
 
 import forkflow
-from forkflow import Filter, ForkPlan, SkipReason, Status
+from forkflow import Filter, ForkPlan, Status
 from forkflow_console.dashboard.pages.errors import status_of
 from forkflow_console.dashboard.visit import Visit
-from forkflow_console.text import FORK_FIELDS, filter_to_fields, fork_options_from_fields
+from forkflow_console.text import CONTROL_FIELDS, FORK_FIELDS, filter_to_fields, fork_options_from_fields
 
 _PREFIX = "fork."
 _OPTIONS = [_PREFIX + name for name in FORK_FIELDS]
-# These don't change the plan, so the confirmation's form asks for them.
-_ASKED_LAST = {"canary", "canary_timeout", "max_failure_rate", "rate", "hold_before", "reason"}
-_PLANNED = [_PREFIX + name for name in FORK_FIELDS if name not in _ASKED_LAST]
+# The others don't change the plan, so the confirmation's form asks for them.
+_PLANNED = [_PREFIX + name for name in FORK_FIELDS if name not in (*CONTROL_FIELDS, "reason")]
 _REFUSALS = (forkflow.InvalidArgument, forkflow.UnstorableValue, forkflow.ForkRefused)
-_ONLY_IN_BULK = {SkipReason.IN_RECOVERY, SkipReason.BRANCH}
 _LIVE = {Status.PENDING, Status.RUNNING, Status.WAITING}
 _STEP_CHOICES = 200
 
@@ -30,18 +28,15 @@ _STEP_CHOICES = 200
 async def plan(visit: Visit, problem: forkflow.ForkflowError | None = None) -> Response:
     client, id = visit.client, visit.get("id")
     source = await client.get(id, fold=1) if id else None
-    filter = Filter(ids=id, status=source.status) if source else _as_of_now(visit.filter(*_OPTIONS))
-    found = None
+    filter = Filter(ids=id) if source else _as_of_now(visit.filter(*_OPTIONS))
+    target: Any = id or filter
+    found: ForkPlan[Any] | None = None
     try:
         options = _options(visit.fields)
-        options.update({name: {id: options[name]} for name in ("results", "input") if id and name in options})
         # A replay runs workflow code on the workers, which is more than reading.
-        found = await client.plan_fork(filter, replay=0 if visit.is_read_only else 100, **options)
+        found = await client.plan_fork(target, replay=0 if visit.is_read_only else 100, **options)
     except _REFUSALS as error:
         problem = problem or error
-    if found and source and found.skipped.keys() & _ONLY_IN_BULK:
-        (why,) = found.examples.values()
-        found = ForkPlan(selected=1, forked=1, warnings=[f"It can be forked, but not previewed: {why}"])
     member = next(iter([each async for each in client.list(filter, limit=1, fold=1)]), None)
     # A plan that forks nothing names no steps, so a member is asked too.
     steps = await client.steps(member.id, limit=_STEP_CHOICES, fold=1) if member else []
@@ -54,6 +49,7 @@ async def plan(visit: Visit, problem: forkflow.ForkflowError | None = None) -> R
         problem=problem,
         confirm_url=found and _confirm_url(visit, filter, found),
         cut_label=await _name_position(client, id, visit.get("fork.from_step")),
+        results_needed=visit.get_all("result_of"),
         member=member,
         step_names=list(step_names)[:_STEP_CHOICES],
         versions=sorted({worker.version for worker in await client.workers()}),
@@ -64,16 +60,19 @@ async def confirm(visit: Visit) -> Response:
     try:
         options = _options(visit.fields + visit.form)
         options["by"] = visit.user
-        if id := visit.get("id"):
-            fork = await visit.client.fork(id, **options)
-            return visit.redirect(visit.url("/workflow", id=fork.id))
-        recovery = await visit.client.fork_many(visit.filter(*_OPTIONS), **options)
-        return visit.redirect(visit.url("/recovery", id=recovery.id))
+        is_forced = "ignore_problems" in dict(visit.form)
+        id = visit.get("id")
+        target: Any = id or visit.filter(*_OPTIONS)
+        found = await visit.client.plan_fork(target, **options)
+        made = await found.apply(ignore_problems=is_forced)
+        return visit.redirect(visit.url("/workflow" if id else "/recovery", id=made.id))
     except _REFUSALS as problem:
         return await plan(visit, problem)
 
 
 def _options(fields: list[tuple[str, str]]) -> dict[str, Any]:
+    if any(name == "fork.results" and text.strip().endswith("=") and text.count("=") == 1 for name, text in fields):
+        raise forkflow.InvalidArgument('A result is blank. Fill it in after the =, or write "" for empty text.')
     return fork_options_from_fields(
         (name.removeprefix(_PREFIX), text) for name, text in fields if name.startswith(_PREFIX)
     )
@@ -87,7 +86,7 @@ def _as_of_now(filter: Filter) -> Filter:
     return replace(filter, finished_before=min(now, filter.finished_before or now))
 
 
-def _confirm_url(visit: Visit, filter: Filter, found: ForkPlan) -> str:
+def _confirm_url(visit: Visit, filter: Filter, found: ForkPlan[Any]) -> str:
     """Holds what was planned. That includes the version, which would otherwise follow the workers."""
     selection = [("id", visit.get("id"))] if visit.get("id") else filter_to_fields(filter)
     options = [(name, text) for name, text in visit.fields if name in _PLANNED]

@@ -1,4 +1,4 @@
-"""One workflow: its steps and relatives, a value in full, and a comparison with its source."""
+"""One workflow: its steps, effects and relatives, a value in full, and a comparison with its source."""
 
 from collections import Counter
 
@@ -12,7 +12,7 @@ from forkflow_console.dashboard.figures.tree import draw_tree
 from forkflow_console.dashboard.visit import Visit
 
 _STEPS = 100
-_CHILDREN = 10
+_CHILDREN = _EFFECTS = 10
 _CHARACTERS = 50_000
 
 
@@ -28,9 +28,18 @@ async def show(visit: Visit) -> Response:
         pager=pager,
         timeline=draw_timeline(info, steps),
         tree=draw_tree(await client.lineage(id, fold=1), id),
+        effects=await client.effects(id, limit=_EFFECTS, fold=values.FOLD),
+        effect_count=await client.count_effects(id),
         children=children[:_CHILDREN],
         has_more_children=len(children) > _CHILDREN,
     )
+
+
+async def show_effects(visit: Visit) -> Response:
+    client, id = visit.client, visit.get("id")
+    pager = visit.pager(await client.count_effects(id), _STEPS)
+    effects = await client.effects(id, start=pager.start, limit=_STEPS, fold=values.FOLD)
+    return visit.render("effects.html", id=id, pager=pager, effects=effects)
 
 
 async def show_value(visit: Visit) -> Response:

@@ -4,6 +4,7 @@
 -- step: transaction       what follows runs in one transaction, as the start of a file does
 -- step: index             one CREATE INDEX, which is built without blocking writes
 -- step: batches           one statement, run with a cursor as $1 until it returns NULL in place of the next
+    -- step: python            the name of a module here, whose function `run` does the same
 """
 
 import re
@@ -15,6 +16,10 @@ class Step(NamedTuple):
     kind: str
     sql: str
 
+    @property
+    def is_backfill(self) -> bool:
+        return self.kind in ("batches", "python")
+
 
 class Migration(NamedTuple):
     number: int
@@ -24,7 +29,7 @@ class Migration(NamedTuple):
     @classmethod
     def parse(cls, number: int, text: str) -> "Migration":
         oldest_code = re.search(r"^-- oldest code: (\d+)$", text, re.MULTILINE)
-        parts = ["transaction", *re.split(r"^-- step: (transaction|index|batches)$", text, flags=re.MULTILINE)]
+        parts = ["transaction", *re.split(r"^-- step: (transaction|index|batches|python)$", text, flags=re.MULTILINE)]
         return cls(number, int(oldest_code[1]) if oldest_code else number, list(map(Step, parts[::2], parts[1::2])))
 
 

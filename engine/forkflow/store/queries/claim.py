@@ -1,5 +1,6 @@
 """Claiming workflows, and loading the large ones."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from forkflow.model.checkpoint import Claim
@@ -13,6 +14,7 @@ class Abilities(NamedTuple):
     workflows: list[str]
     steps: list[str]
     queues: list[str] | None  # None for all
+    verifies: Sequence[str] = ()  # the steps that have a verify function
 
 
 class GatedClaims(NamedTuple):

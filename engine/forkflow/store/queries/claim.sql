@@ -212,12 +212,17 @@ WHERE key = ANY (ARRAY(SELECT key FROM taken))
 RETURNING
     key AS run, token, id, workflow,
     {light_input} AS input,
+    coalesce(root, key) AS root, CASE WHEN parent IS NOT NULL THEN (SELECT id FROM forkflow.run AS first WHERE key = run.root) END AS root_id,
     coalesce(ancestors[1], key) AS lineage, coalesce(mailbox, key) AS mailbox,
     coalesce(cardinality(ancestors), 0) AS generation, request, is_branch, parent IS NOT NULL AS is_child, in_bulk, held_by,
     CASE WHEN held_by IS NOT NULL THEN (SELECT hold_before FROM forkflow.recovery WHERE request = held_by) END AS hold_before,
-    coalesce(trusted_below, 0) AS trusted_below, heritage, crashes, date_part('epoch', forkflow.clock()) AS claimed_at,
+    coalesce(trusted_below, 0) AS trusted_below, {input_since} AS input_since, repeats, allow_new, crashes,
+    date_part('epoch', forkflow.clock()) AS claimed_at,
     date_part('epoch', started_at + timeout) AS deadline,
     CASE WHEN NOT is_heavy AND (ancestors IS NOT NULL OR started_at <> forkflow.clock()) THEN ARRAY({history}) END AS checkpoints, trace;
+
+-- name: input_since
+coalesce(array_position(ancestors, input_of) - 1, cardinality(ancestors), 0)::bigint << 32;
 
 -- name: light_input
 -- NULL for a large workflow, which the worker loads when it has the memory.

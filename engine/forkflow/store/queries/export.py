@@ -23,7 +23,6 @@ class StoredHistory(NamedTuple):
     generation: int
     alike_since: int
     trusted_below: int
-    heritage: str | None
     checkpoints: list[tuple[Any, ...]]
 
 

@@ -1,8 +1,11 @@
 -- One condition on forkflow.run for each field of Filter, taking the parameter of the same name.
--- The first two are the engine's own.
+-- The first three are the engine's own.
 
 -- name: where_is_live
 run.finished_at IS NULL;
+
+-- name: where_run_keys
+run.key = ANY ($run_keys::bigint[]);
 
 -- name: where_is_root
 run.ancestors IS NULL AND run.parent IS NULL;
@@ -79,11 +82,12 @@ NOT EXISTS (
 EXISTS (SELECT FROM forkflow.run AS successor WHERE successor.supersedes = run.key) = $superseded;
 
 -- name: where_unrecovered
-(run.status = 'ERROR' OR (run.status = 'CANCELLED' AND run.supersedes IS NOT NULL)) AND NOT run.is_branch
-AND NOT EXISTS (SELECT FROM forkflow.run AS successor WHERE successor.supersedes = run.key);
+-- A cancelled workflow has a cause if it left an effect in doubt.
+((run.status = 'ERROR' AND run.handled_by IS NULL) OR (run.status = 'CANCELLED' AND coalesce(run.supersedes, run.cause) IS NOT NULL))
+AND NOT run.is_branch AND NOT EXISTS (SELECT FROM forkflow.run AS successor WHERE successor.supersedes = run.key);
 
 -- name: where_cause
-run.cause = ('x' || $cause)::bit(64)::bigint;
+coalesce(run.cause, 0) = ('x' || $cause)::bit(64)::bigint;
 
 -- name: where_recovery
 run.key IN (

@@ -32,7 +32,10 @@ class Group(NamedTuple):
     status: str
     failed_step: str | None
     blame: str | None
-    heritage: str | None
+    repeats: str | None
+    is_child: bool
+    is_handled: bool  # its parent has dealt with its failure
+    has_released: bool  # its tree's ledger has a released entry
     is_branch: bool
     generation: int
     recovery: int | None
@@ -56,6 +59,7 @@ class LatestChild(NamedTuple):
     workflow: str
     version: str
     needs_repair: bool
+    has_failed: bool
 
 
 class Input(NamedTuple):
@@ -67,7 +71,7 @@ class NewFork(NamedTuple):
     source: int
     version: str
     inherited: str
-    heritage: str | None
+    repeats: str | None
     input: str | None
 
 
@@ -111,7 +115,9 @@ async def lock_live(store: Store, *, members: Sequence[int]) -> None: ...
 
 
 @query
-async def survey(store: Store, *, members: Sequence[int], overridden: Sequence[str]) -> list[Group]: ...
+async def survey(
+    store: Store, *, members: Sequence[int], overridden: Sequence[str], alone_with_children: bool
+) -> list[Group]: ...
 
 
 @query
@@ -128,7 +134,15 @@ async def inputs(store: Store, *, keys: Sequence[int]) -> list[Input]: ...
 
 @query
 async def insert_forks(
-    store: Store, *, forks: Sequence[NewFork], request: int, in_bulk: bool, is_held: bool, branch: bool, trust: bool
+    store: Store,
+    *,
+    forks: Sequence[NewFork],
+    request: int,
+    in_bulk: bool,
+    is_held: bool,
+    branch: bool,
+    trust: bool,
+    allow_new: str | None,
 ) -> Inserted: ...
 
 

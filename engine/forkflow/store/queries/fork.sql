@@ -20,7 +20,10 @@ SELECT FROM forkflow.run WHERE key = ANY ($members::bigint[]) AND finished_at IS
 -- name: survey
 -- Groups the members that a fork would treat alike. One with no shape, or with its own results or input, is alone.
 SELECT
-    array_agg(key ORDER BY key) AS members, min(id) AS id, shape, workflow, version, status, failed_step, blame, heritage,
+    array_agg(key ORDER BY key) AS members, min(id) AS id, shape, workflow, version, status, failed_step, blame, repeats,
+    parent IS NOT NULL AS is_child, handled_by IS NOT NULL AS is_handled,
+    (SELECT true FROM forkflow.effect WHERE root = run.root AND released_in IS NOT NULL ORDER BY released_in LIMIT 1) IS TRUE
+        AS has_released,
     is_branch, coalesce(cardinality(ancestors), 0) AS generation,
     CASE WHEN in_bulk THEN request END AS recovery,
     ancestors IS NOT NULL AND supersedes IS NULL AND NOT is_branch AS is_withdrawn,
@@ -28,12 +31,16 @@ SELECT
 FROM forkflow.run
 WHERE key = ANY ($members::bigint[])
 GROUP BY
-    shape, CASE WHEN shape IS NULL OR id = ANY ($overridden::text[]) THEN key END,
-    workflow, version, status, failed_step, blame, heritage, is_branch, generation, recovery, is_withdrawn, superseded_by;
+    shape, CASE WHEN shape IS NULL OR id = ANY ($overridden::text[]) OR ($alone_with_children AND (
+        SELECT true FROM forkflow.run AS child WHERE child.parent = coalesce(run.mailbox, run.key) LIMIT 1
+    )) THEN key END,
+    workflow, version, status, failed_step, blame, repeats, is_child, is_handled, has_released, is_branch, generation,
+    recovery, is_withdrawn, superseded_by;
 
 -- name: outlines
+-- The last three fields aren't part of a shape, so they count only for a workflow that is alone.
 SELECT key, ARRAY(
-    SELECT ({OUTLINE})
+    SELECT ({OUTLINE}, effect, attempt, digest)
     FROM forkflow.history(run.key, run.ancestors, run.inherited)
 ) AS checkpoints
 FROM forkflow.run WHERE key = ANY ($keys::bigint[]);
@@ -42,10 +49,9 @@ FROM forkflow.run WHERE key = ANY ($keys::bigint[]);
 SELECT member.key AS member, child.*
 FROM forkflow.run AS member, LATERAL (
     SELECT key, id, request, spawn_id, spawned_in, call_digest, workflow, version,
-        status = 'ERROR' OR cancelled_by_parent IS TRUE AS needs_repair
+        status = 'ERROR' OR cancelled_by_parent IS TRUE AS needs_repair, status = 'ERROR' AS has_failed
     FROM forkflow.run
-    WHERE parent = coalesce(member.mailbox, member.key) AND (ancestors IS NULL OR supersedes IS NOT NULL)
-        AND (SELECT true FROM forkflow.run AS successor WHERE successor.supersedes = run.key) IS NULL
+    WHERE parent = coalesce(member.mailbox, member.key) AND {is_latest}
     OFFSET 0
 ) AS child
 WHERE member.key = ANY ($members::bigint[])
@@ -62,7 +68,7 @@ WITH plan AS MATERIALIZED (  -- takes its keys in one go, so that they form few 
 ), fork AS (
     INSERT INTO forkflow.run (
         key, id, workflow, queue, priority, attributes, timeout, version, in_bulk, is_branch,
-        ancestors, inherited, input, input_of, supersedes, request, trusted_below, heritage,
+        ancestors, inherited, input, input_of, supersedes, request, trusted_below, repeats, allow_new, root,
         fair_key, mailbox, parent, spawn_id, spawned_in, call_digest, held_by, is_heavy, trace
     )
     SELECT
@@ -73,7 +79,7 @@ WITH plan AS MATERIALIZED (  -- takes its keys in one go, so that they form few 
         CASE WHEN plan.input IS NULL THEN coalesce(source.input_of, source.key) END,
         CASE WHEN NOT $branch THEN source.key END, $request,
         CASE WHEN $trust THEN (coalesce(cardinality(source.ancestors), 0) + 1)::bigint << 32 ELSE source.trusted_below END,
-        plan.heritage, source.fair_key, CASE WHEN NOT $branch THEN coalesce(source.mailbox, source.key) END,
+        plan.repeats, $allow_new, source.root, source.fair_key, CASE WHEN NOT $branch THEN coalesce(source.mailbox, source.key) END,
         CASE WHEN NOT $branch THEN source.parent END, source.spawn_id, source.spawned_in, source.call_digest,
         CASE WHEN $is_held THEN $request::bigint END, source.is_heavy OR source.worker IS NOT NULL,
         '~' || ltrim(source.trace, '~')

@@ -74,15 +74,17 @@ WITH RECURSIVE tree (root, key) AS (
 ), doomed AS MATERIALIZED (
     SELECT unnest(array_agg(member.key)) AS key
     FROM tree AS member, LATERAL (SELECT * FROM forkflow.run WHERE key = member.key OFFSET 0) AS run
-    GROUP BY root
+    GROUP BY member.root
     HAVING bool_and(
         finished_at IS NOT NULL AND finished_at <= forkflow.clock() - make_interval(secs => $age)
-        AND NOT ($keep_failures AND EXISTS (
+        AND ({step_in_doubt}) IS NULL AND NOT ($keep_failures AND EXISTS (
             SELECT FROM (SELECT run.*) AS run WHERE {where_unrecovered}
         ))
     )
 ), checkpoints AS (
     DELETE FROM forkflow.checkpoint WHERE run = ANY (ARRAY(SELECT key FROM doomed))
+), effects AS (
+    DELETE FROM forkflow.effect WHERE root = ANY (ARRAY(SELECT key FROM doomed))
 ), messages AS (
     DELETE FROM forkflow.message WHERE mailbox = ANY (ARRAY(SELECT key FROM doomed))
 ), runs AS (

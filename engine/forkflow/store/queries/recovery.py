@@ -189,6 +189,14 @@ async def live_steps(store: Store) -> list[str]: ...
 async def cancel_recovery(store: Store, *, request: int, reason: str) -> list[int]: ...
 
 
+@query
+async def add_skipped(store: Store, *, request: int, skipped: Sequence[int]) -> int: ...
+
+
+@query
+async def members_of_recovery(store: Store, *, request: int, keys: Sequence[int]) -> list[int]: ...
+
+
 async def progress(store: Store, *, request: int) -> Progress:
     found = await counts(store, request=request)
     fields: dict[str, Any] = found._asdict() | {"state": RecoveryState(found.state), "skipped": dict(found.skipped)}

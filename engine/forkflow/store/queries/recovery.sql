@@ -249,3 +249,14 @@ UNION
 SELECT key FROM cancelled, LATERAL (
     SELECT key FROM forkflow.run WHERE held_by = $request AND finished_at IS NULL OFFSET 0
 ) AS held WHERE hold_before IS NOT NULL;
+
+-- name: add_skipped
+-- A chunk for the members that a plan has skipped. Returns its number.
+INSERT INTO forkflow.recovery_chunk (request, number, selected, members)
+SELECT $request, coalesce(max(number), 0) + 1, cardinality($skipped::bigint[]), $skipped::bigint[]
+FROM forkflow.recovery_chunk WHERE request = $request
+RETURNING number;
+
+-- name: members_of_recovery
+SELECT key FROM unnest($keys::bigint[]) AS key
+INTERSECT SELECT unnest(members) FROM forkflow.recovery_chunk WHERE request = $request;

@@ -1,14 +1,14 @@
 -- name: start
 WITH started AS (
     INSERT INTO forkflow.run (
-        id, workflow, queue, version, priority, input, attributes, wake_at, timeout, fair_key, dedupe, is_debounced,
-        parent, spawn_id, spawned_in, call_digest, is_branch, in_bulk, held_by, trace
+        key, root, id, workflow, queue, version, priority, input, attributes, wake_at, timeout, fair_key, dedupe, is_debounced,
+        parent, spawn_id, spawned_in, call_digest, is_branch, in_bulk, held_by, trace, allow_new
     )
     SELECT
-        id, workflow, queue, version, priority, input, attributes,
+        run_key, coalesce(root, run_key), id, workflow, queue, version, priority, input, attributes,
         forkflow.clock() + make_interval(secs => delay), make_interval(secs => timeout), coalesce(key, ''), dedupe,
-        is_debounced, parent, spawn_id, spawned_in, call_digest, is_branch IS TRUE, in_bulk IS TRUE, held_by, trace
-    FROM (SELECT $runs::NewRun[]) AS call
+        is_debounced, parent, spawn_id, spawned_in, call_digest, is_branch IS TRUE, in_bulk IS TRUE, held_by, trace, allow_new
+    FROM (SELECT nextval('forkflow.run_key') AS run_key, * FROM (SELECT $runs::NewRun[]) AS given) AS call
     ON CONFLICT DO NOTHING
     RETURNING 1
 )

@@ -13,7 +13,7 @@ from forkflow.store.query import Conditions, Store, query
 class Failures(NamedTuple):
     workflow: str
     version: str
-    cause: int
+    cause: int | None
     size: int
     first_seen: datetime
     last_seen: datetime

@@ -44,9 +44,11 @@ RETURNING key, forks;
 SELECT
     key AS run, 0::bigint AS token, id, workflow,
     CASE WHEN NOT $only_light OR {light_input} IS NOT NULL THEN coalesce(fork.input, {input}) END AS input,
-    coalesce(ancestors[1], key) AS lineage, key AS mailbox, generation, NULL::bigint AS request, false AS is_branch,
+    root, NULL AS root_id, coalesce(ancestors[1], key) AS lineage, key AS mailbox, generation, NULL::bigint AS request, false AS is_branch,
     false AS is_child, false AS in_bulk, NULL::bigint AS held_by, NULL AS hold_before,
-    CASE WHEN $trust THEN generation::bigint << 32 ELSE coalesce(trusted_below, 0) END AS trusted_below, fork.heritage,
+    CASE WHEN $trust THEN generation::bigint << 32 ELSE coalesce(trusted_below, 0) END AS trusted_below,
+    CASE WHEN fork.input IS NULL THEN {input_since} ELSE generation::bigint << 32 END AS input_since, fork.repeats,
+    NULL AS allow_new,
     0 AS crashes, date_part('epoch', forkflow.clock()) AS claimed_at, NULL::float8 AS deadline,
     CASE WHEN NOT ($only_light AND is_heavy) THEN ARRAY(
         SELECT ({Checkpoint}) FROM (

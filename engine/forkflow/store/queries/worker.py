@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from forkflow.model.checkpoint import Checkpoint, Outcome
+from forkflow.model.ledger import Change
 from forkflow.store.queries.claim import Abilities
 from forkflow.store.query import Store, query
 
@@ -14,8 +15,12 @@ class Held(NamedTuple):
 
 
 class Unwritten(NamedTuple):
-    token: int
+    """All of a claim's writes, or else one checkpoint whose change the ledger refused."""
+
+    token: int | None
     is_busy: bool  # its run was locked. Otherwise the claim is lost.
+    run: int | None
+    seq: int | None
 
 
 class Reaped(NamedTuple):
@@ -39,12 +44,29 @@ async def write(
 
 
 @query
+async def write_with_effects(
+    store: Store,
+    *,
+    claims: Collection[Held],
+    runs: Sequence[int],
+    tokens: Sequence[int],
+    checkpoints: Sequence[Checkpoint],
+    ended_runs: Sequence[int],
+    ended_tokens: Sequence[int],
+    outcomes: Sequence[Outcome],
+    changes: Sequence[Change],
+    is_repeat: bool,
+) -> list[Unwritten]: ...
+
+
+@query
 async def write_in_transaction(
     store: Store,
     *,
     runs: Sequence[int],
     tokens: Sequence[int],
     checkpoints: Sequence[Checkpoint],
+    changes: Sequence[Change],
     names: Sequence[str],
     values: Sequence[str],
 ) -> bool | None: ...
@@ -82,3 +104,7 @@ async def expire_workers(store: Store, *, worker: int | None, lease: float) -> N
 
 @query
 async def reap(store: Store, *, error: str | None, cause: int | None) -> list[Reaped]: ...
+
+
+@query
+async def is_worker_live(store: Store, *, worker: int) -> bool: ...

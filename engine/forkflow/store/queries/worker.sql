@@ -1,18 +1,32 @@
 -- name: write
+WITH {lock_claims}, refused AS (SELECT NULL::bigint AS run, NULL::bigint AS seq WHERE false), {write_batch};
+
+-- name: write_with_effects
+WITH {lock_claims}, change AS MATERIALIZED (
+    SELECT * FROM (SELECT $changes::Change[]) AS checkpoint WHERE {is_to_be_written}
+), {change_effects}, {write_batch};
+
+-- name: lock_claims
 -- Group commit. Locking each run orders its writes with a cancellation or takeover. A run that someone else has
 -- locked is `busy`, and is left for the next batch, so that one slow transaction holds up no other workflow.
-WITH unwritten AS MATERIALIZED (
+unwritten AS MATERIALIZED (
     SELECT token, token = (SELECT token FROM forkflow.run WHERE key = claim.run) AS is_busy
     FROM (SELECT $claims::Held[]) AS claim
     WHERE token IS DISTINCT FROM (SELECT token FROM forkflow.run WHERE key = claim.run FOR NO KEY UPDATE SKIP LOCKED)
-), checkpoints AS (
-    {insert_checkpoints}
-    WHERE token <> ALL (ARRAY(SELECT token FROM unwritten))
+);
+
+-- name: is_to_be_written
+token <> ALL (ARRAY(SELECT token FROM unwritten))
         -- An earlier try may have committed and lost its reply. ON CONFLICT would tax every write for that.
         AND NOT ($is_repeat AND EXISTS (
             SELECT FROM forkflow.checkpoint AS written
             WHERE (written.run, written.seq) = (checkpoint.run, checkpoint.seq) OFFSET 0
-        ))
+        ));
+
+-- name: write_batch
+checkpoints AS (
+    {insert_checkpoints}
+    WHERE {is_to_be_written} AND (NOT EXISTS (TABLE refused) OR (run, seq) NOT IN (TABLE refused))
 ), outcomes AS (
     UPDATE forkflow.run
     -- One that would wait is ready again at once if it was signalled after it last looked.
@@ -26,13 +40,18 @@ WITH unwritten AS MATERIALIZED (
     WHERE run.key = ANY (ARRAY[outcome.key]) AND outcome.token <> ALL (ARRAY(SELECT token FROM unwritten))
     RETURNING run.status
 ), {tally_outcomes}
-SELECT token, is_busy IS TRUE AS is_busy FROM unwritten;
+SELECT token, is_busy IS TRUE AS is_busy, NULL::bigint AS run, NULL::bigint AS seq FROM unwritten
+UNION ALL SELECT NULL, false, run, seq FROM refused;
 
 -- name: write_in_transaction
--- Inside a user's transaction, which takes the engine's settings only now. No row means that the claim is lost.
-{insert_checkpoints}
-WHERE (SELECT count(*) FROM ({apply_settings}) AS applied) > 0 AND forkflow.lock_claim(run, token)
-RETURNING true;
+-- Inside a user's transaction, which takes the engine's settings only now. NULL means that the claim is lost.
+WITH change AS MATERIALIZED (
+    SELECT * FROM (SELECT $changes::Change[]) AS given
+    WHERE (SELECT count(*) FROM ({apply_settings}) AS applied) > 0 AND forkflow.lock_claim(run, token)
+), {change_effects}, checkpoints AS (
+    {insert_checkpoints} WHERE EXISTS (TABLE change) AND NOT EXISTS (TABLE refused)
+)
+SELECT NOT EXISTS (TABLE refused) FROM change;
 
 -- name: insert_checkpoints
 INSERT INTO forkflow.checkpoint (run, started_at, {Checkpoint - age})
@@ -63,7 +82,7 @@ UPDATE forkflow.worker SET live_until = now() + make_interval(secs => $seconds) 
 INSERT INTO forkflow.worker (expires_at, process, schema_version, {Abilities})
 SELECT
     now() + make_interval(secs => $lease), $process, $schema_version::integer,
-    $abilities.version, $abilities.workflows, $abilities.steps, $abilities.queues
+    $abilities.version, $abilities.workflows, $abilities.steps, $abilities.queues, $abilities.verifies
 WHERE $schema_version >= ALL (SELECT oldest_code FROM forkflow.migration)
 RETURNING key;
 
@@ -124,3 +143,6 @@ WITH RECURSIVE holder AS (
     RETURNING run.id, run.status
 ), {tally_outcomes}
 SELECT * FROM outcomes;
+
+-- name: is_worker_live
+SELECT EXISTS (SELECT FROM forkflow.worker WHERE key = $worker AND expires_at > now());

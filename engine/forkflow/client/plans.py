@@ -1,0 +1,104 @@
+"""A plan of a fork or a recovery, which fixes its members and its versions, and can be applied."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, Unpack, cast
+
+from forkflow.client.handle import Handle
+from forkflow.errors import ForkRefused, InvalidArgument, no_workflow, suggest
+from forkflow.forks.request import Request
+from forkflow.forks.versions import Versions
+from forkflow.limits import check_name, check_text
+from forkflow.model.filter import Filter
+from forkflow.recovery import creating
+from forkflow.recovery.controls import ControlOptions, Controls, split_options
+from forkflow.recovery.handle import Recovery
+from forkflow.recovery.preview import Preview, fill_in
+from forkflow.runs.matching import key_slices
+from forkflow.store.queries.client import find
+
+if TYPE_CHECKING:
+    from forkflow.client.client import Client
+
+Applied = TypeVar("Applied", bound=Handle[Any] | Recovery)
+
+_KEYS_AT_ONCE = 100_000
+
+
+class ApplyOptions(ControlOptions, total=False):
+    reason: str | None
+    by: str | None
+
+
+@dataclass(frozen=True)
+class _Pinned:
+    client: "Client"
+    target: str | Filter
+    request: Request
+    controls: dict[str, Any]
+    members: list[int]
+    refused: dict[int, ForkRefused]
+
+
+@dataclass
+class ForkPlan(Preview, Generic[Applied]):
+    """What `client.plan_fork` found. Nothing changes until `apply`."""
+
+    def pin(self, pinned: _Pinned) -> None:
+        self._pinned = pinned
+
+    async def apply(self, *, ignore_problems: bool = False, **options: Unpack[ApplyOptions]) -> Applied:
+        """Fork the planned workflows and no others, on the planned versions. Applying it again forks nothing more.
+
+        Returns a `Handle` for a plan of one id, and otherwise a `Recovery`. Raises `ForkRefused` if the plan has
+        `problems`, unless `ignore_problems` is true. The options replace those that the plan was given.
+        """
+        pinned = self._pinned
+        for name in options.keys() - ApplyOptions.__annotations__.keys():
+            hint = suggest(name, [*ApplyOptions.__annotations__, "ignore_problems"])
+            raise InvalidArgument(f"A plan can't be applied with {name!r}. Make a new plan to change the cut. {hint}")
+        if self.problems and not ignore_problems:
+            first = self.problems[0]
+            problem = f"The plan doesn't fit the code, so nothing was forked. {first.error}: {first.message}"
+            raise ForkRefused(problem, "does_not_fit").offering(*first.remedies)
+        request = replace(pinned.request)
+        if (by := options.get("by")) is not None:
+            request.forked_by = check_name("by", by)
+        if (reason := options.get("reason")) is not None:
+            request.reason = check_text("reason", reason)
+        controls, _ = split_options(pinned.controls | dict(options))
+        if isinstance(pinned.target, Filter):
+            members = creating.Members([key for key in pinned.members if key not in pinned.refused], pinned.refused)
+            return cast(Applied, await pinned.client._recover(pinned.target, request, controls, members))
+        _refuse_controls(controls)
+        for refusal in pinned.refused.values():
+            problem = f"Can't fork workflow {pinned.target!r}: {refusal.problem}"
+            raise ForkRefused(problem, refusal.reason).offering(*self.remedies[refusal.reason])
+        return cast(Applied, await pinned.client._fork(pinned.target, request))
+
+
+async def make_plan(
+    client: "Client", target: str | Filter, request: Request, options: dict[str, Any], replay: int | Literal["all"]
+) -> ForkPlan[Any]:
+    database, plan, (controls, _) = client._database, ForkPlan[Any](), split_options(options)
+    if isinstance(target, Filter):
+        request.statuses = creating.statuses_to_fork(target)
+        plan.warnings = await database.transact(
+            lambda store: creating.select_members(store, target, request), search=True
+        )
+        members = [key async for keys in key_slices(database, target.conditions(), _KEYS_AT_ONCE) for key in keys]
+    else:
+        _refuse_controls(controls)
+        if not (found := await find(database, ids=[target])):
+            raise no_workflow(target)
+        ((key, _, workflow, version),), versions = found, await Versions.now(database)
+        chosen = versions.choose(workflow, version, request.version)
+        members, request.version, plan.warnings = [key], chosen or None, versions.warn_of(workflow, chosen)
+    refused = await fill_in(plan, database, request, members, None if isinstance(target, Filter) else target, replay)
+    plan.warnings += await creating.check_hold(database, controls, is_version_live=not plan.warnings)
+    plan.pin(_Pinned(client, target, request, options, members, refused))
+    return plan
+
+
+def _refuse_controls(controls: Controls) -> None:
+    if controls != Controls():
+        raise InvalidArgument("A canary, a rate and a hold belong to a recovery. Select this workflow with a filter.")

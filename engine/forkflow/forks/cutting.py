@@ -1,0 +1,113 @@
+"""Works out the cut of each workflow by itself. Those with the same shape of history share one."""
+
+from typing import NamedTuple
+
+from forkflow.errors import ForkRefused
+from forkflow.forks.request import Override, Request
+from forkflow.model import refusals
+from forkflow.model.checkpoint import IN_DOUBT, Checkpoint, Verdict
+from forkflow.model.cut import Cut, Source, cut
+from forkflow.model.progress import RecoveryState
+from forkflow.model.rules import SkipReason, load_repeats
+from forkflow.model.status import LIVE, Status
+from forkflow.store.queries.fork import Group, outlines, survey
+from forkflow.store.queries.recovery import recovery_state
+from forkflow.store.queries.rulings import child_effects, relative_id, verifiable_steps
+from forkflow.store.query import Store
+
+_NO_OVERRIDE = Override()
+_FAILED = (Status.ERROR, Status.CANCELLED)
+PURGED = ForkRefused("it has been purged.", SkipReason.PURGED)
+
+
+class Plan(NamedTuple):
+    """How to fork each member of a group."""
+
+    members: list[int]
+    group: Group
+    source: Source
+    cut: Cut
+    override: Override
+    version: str
+
+
+async def cut_each(store: Store, request: Request, members: list[int]) -> tuple[list[Plan], dict[int, ForkRefused]]:
+    if not members:
+        return [], {}
+    # What `undone` names may be in a child, and parents with one shape have different children.
+    groups = await survey(
+        store, members=members, overridden=list(request.overrides), alone_with_children=bool(request.rules.undone)
+    )
+    refused: dict[int, ForkRefused] = {}
+    if sum(len(group.members) for group in groups) < len(members):
+        refused = dict.fromkeys(set(members).difference(*(group.members for group in groups)), PURGED)
+    unfinished = {
+        recovery
+        for recovery in {group.recovery for group in groups if group.recovery and request.statuses}
+        if await recovery_state(store, request=recovery) not in (None, RecoveryState.FINISHED, RecoveryState.CANCELLED)
+    }
+    eligible = {}
+    for group in groups:
+        if refusal := await _refusal(store, group, request, unfinished):
+            refused |= dict.fromkeys(group.members, refusal)
+        else:
+            eligible[group.members[0]] = group
+
+    plans = []
+    for key, checkpoints in await outlines(store, keys=list(eligible)) if eligible else ():
+        try:
+            plans.append(await _plan(store, request, eligible[key], sorted(Checkpoint(*row) for row in checkpoints)))
+        except ForkRefused as refusal:
+            refused |= dict.fromkeys(eligible[key].members, refusal.with_traceback(None))
+    return plans, refused
+
+
+async def _plan(store: Store, request: Request, group: Group, rows: list[Checkpoint]) -> Plan:
+    override = request.overrides.get(group.id, _NO_OVERRIDE)
+    # A member that no worker had claimed when it was selected may have gained a version since.
+    version = request.versions.get(group.workflow, {}).get(group.version, request.version or group.version)
+    source = Source(
+        rows,
+        Verdict.load(group.blame),
+        group.status in _FAILED,
+        group.failed_step,
+        load_repeats(group.repeats),
+        is_descendant=request.is_for_children,
+    )
+    if any(row.status in IN_DOUBT for row in {row.call: row for row in rows}.values()):
+        source = source._replace(verifiable=await verifiable_steps(store, workflow=group.workflow, version=version))
+    has_children = any(row.spawn_id for row in rows)
+    if not (has_children and request.rules.undone):
+        try:
+            return Plan(group.members, group, source, cut(source, request.rules, override.results), override, version)
+        except ForkRefused as refusal:
+            if not has_children or refusal.reason != SkipReason.COMPENSATED:  # whose remedies name children's effects
+                raise
+    source = source._replace(child_effects=await child_effects(store, key=group.members[0]))
+    return Plan(group.members, group, source, cut(source, request.rules, override.results), override, version)
+
+
+async def _refusal(store: Store, group: Group, request: Request, unfinished_recoveries: set[int]) -> ForkRefused | None:
+    status, branching, in_bulk = group.status, request.rules.branch, request.statuses is not None
+    # One that this recovery has already forked, as a member's child, is still judged as a member.
+    is_own = in_bulk and group.superseded_by == request.key
+    if group.superseded_by and not branching and not is_own:
+        latest = None if in_bulk else await relative_id(store, key=group.members[0], relation="latest")
+        return refusals.already_forked("it has already been forked.", latest)
+    if request.statuses is not None:
+        if group.is_branch:
+            return ForkRefused("it is a branch.", SkipReason.BRANCH)
+        if status not in request.statuses:
+            return ForkRefused(f"it is {status}.", SkipReason.NOT_FAILED)
+        if group.recovery in unfinished_recoveries:
+            return ForkRefused("its recovery hasn't finished.", SkipReason.IN_RECOVERY)
+    if group.is_withdrawn and not branching:
+        return refusals.withdrawn(await relative_id(store, key=group.members[0], relation="source"))
+    return refusals.live(status) if status in LIVE and not request.cancel and not branching else None
+
+
+def without(plans: list[Plan], keys: set[int]) -> list[Plan]:
+    left = (
+        (plan._replace(members=[key for key in plan.members if key not in keys]) for plan in plans) if keys else plans
+    )
+    return [plan for plan in left if plan.members]

@@ -1,0 +1,143 @@
+"""Why a fork is refused, each with its remedies. A remedy's options are added to those that were refused."""
+
+from collections import Counter
+
+from forkflow.errors import ForkRefused, Remedy, suggest
+from forkflow.model.checkpoint import Checkpoint, describe
+from forkflow.model.rules import SkipReason
+from forkflow.model.stops import ways_to_settle
+
+_MOST_REMEDIES = 5
+_FROM_THE_FAILURE = Remedy(
+    {"from_step": None, "every_call": False}, "The workflow goes on from where it failed or stopped."
+)
+
+
+def never_reached(step: str, calls: list[Checkpoint]) -> ForkRefused:
+    hint = suggest(step, {row.name for row in calls}) if calls else "It has no steps."
+    return _refuse(SkipReason.STEP_NOT_REACHED, f"it never reached a step named {step!r}. {hint}", _plain_fork())
+
+
+def never_succeeded(step: str, calls: list[Checkpoint]) -> ForkRefused:
+    problem = f"no call of {step!r} succeeded, so none was undone. {suggest(step, {row.name for row in calls})}"
+    return _refuse(SkipReason.STEP_NOT_REACHED, problem, Remedy({"undone": None}, "Nothing counts as undone."))
+
+
+def no_such_position(position: int, count: int) -> ForkRefused:
+    problem = f"it has no step at position {position}, only {count} steps numbered from 0."
+    return _refuse(SkipReason.STEP_NOT_REACHED, problem, _plain_fork())
+
+
+def ambiguous_result(step: str, positions: list[int]) -> ForkRefused:
+    problem = (
+        f"one result is given for {step!r}, and {len(positions)} of its calls could take it. Name each by its position."
+    )
+    consequence = f"The calls of {step} at these positions don't run again, and have the results given."
+    return _refuse(
+        SkipReason.AMBIGUOUS_RESULT, problem, Remedy({"results": dict.fromkeys(positions, ...)}, consequence)
+    )
+
+
+def ambiguous_undone(step: str, count: int, positions: list[int]) -> ForkRefused:
+    problem = (
+        f"{step!r} succeeded {count} times, and any of those may be the one that was undone. Name it by its position."
+    )
+    each = [
+        Remedy({"undone": [at]}, f"The call of {step} at position {at} runs a second time.", True) for at in positions
+    ]
+    return _refuse(SkipReason.AMBIGUOUS_RESULT, problem, *each[-_MOST_REMEDIES:], _undone(step, count))
+
+
+def outcome_unknown(row: Checkpoint, named: str | int) -> ForkRefused:
+    problem = f"it isn't known whether {describe(row.call)} took effect. Find out first."
+    return _refuse(SkipReason.OUTCOME_UNKNOWN, problem, *ways_to_settle(row.name, named))
+
+
+def effect_kept(step: str, count: int, next_position: int | None) -> ForkRefused:
+    problem = f"{step!r} has happened, so a fork from there would keep its result and not run it."
+    again = f"{step} runs a second time" + (f", for all {count} of its calls." if count > 1 else ".")
+    after = Remedy(
+        {"from_step": next_position, "every_call": False}, f"{step} keeps its result, and what follows runs again."
+    )
+    return _refuse(
+        SkipReason.EFFECT_KEPT,
+        problem,
+        Remedy({"rerun": [step]}, again, True),
+        after if next_position else _FROM_THE_FAILURE,
+    )
+
+
+def compensated(followers: list[str], earlier_steps: list[str]) -> ForkRefused:
+    names = ", ".join(followers)
+    problem = (
+        f"{', '.join(map(repr, followers))} succeeded after the failure, and may have undone work that the fork would "
+        "reuse. Say whether it did, or declare that on the step with undoes."
+    )
+    undone = [_undone(step, count) for step, count in list(Counter(earlier_steps).items())[-_MOST_REMEDIES:]]
+    nothing = Remedy({"discard": followers}, f"If {names} undid nothing: the fork goes on with all the earlier work.")
+    return _refuse(SkipReason.COMPENSATED, problem, *undone, nothing)
+
+
+def undone_elsewhere(step: str, root_id: str | None) -> ForkRefused:
+    problem = f"{step!r} undid an effect of another workflow in its tree, which the fork would go on relying on."
+    consequence = "The whole tree runs again. What was undone happens again, and all other effects keep their results."
+    return _refuse(
+        SkipReason.COMPENSATED, problem, Remedy({"from_step": 0, "every_call": False}, consequence, workflow_id=root_id)
+    )
+
+
+def live(status: str) -> ForkRefused:
+    return _refuse(
+        SkipReason.LIVE, f"it is {status}.", Remedy({"cancel": True}, "It is cancelled, and its fork takes over.")
+    )
+
+
+def already_forked(problem: str, latest_id: str | None) -> ForkRefused:
+    onward = [Remedy({}, "Its latest fork is forked instead.", workflow_id=latest_id)] if latest_id else []
+    problem += f" Its latest fork is {latest_id!r}." if latest_id else ""
+    branch = Remedy({"branch": True, "cancel": False}, "A side experiment runs, and stops before any new effect.")
+    return _refuse(SkipReason.ALREADY_FORKED, problem, *onward, branch)
+
+
+def withdrawn(source_id: str) -> ForkRefused:
+    source = Remedy({}, "Its source is forked instead.", workflow_id=source_id)
+    return _refuse(SkipReason.WITHDRAWN, "it was withdrawn before it started. Fork its source instead.", source)
+
+
+def handled(workflow: str, parent_id: str) -> ForkRefused:
+    problem = "its parent has dealt with its failure, and may have done its work in another way."
+    alone = Remedy(
+        {"discard": [workflow]}, "If the parent didn't do its work: it runs again, and the parent isn't told.", True
+    )
+    return _refuse(SkipReason.HANDLED, problem, _parent_from(workflow, parent_id), alone)
+
+
+def parent_refused(parent_id: str, why: str) -> ForkRefused:
+    parent = Remedy({}, "Its parent is forked instead, and takes it along.", workflow_id=parent_id)
+    return _refuse(SkipReason.PARENT_REFUSED, f"it belongs to {parent_id!r}, and {why}", parent)
+
+
+def ambiguous_version(workflow: str, version: str, live: list[str]) -> ForkRefused:
+    problem = f"No live worker runs {workflow!r} on version {version!r}, and several other versions are live"
+    choices = [Remedy({"version": each}, f"The fork runs on {each}.") for each in live]
+    return ForkRefused(f"{problem}: {', '.join(live)}. Choose one.", "ambiguous_version").offering(*choices)
+
+
+def _parent_from(workflow: str, parent_id: str) -> Remedy:
+    consequence = f"Its parent runs again from {workflow}. Effects that happened keep their results."
+    return Remedy({"from_step": workflow}, consequence, workflow_id=parent_id)
+
+
+def _undone(step: str, count: int) -> Remedy:
+    if count == 1:
+        return Remedy({"undone": [step]}, f"If {step} was undone: it runs a second time, under a new key.", True)
+    consequence = f"If all {count} calls of {step} were undone: each runs a second time, under a new key."
+    return Remedy({"undone": [step], "every_call": True}, consequence, True)
+
+
+def _plain_fork() -> Remedy:
+    return Remedy(_FROM_THE_FAILURE.options | {"results": None, "undone": None}, _FROM_THE_FAILURE.consequence)
+
+
+def _refuse(reason: SkipReason, problem: str, *remedies: Remedy) -> ForkRefused:
+    return ForkRefused(problem, reason).offering(*remedies)

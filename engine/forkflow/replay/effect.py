@@ -1,0 +1,84 @@
+"""What one call of an effect is to the ledger: its identity, its arguments and its idempotency key."""
+
+from decimal import Decimal
+from hashlib import blake2b
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+import orjson
+
+from forkflow.errors import InvalidArgument
+from forkflow.limits import FORK_STEM_LENGTH
+from forkflow.model.identity import values_at
+from forkflow.model.ledger import Condition, Entry
+from forkflow.model.step import Step
+from forkflow.values.arguments import describe_arguments
+from forkflow.values.digest import Canonical, digest, digest_of_call
+
+if TYPE_CHECKING:
+    from forkflow.replay.step_call import StepCall
+    from forkflow.replay.undoing import Target
+
+
+class Effect:
+    def __init__(self, step: Step[..., Any], arguments: dict[str, Any], call: "StepCall") -> None:
+        self.step = step
+        if step.parameters.names[:1] in (("self",), ("cls",)):
+            arguments = {name: value for name, value in arguments.items() if name != step.parameters.names[0]}
+            self.identity = digest_of_call(step.name, arguments, step.parameters.defaults)
+        else:
+            self.identity = call.digest
+        self.arguments, self.unreadable = describe_arguments(step.name, arguments)
+        self.once_per = ",".join(step.once_per) or None
+        self.identity_values: str | None = None
+        if self.once_per:
+            self.identity, self.identity_values = _identify(step, step.parameters.defaults | arguments)
+            self.unreadable = []
+        self.target: Target | None = None  # what it undoes
+        self.repeats = 0  # beyond those that the workflow counts for this call
+        self.condition, self.entry_identity, self.key = Condition.CLEAR, self.identity, ""
+        self.revision: int | None = None
+
+    @property
+    def description(self) -> tuple[str, str | None, str | None]:
+        return self.arguments, self.once_per, self.identity_values
+
+    def aim_at(self, entry: Entry | None, call: "StepCall", condition: Condition) -> None:
+        """Its next change is to this entry, or else makes a new one."""
+        self.condition, self.revision = condition, entry.revision if entry else None
+        self.entry_identity, self.key = (entry.identity, entry.key) if entry else (self.identity, self.new_key(call))
+
+    def new_key(self, call: "StepCall") -> str:
+        if not self.once_per:
+            return key_of_call(call, self.repeats)
+        claim = call.execution.claim
+        root_id = (claim.root_id or call.execution.first_id)[:FORK_STEM_LENGTH]
+        return _key(root_id, claim.root, self.step.names[0], self.identity, self.repeats)
+
+
+def key_of_call(call: "StepCall", repeats: int = 0) -> str:
+    """The parts and their order are part of the stored format."""
+    execution = call.execution
+    repeats += execution.history.repeats.get(call.id, 0)
+    return _key(execution.first_id[:FORK_STEM_LENGTH], execution.claim.lineage, call.first_id, call.digest, repeats)
+
+
+def _key(*parts: object) -> str:
+    return str(UUID(bytes=blake2b(orjson.dumps(parts), digest_size=16).digest(), version=4))
+
+
+def _identify(step: Step[..., Any], arguments: dict[str, Any]) -> tuple[int, str]:
+    values = values_at(step.name, step.once_per, arguments)
+    stored, unreadable = describe_arguments(step.name, values)
+    if unreadable:
+        raise InvalidArgument(
+            f"Step {step.name!r} runs once per a {unreadable[0]}, which Forkflow can't read. Name a field of it."
+        )
+    return digest(Canonical().flatten([_as_text(value) for value in values.values()])), stored
+
+
+def _as_text(value: object) -> object:
+    """Invoice 42 is still invoice 42 after its id's type has changed."""
+    if isinstance(value, Decimal):
+        return f"{value.normalize():f}"
+    return str(value) if type(value) is int or isinstance(value, UUID) else value

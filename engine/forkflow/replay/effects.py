@@ -1,0 +1,225 @@
+"""Executes effects: `once` steps, transactions and sends. Each asks the ledger before it acts."""
+
+import asyncio
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from forkflow.errors import NotApplied, OutcomeUnknown, ReplayMismatch
+from forkflow.model.checkpoint import (
+    CANCELLED,
+    ERROR,
+    IN_DOUBT,
+    RETRYING,
+    STARTED,
+    SUCCESS,
+    UNKNOWN,
+    Checkpoint,
+    first_seq,
+)
+from forkflow.model.doubt import leaves_doubt
+from forkflow.model.ledger import Action, Condition, Entry
+from forkflow.model.step import Verifier
+from forkflow.model.stops import changed_call, unknown_outcome, unreadable_after_cut
+from forkflow.replay.attempts import ResultLost, RunStep, halt_in_doubt
+from forkflow.replay.effect import Effect
+from forkflow.values.exceptions import dump_exception, load_exception
+
+if TYPE_CHECKING:
+    from forkflow.replay.step_call import StepCall
+
+_LEAST_ATTEMPTS_WITH_VERIFY = 2
+
+
+class RunEffect(RunStep):
+    """A `once` step. It commits a marker, acts, and commits the outcome."""
+
+    once = True
+    has_inner_effect = False  # another `once` step that it called has returned
+    _effect: Effect | None = None
+
+    def effect_of(self, call: "StepCall") -> Effect:
+        if self._effect is None:
+            self._effect = Effect(self.step, self.arguments, call)
+        return self._effect
+
+    async def attempt(self, call: "StepCall", began: float) -> Checkpoint:
+        execution, ledger, effect = call.execution, call.execution.ledger, self.effect_of(call)
+        if execution.claim.is_branch:
+            return await self._in_branch(call)
+        if call.checkpoint and call.checkpoint.status in IN_DOUBT:
+            with execution.work.in_flight:
+                action, entry = await ledger.ask(call, self)
+                if action is Action.SETTLE:
+                    return await self._settle(call, began, is_resumed=True)
+        if ledger.is_busy:
+            await ledger.settled()
+        action, entry = Action.ATTEMPT, None
+        must_ask = not self._may_go_unasked(call, effect)
+        while True:
+            call.is_attempting = False
+            if call.is_cancelled:  # while the database was refusing it
+                call.record(CANCELLED)
+                raise asyncio.CancelledError
+            if must_ask:
+                action, entry = await ledger.ask(call, self)
+            await call.permission()
+            with execution.work.in_flight:
+                if checkpoint := await self._carry_out(call, action, entry, began):
+                    return checkpoint
+            must_ask = True
+
+    def _may_go_unasked(self, call: "StepCall", effect: Effect) -> bool:
+        """Then the commit of its marker is the question, which saves a round trip."""
+        is_resumed = call.checkpoint is not None and effect.condition is not Condition.OWN
+        effect.condition, effect.key = Condition.CLEAR, effect.key or effect.new_key(call)
+        return not (is_resumed or self.formerly or self.step.undoes is not None)
+
+    async def _carry_out(
+        self, call: "StepCall", action: Action, entry: Entry | None, began: float
+    ) -> Checkpoint | None:
+        """None if the ledger has changed since it was asked."""
+        ledger = call.execution.ledger
+        if entry and action is Action.REUSE:
+            return await ledger.reuse(call, entry)
+        if action is Action.SETTLE:
+            is_taken = await ledger.record(call, UNKNOWN, _cut_off(call), is_attempt=False)
+            return await self._settle(call, began, is_resumed=True) if is_taken else None
+        call.attempt += 1
+        if not (checkpoint := await self._act(call, began)):
+            call.attempt -= 1
+        return await self._settle(call, began) if checkpoint and checkpoint.status == UNKNOWN else checkpoint
+
+    async def _act(self, call: "StepCall", began: float) -> Checkpoint | None:
+        execution = call.execution
+        if not await execution.ledger.record(call, STARTED):
+            return None
+        # A worker that froze while the marker was committed may have lost the workflow since.
+        if not execution.host.has_lease():
+            await execution.host.regain_lease()
+        if execution.is_closed:
+            raise asyncio.CancelledError
+        outcome = await self.outcome_of(call, self.result(call, self.step.function, self.step.is_async))
+        status, stored = (SUCCESS, outcome) if isinstance(outcome, str) else self.failed(call, outcome)
+        del outcome  # an error's traceback holds this frame
+        return await self._finish(call, status, stored, began)
+
+    async def _finish(self, call: "StepCall", status: str, stored: str, began: float) -> Checkpoint | None:
+        call.is_attempting = status == UNKNOWN  # a cancellation mustn't record over doubt
+        return await call.execution.ledger.record(call, status, stored, seconds=monotonic() - began)
+
+    def leaves_doubt(self, call: "StepCall", error: BaseException) -> bool:
+        if self.has_inner_effect or isinstance(error, ResultLost):
+            return True
+        return leaves_doubt(error, self.step.not_applied, call.handling)
+
+    # Doubt
+
+    async def _settle(self, call: "StepCall", began: float, *, is_resumed: bool = False) -> Checkpoint:
+        """Ask the step's verify function. The workflow stops unless that answers."""
+        doubt = call.checkpoint
+        if doubt is None or doubt.status == STARTED:
+            doubt = await self._finish(call, UNKNOWN, _cut_off(call), began)
+        assert doubt is not None  # a call's own change is never refused
+        if (verifier := self._verifier()) is None:
+            return halt_in_doubt(call, doubt)
+        if doubt.seq < first_seq(call.execution.claim.generation):  # a fork's attempts start again
+            call.attempt = 0
+        await asyncio.sleep(verifier.delay)
+        await call.execution.host.regain_lease()
+        call.is_verifying = True
+        try:
+            outcome = await self.outcome_of(call, self.result(call, verifier.function, verifier.is_async))
+        finally:
+            call.is_verifying = False
+        if isinstance(outcome, str):
+            status, stored = SUCCESS, outcome
+        elif self._denies(outcome) and not self.has_inner_effect:
+            status, stored = self._not_applied(call, doubt, outcome, is_resumed)
+        else:
+            error = outcome.error if isinstance(outcome, ResultLost) else outcome
+            unknown = unknown_outcome(
+                call.id, f"its verify function raised {type(error).__name__}: {error}".rstrip(". :")
+            )
+            unknown.__cause__ = error
+            status, stored = UNKNOWN, dump_exception(unknown)
+        checkpoint = await self._finish(call, status, stored, began) or doubt
+        return halt_in_doubt(call, checkpoint) if status == UNKNOWN else checkpoint
+
+    def _verifier(self) -> Verifier | None:
+        return self.step.verifier
+
+    def _denies(self, error: BaseException) -> bool:
+        return isinstance(error, NotApplied)
+
+    def _not_applied(
+        self, call: "StepCall", doubt: Checkpoint, denial: BaseException, is_resumed: bool
+    ) -> tuple[str, str]:
+        """The attempt has failed after all. The workflow sees the error that had caused the doubt, if there was one."""
+        recorded = load_exception(doubt.value or "")
+        error = recorded.__cause__ if isinstance(recorded.__cause__, Exception) and not is_resumed else denial
+        if isinstance(error, OutcomeUnknown):
+            error = denial
+        is_retried = call.attempt < _LEAST_ATTEMPTS_WITH_VERIFY or self.step.retry.allows_another(call.attempt, error)
+        return RETRYING if is_retried and not call.is_cancelled else ERROR, dump_exception(error)
+
+    # Replay
+
+    async def mismatch(self, call: "StepCall", recorded: Checkpoint) -> ReplayMismatch | None:
+        effect, claim = self.effect_of(call), call.execution.claim
+        if not recorded.may_hold_effects:
+            return await super().mismatch(call, recorded)
+        if effect.unreadable and recorded.seq < claim.input_since:
+            return unreadable_after_cut(recorded, effect.unreadable)
+        is_same_effect = recorded.effect in (effect.identity, call.digest)
+        if recorded.digest == call.digest or (recorded.digest is None and (is_same_effect or recorded.effect is None)):
+            if recorded.is_beyond_cut or (recorded.digest is None and not recorded.is_reused):
+                call.execution.ledger.claim(call, recorded)
+            return None
+        may_trust = is_same_effect and bool(effect.once_per)
+        if may_trust and recorded.seq < claim.trusted_below:
+            return None
+        names, values = await call.execution.ledger.what_changed(call, recorded)
+        return changed_call(recorded, names or self.changed_arguments(recorded), values, may_trust=may_trust)
+
+    def cancelled(self, call: "StepCall", *, had_ended: bool) -> None:
+        if call.is_attempting or (call.checkpoint and call.checkpoint.may_hold_effects):
+            call.execution.ledger.release(call)
+
+    async def _in_branch(self, call: "StepCall") -> Checkpoint:
+        if (entry := await call.execution.ledger.borrow(call, self)) is None:
+            call.execution.stop_before(call)
+            await call.execution.wait_until_cancelled()
+        await call.permission()
+        with call.execution.work.in_flight:
+            return await call.execution.ledger.copy(call, entry)
+
+
+class RunTransaction(RunEffect):
+    """It commits together with its checkpoint and its entry, so it needs no marker and is never in doubt."""
+
+    kind = "transaction"
+
+    def _may_go_unasked(self, call: "StepCall", effect: Effect) -> bool:
+        """Its function runs before its commit can be refused. So it asks first unless the ledger can hold nothing."""
+        may_go = super()._may_go_unasked(call, effect) and call.execution.ledger.is_untouched and not call.checkpoint
+        effect.condition = Condition.AS_READ
+        return may_go and not effect.once_per
+
+    async def _act(self, call: "StepCall", began: float) -> Checkpoint | None:
+        async def work(connection: Any) -> Checkpoint:
+            stored = await self.result(call, self.step.function, True, connection)
+            return call.next_checkpoint(SUCCESS, stored, monotonic() - began)
+
+        outcome = await self.outcome_of(call, call.execution.ledger.transact(call, self.step.isolation or "", work))
+        if not isinstance(outcome, BaseException):
+            return outcome  # type: ignore[no-any-return]
+        status, stored = self.failed(call, outcome)
+        del outcome  # its traceback holds this frame
+        return await self._finish(call, status, stored, began)
+
+    def leaves_doubt(self, call: "StepCall", error: BaseException) -> bool:
+        return RunStep.leaves_doubt(self, call, error)
+
+
+def _cut_off(call: "StepCall") -> str:
+    return dump_exception(unknown_outcome(call.id, "a worker stopped during it"))

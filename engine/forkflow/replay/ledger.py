@@ -1,0 +1,314 @@
+"""An execution's dealings with its tree's ledger. The rules are in model/ledger.py."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Coroutine
+from contextvars import Context
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NoReturn, cast
+
+import orjson
+
+from forkflow.errors import ForkflowError, ReplayMismatch
+from forkflow.model import stops
+from forkflow.model.checkpoint import (
+    ERROR,
+    RETRYING,
+    STARTED,
+    STOPPED,
+    SUCCESS,
+    UNKNOWN,
+    WAITING,
+    Checkpoint,
+    first_seq,
+)
+from forkflow.model.ledger import Action, Answer, Change, Condition, Entry, Question, decide
+from forkflow.model.status import EffectState
+from forkflow.replay.effect import Effect
+from forkflow.replay.undoing import Target, Targets
+from forkflow.values.digest import digest
+from forkflow.values.exceptions import dump_exception
+
+if TYPE_CHECKING:
+    from forkflow.replay.effects import RunEffect
+    from forkflow.replay.execution import Execution
+    from forkflow.replay.step_call import StepCall
+
+_FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.02, 5.0
+_STATES: dict[str, str] = {
+    STARTED: EffectState.STARTED.value,
+    SUCCESS: EffectState.DONE.value,
+    ERROR: EffectState.FAILED.value,
+    RETRYING: EffectState.FAILED.value,
+    UNKNOWN: EffectState.UNKNOWN.value,
+}
+
+
+class Ledger:
+    def __init__(self, execution: "Execution") -> None:
+        self._execution = execution
+        self.is_untouched = not execution.claim.generation and not execution.claim.is_child  # by anyone else
+        self.unconfirmed = 0  # writes that the database may yet refuse or roll back
+        self.writes: Counter[str] = Counter()  # by step
+        self._updates: set[asyncio.Task[None]] = set()
+        self._borrowed: set[str] = set()
+
+    @cached_property
+    def targets(self) -> Targets:
+        return Targets(self._execution)
+
+    # Asking
+
+    async def ask(self, call: "StepCall", operation: "RunEffect") -> tuple[Action, Entry | None]:
+        """Wait until the call may attempt, reuse or settle an entry, and aim its effect there. Or stop the workflow."""
+        execution, effect = self._execution, operation.effect_of(call)
+        claim, pause, was_quiet = execution.claim, _FIRST_POLL_SECONDS, False
+        allowed = orjson.loads(claim.allow_new or "[]")
+        while True:
+            if not call.is_attempting:  # its own release would be waiting for it
+                await self.settled()
+            if operation.step.undoes is not None:
+                effect.target = await self.targets.find(operation)
+            question, answer = await self._look(call, effect)
+            action, entry = decide(
+                question,
+                answer,
+                execution.history.has,
+                is_trusted=claim.trusted_below >= first_seq(claim.generation) - 1 > 0,
+                may_be_new=operation.name in allowed,
+            )
+            if action is Action.ATTEMPT and not entry and any(each.key == question.key for each in answer.matches):
+                effect.repeats += 1
+            elif action in (Action.ATTEMPT, Action.REUSE, Action.SETTLE):
+                is_own = (
+                    entry and (entry.lineage, entry.seq) == (claim.lineage, question.seq) and action is Action.SETTLE
+                )
+                effect.aim_at(entry, call, Condition.OWN if is_own else Condition.AS_READ)
+                return action, entry
+            elif entry and action is not Action.WAIT and (was_quiet or action is not Action.UNCLAIMED):
+                await self._stop(call, _error(call, effect, action, entry, allowed))
+            elif action is Action.WAIT or not (was_quiet := await self._is_all_quiet()):
+                if not call.checkpoint or call.checkpoint.status != WAITING:
+                    await call.commit(WAITING)  # which also tells the tree's other workflows not to wait for this one
+                await execution.waits.wait(execution.host.clock.earliest() + pause)
+                pause = min(2 * pause, _LONGEST_POLL_SECONDS)
+
+    async def borrow(self, call: "StepCall", operation: "RunEffect") -> Entry | None:
+        """A branch may read the results of its lineage's effects, and changes no entry."""
+        question, answer = await self._look(call, operation.effect_of(call))
+        history = self._execution.history
+        for entry in answer.matches:
+            is_taken = entry.key in self._borrowed or (
+                entry.seq < first_seq(self._execution.claim.generation) and history.has(entry.seq)
+            )
+            is_same = (entry.lineage, entry.digest, entry.state) == (question.lineage, call.digest, EffectState.DONE)
+            if is_same and not is_taken and not operation.effect_of(call).unreadable:
+                self._borrowed.add(entry.key)
+                return entry
+        return None
+
+    async def what_changed(self, call: "StepCall", recorded: Checkpoint) -> tuple[list[str], str]:
+        """The arguments that differ from the recorded call's, and a sentence with both values of each."""
+        effect = _effect(call)
+        for entry in (await self._look(call, effect))[1].matches:
+            if (entry.lineage, entry.seq) == (self._execution.claim.lineage, recorded.seq):
+                return stops.differing(entry.arguments, effect.arguments), stops.both_values(
+                    entry.arguments, effect.arguments
+                )
+        return [], ""
+
+    async def _look(self, call: "StepCall", effect: Effect) -> tuple[Question, Answer]:
+        claim, host = self._execution.claim, self._execution.host
+        question = Question(
+            claim.root,
+            claim.lineage,
+            digest(call.id),
+            call.checkpoint.seq if call.checkpoint else None,
+            effect.identity,
+            call.digest,
+            effect.new_key(call),
+            orjson.dumps(effect.step.names).decode(),
+            effect.once_per,
+            effect.target.key if effect.target else None,
+            host.ledger.once_per_steps if effect.once_per else None,
+            not effect.unreadable,
+            claim.is_branch,
+        )
+        return question, await host.ledger.ask(question)
+
+    async def _is_all_quiet(self) -> bool:
+        """Another task or workflow may be on its way to claim what is unclaimed."""
+        execution = self._execution
+        with execution.work.holding_back():
+            await execution.until_blocked()
+            return not await execution.host.ledger.is_tree_busy(execution.claim)
+
+    async def _stop(self, call: "StepCall", error: ForkflowError) -> NoReturn:
+        execution = self._execution
+        if execution.is_open:
+            call.record(STOPPED, dump_exception(error))  # so that an operator's options have a call to name
+            execution.halt(error, call.checkpoint, mismatched=isinstance(error, ReplayMismatch))
+        await execution.wait_until_cancelled()
+
+    # Writing
+
+    async def record(
+        self, call: "StepCall", status: str, value: str | None = None, *, seconds: float = 0.0, is_attempt: bool = True
+    ) -> Checkpoint | None:
+        """Commit a checkpoint together with the change to its entry. None if the database refused both."""
+        checkpoint = call.next_checkpoint(status, value, seconds)
+        return await self._commit(call, checkpoint, self._change(call, checkpoint, is_attempt))
+
+    async def reuse(self, call: "StepCall", entry: Entry) -> Checkpoint | None:
+        is_claimed = not entry.is_released and (
+            entry.lineage != self._execution.claim.lineage or self._execution.history.has(entry.seq)
+        )
+        if is_claimed:  # by another call with the same `once_per` identity
+            return await self.copy(call, entry)
+        checkpoint = _reused(call, entry)
+        return await self._commit(call, checkpoint, self._change(call, checkpoint, False))
+
+    async def copy(self, call: "StepCall", entry: Entry) -> Checkpoint:
+        checkpoint = call.checkpoint = _reused(call, entry)
+        await self._execution.record(checkpoint)
+        return checkpoint
+
+    async def transact(
+        self, call: "StepCall", isolation: str, work: Callable[[Any], Awaitable[Checkpoint]]
+    ) -> Checkpoint | None:
+        async def work_and_change(connection: Any) -> tuple[Checkpoint, Change]:
+            return (checkpoint := await work(connection)), self._change(call, checkpoint, True)
+
+        self.unconfirmed += 1
+        try:
+            checkpoint = await self._execution.host.transactions.run(
+                self._execution, call.id[1], isolation, work_and_change
+            )
+        finally:
+            self.unconfirmed -= 1
+        if checkpoint:
+            call.checkpoint = checkpoint
+            self.writes[call.operation.name] += 1
+        else:
+            call.forget_result()
+        return checkpoint
+
+    def undoing(self, checkpoint: Checkpoint, target: Target) -> Change | None:
+        """The change that goes with the success of a plain step."""
+        claim = self._execution.claim
+        if target.key is None or claim.is_branch:
+            return None
+        self.targets.note_undone(target)
+        return Change(
+            claim.run,
+            claim.token,
+            checkpoint.seq,
+            claim.root,
+            claim.lineage,
+            undoes=target.key,
+            undone_identity=target.identity,
+        )
+
+    async def _commit(self, call: "StepCall", checkpoint: Checkpoint, change: Change) -> Checkpoint | None:
+        effect, before, call.checkpoint = _effect(call), call.checkpoint, checkpoint
+        may_be_refused = effect.condition is not Condition.OWN
+        self.unconfirmed += may_be_refused
+        is_refused = await self._execution.record(checkpoint, change)
+        self.unconfirmed -= may_be_refused
+        if is_refused:
+            self._execution.history.withdraw(checkpoint)
+            call.checkpoint = before
+            return None
+        effect.condition = Condition.OWN
+        self.writes[call.operation.name] += 1
+        return checkpoint
+
+    def _change(self, call: "StepCall", checkpoint: Checkpoint, is_attempt: bool) -> Change:
+        claim, effect = self._execution.claim, _effect(call)
+        target, is_own = effect.target, effect.condition is Condition.OWN
+        has_undone = target is not None and is_attempt and checkpoint.status == SUCCESS
+        if target and has_undone:
+            self.targets.note_undone(target)
+        return Change(
+            claim.run,
+            claim.token,
+            checkpoint.seq,
+            claim.root,
+            claim.lineage,
+            effect.condition.value,
+            effect.entry_identity,
+            effect.key,
+            _STATES[checkpoint.status],
+            effect.revision,
+            is_attempt,
+            target.key if target else None,
+            target.identity if target and has_undone else None,
+            *(() if is_own else (digest(call.id), call.operation.name, call.digest, *effect.description)),
+        )
+
+    # Claims that change with no checkpoint. Replay makes these again, so a crash loses none.
+
+    def release(self, call: "StepCall") -> None:
+        """The workflow has stopped waiting for this call, so it never receives the result."""
+        execution = self._execution
+
+        async def release() -> None:
+            # A transaction has no entry until it commits.
+            await execution.tasks.until_recorded(call)
+            seq = call.checkpoint.seq if call.checkpoint else 0
+            await execution.host.ledger.release(execution.claim.lineage, digest(call.id), seq)
+
+        self.update(release())
+
+    def claim(self, call: "StepCall", recorded: Checkpoint) -> None:
+        """The call has taken a result that an operator supplied, or that lay beyond the cut."""
+
+        async def claim() -> None:
+            _effect(call).aim_at(None, call, Condition.AS_READ)
+            await self._execution.host.ledger.claim(
+                self._change(call, recorded, False)._replace(call=digest(recorded.call))
+            )
+
+        self.update(claim())
+
+    def update(self, updating: Coroutine[Any, Any, None]) -> None:
+        """No effect begins and no child starts until this is done."""
+        if self._execution.claim.is_branch:
+            return updating.close()
+        task = asyncio.Task(updating, loop=self._execution.host.loop, context=Context())
+        self.is_untouched = False
+        self._updates.add(task)
+        task.add_done_callback(self._updates.discard)
+        return self._execution.work.wait_for(task)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._updates)
+
+    async def settled(self) -> None:
+        while self._updates:
+            await asyncio.wait(self._updates)
+
+    def close(self) -> None:
+        for task in self._updates:
+            task.cancel()
+        vars(self).pop("targets", None)
+
+
+def _effect(call: "StepCall") -> Effect:
+    return cast(Effect, call.operation.effect_of(call))
+
+
+def _reused(call: "StepCall", entry: Entry) -> Checkpoint:
+    call.is_attempting = False
+    checkpoint = call.next_checkpoint(SUCCESS, entry.result)
+    return checkpoint._replace(is_reused=True, digest=None if entry.is_supplied else checkpoint.digest)
+
+
+def _error(call: "StepCall", effect: Effect, action: Action, entry: Entry, allowed: list[str]) -> ForkflowError:
+    if action is Action.OTHER_ARGUMENTS:
+        may_trust = bool(effect.once_per) or entry.digest == call.digest
+        return stops.other_arguments(call.id, entry, effect.arguments, may_trust=may_trust)
+    if action is Action.UNCLAIMED and (entry.state == EffectState.DONE or entry.ruling):
+        return stops.unclaimed_effect(call.id, entry, effect.arguments, effect.unreadable, allowed)
+    return stops.others_doubt(entry.step, entry.workflow_id)
