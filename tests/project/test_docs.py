@@ -85,6 +85,12 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), path
 
 
+def test_the_architecture_names_files_that_exist():
+    folders = [ROOT, ROOT / "engine/forkflow", ROOT / "workers/forkflow_workers"]
+    paths = re.findall(r"`(\w+/[\w/.]+)`", prose(ROOT / "docs/architecture.md"))
+    assert [path for path in paths if not any((folder / path).exists() for folder in folders)] == []
+
+
 def test_the_readme_lists_every_page():
     assert set(ROOT.glob("docs/*.md")) - {ROOT / path for path, _ in links(ROOT / "README.md")} == set()
 
