@@ -8,10 +8,12 @@ from forkflow_console.text.filters import FILTER_FIELDS, filter_from_fields, fil
 from forkflow_console.text.forks import (
     CONTROL_FIELDS,
     FORK_FIELDS,
+    blank_result,
     blanks,
     by_step,
     fork_options_from_fields,
     fork_options_to_fields,
+    is_assignable,
     suits_many,
 )
 from forkflow_console.text.formats import (
@@ -34,6 +36,7 @@ __all__ = [
     "FORK_FIELDS",
     "FieldError",
     "Fields",
+    "blank_result",
     "blanks",
     "by_step",
     "filter_from_fields",
@@ -47,6 +50,7 @@ __all__ = [
     "format_size",
     "format_time",
     "format_value",
+    "is_assignable",
     "nearest",
     "parse_duration",
     "parse_integer",

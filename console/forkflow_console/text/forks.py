@@ -1,5 +1,6 @@
 """A fork's options from text fields, and back."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -26,13 +27,29 @@ def by_step(results: dict[str, Any]) -> dict[str | int, Any]:
     return {_step(step): value for step, value in results.items()}
 
 
+def is_assignable(step: str) -> bool:
+    """Whether `step=value` would be read as a result for this step."""
+    return not re.search(r"[.=]|^\s*\{", step)
+
+
+def blank_result(step: str) -> str:
+    """What a field holds until its result is filled in."""
+    return f"{step}=" if is_assignable(step) else f"{{{json.dumps(step)}: }}"
+
+
+def _results(texts: list[str]) -> dict[str | int, Any]:
+    if any(re.fullmatch(r"[^=]*=\s*|\s*\{.*:\s*\}\s*", text) for text in texts):
+        raise InvalidArgument('A result is blank. Fill it in, or write "" for empty text.')
+    return by_step(parse_mapping(texts))
+
+
 _READERS: dict[str, Reader] = {
     "from_step": one(_step),
     **dict.fromkeys(("version", "reason", "by", "hold_before"), one(str)),
     **dict.fromkeys(("rerun", "discard", "allow_new"), list),
     "undone": lambda texts: list(map(_step, texts)),
     **dict.fromkeys(("every_call", "trust_checkpoints", "branch", "cancel"), one(parse_flag)),
-    "results": lambda texts: by_step(parse_mapping(texts)),
+    "results": _results,
     "input": parse_mapping,
     "canary": one(parse_integer),
     "canary_timeout": one(parse_duration),

@@ -1,13 +1,12 @@
 """Offers the fork commands that suit a failure or a refusal."""
 
 import json
-import re
 from collections.abc import Sequence
 
 from forkflow import FailureGroup, Remedy, WorkerInfo, WorkflowInfo
 from forkflow_console.terminal.flags import FORK_FLAGS, Flag, Unquoted, as_flags, flag_name, quote
 from forkflow_console.terminal.session import Session
-from forkflow_console.text import CONTROL_FIELDS, FORK_FIELDS, blanks, fork_options_to_fields, suits_many
+from forkflow_console.text import CONTROL_FIELDS, FORK_FIELDS, blanks, fork_options_to_fields, is_assignable, suits_many
 
 EARLIER_STEP = "If an earlier step is at fault, add --from-step STEP."
 
@@ -37,7 +36,7 @@ def remedy_flags(remedy: Remedy) -> list[Flag]:
 
 
 def _blank_result(step: str) -> Unquoted:
-    if re.search(r"[.=]|^\s*\{", step):  # which `name=value` would misread
+    if not is_assignable(step):
         return Unquoted(quote(f"{{{json.dumps(step)}:") + "<result>'}'")
     return Unquoted(quote(f"{step}=") + "<result>")
 

@@ -14,7 +14,7 @@ import forkflow
 from forkflow import Filter, ForkPlan, Status
 from forkflow_console.dashboard.pages.errors import status_of
 from forkflow_console.dashboard.visit import Visit
-from forkflow_console.text import CONTROL_FIELDS, FORK_FIELDS, filter_to_fields, fork_options_from_fields
+from forkflow_console.text import CONTROL_FIELDS, FORK_FIELDS, blank_result, filter_to_fields, fork_options_from_fields
 
 _PREFIX = "fork."
 _OPTIONS = [_PREFIX + name for name in FORK_FIELDS]
@@ -49,7 +49,7 @@ async def plan(visit: Visit, problem: forkflow.ForkflowError | None = None) -> R
         problem=problem,
         confirm_url=found and _confirm_url(visit, filter, found),
         cut_label=await _name_position(client, id, visit.get("fork.from_step")),
-        results_needed=visit.get_all("result_of"),
+        results_needed={step: blank_result(step) for step in visit.get_all("result_of")},
         member=member,
         step_names=list(step_names)[:_STEP_CHOICES],
         versions=sorted({worker.version for worker in await client.workers()}),
@@ -71,8 +71,6 @@ async def confirm(visit: Visit) -> Response:
 
 
 def _options(fields: list[tuple[str, str]]) -> dict[str, Any]:
-    if any(name == "fork.results" and text.strip().endswith("=") and text.count("=") == 1 for name, text in fields):
-        raise forkflow.InvalidArgument('A result is blank. Fill it in after the =, or write "" for empty text.')
     return fork_options_from_fields(
         (name.removeprefix(_PREFIX), text) for name, text in fields if name.startswith(_PREFIX)
     )
