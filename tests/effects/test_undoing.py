@@ -1,0 +1,112 @@
+"""What a fork does about effects that were reversed, or may have been."""
+
+import pytest
+
+from forkflow import ForkRefused
+from tests.effects.shop import result_of, shop_fixture  # noqa: F401
+
+
+def compensating(shop, undo, customers=("ann",), where="charge"):
+    async def order():
+        receipts = [await getattr(shop, where)(customer) for customer in customers]
+        try:
+            await shop.ship()
+        except ValueError:
+            await undo(receipts)
+            raise
+        return receipts
+
+    return order
+
+
+@pytest.mark.parametrize("where", ["charge", "pay"])
+@pytest.mark.parametrize("by", ["result", "identity"])
+async def test_a_fork_repeats_just_the_undone_effect_under_a_new_key(shop, by, where):
+    order = compensating(shop, lambda paid: shop.refund(paid[0] if by == "result" else "ann"), ("ann", "bob"), where)
+    async with shop.failed(order, once_per="customer"):
+        assert await shop.states() == ["UNDONE", "DONE"]
+        assert result_of(await shop.fork()) == ["ann-3", "bob-2"]
+    assert (await shop.states(), len(set(shop.keys))) == (["UNDONE", "DONE", "DONE"], 3)
+
+
+async def test_a_once_effect_after_an_undone_one_is_kept(shop):
+    async with shop.failed(compensating(shop, lambda paid: shop.refund(paid[0]), ("ann", "bob"))):
+        assert result_of(await shop.fork()) == ["ann-3", "bob-2"]
+
+
+async def test_the_only_effect_is_undone_each_time_the_workflow_fails(shop):
+    async with shop.failed(compensating(shop, lambda _: shop.refund("everything"))):
+        shop.is_broken = True
+        await shop.fork()
+        assert len(shop.charges) == len(shop.refunds) == 2
+        shop.is_broken = False
+        assert result_of(await shop.fork()) == ["ann-3"]
+    assert await shop.states() == ["UNDONE", "UNDONE", "DONE"]
+
+
+async def test_an_undo_that_names_none_of_several_is_not_guessed_at(shop):
+    async with shop.failed(compensating(shop, lambda _: shop.refund("something"), ("ann", "bob"))):
+        assert await shop.states() == ["DONE", "DONE"]
+        assert (await shop.refusal()).reason == "compensated"
+        assert (await shop.refusal(undone="charge")).reason == "ambiguous_result"
+        assert result_of(await shop.fork(undone=1)) == ["ann-1", "bob-3"]
+
+
+def refunded_by_a_child(shop):
+    @shop.write(compensating(shop, lambda paid: give_back(paid[0]))).workflow
+    async def give_back(receipt):
+        await shop.refund(receipt)
+
+    return shop.failed()
+
+
+async def test_a_child_can_undo_its_parents_effect(shop):
+    async with refunded_by_a_child(shop):
+        assert await shop.states() == ["UNDONE"]
+        assert result_of(await shop.fork()) == ["ann-2"]
+
+
+async def test_what_a_child_undid_happens_again_by_following_the_refusals(shop):
+    async with refunded_by_a_child(shop):
+        try:
+            info = await shop.fork(discard="give_back")
+        except ForkRefused as refusal:
+            info = await shop.follow(refusal, "from_step")
+    assert (result_of(info), shop.refunds) == (["ann-2"], ["ann-1"])
+
+
+@pytest.mark.parametrize("once", [False, True])
+async def test_a_step_that_undoes_nothing_needs_no_option(shop, once):
+    @shop.write(compensating(shop, lambda _: alert())).step(once=once, undoes=())
+    async def alert():
+        pass
+
+    async with shop.failed():
+        assert result_of(await shop.fork()) == ["ann-1"]
+
+
+@pytest.mark.parametrize("where", ["charge", "pay"])
+@pytest.mark.parametrize(("remedy", "receipt"), [("undone", "ann-2"), ("discard", "ann-1")])
+async def test_an_undeclared_step_after_the_failure_gets_both_answers(shop, remedy, receipt, where):
+    async with shop.failed(compensating(shop, lambda _: shop.note("refunded?"), where=where)):
+        refusal = await shop.refusal()
+        assert [(each.options, each.repeats_effects) for each in refusal.remedies] == [
+            ({"undone": ["charge"]}, True),
+            ({"discard": ["note"]}, False),
+        ]
+        assert result_of(await shop.follow(refusal, remedy)) == [receipt]
+    assert len(shop.charges) == len(set(shop.keys))
+    assert await shop.states() == ["UNDONE"] * (remedy == "undone") + ["DONE"]
+
+
+@pytest.mark.parametrize("options", [{"undone": "charge"}, {"rerun": "charge"}], ids=str)
+async def test_a_withdrawn_fork_leaves_the_ledger_as_it_was(shop, client, options):
+    async def ledger():
+        return [(each.state, each.is_claimed, each.idempotency_key) for each in await client.effects("order")]
+
+    await shop.fail(shop.charging("ann"))
+    before = await ledger()
+    await (await client.fork("order", 0, **options)).cancel()
+    assert await ledger() == before
+    async with shop.worker():
+        assert result_of(await shop.fork(0)) == ["ann-1"]
