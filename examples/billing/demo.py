@@ -12,7 +12,7 @@ import asyncpg
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 import forkflow
-from examples.billing import audit, customers
+from examples.billing import audit, customers, mishaps
 from examples.billing.recover import CANARY, GERMANY, OUTAGE, recover, recover_germany
 from examples.billing.stage import console, dashboard_until_interrupted, heading, open_ledger, worker
 from forkflow.local import temporary_database
@@ -26,7 +26,7 @@ HINTS = """\
 
 async def play(url: str, count: int) -> list[str]:
     """Returns what went wrong."""
-    everyone = customers.everyone(count)
+    *everyone, unanswered, refunded = customers.everyone(count + 2)
     async with open_ledger(url) as ledger, forkflow.connect(url) as client, worker(url, "v1") as v1:
         await break_billing(client, ledger, everyone, v1)
 
@@ -44,8 +44,14 @@ async def play(url: str, count: int) -> list[str]:
             heading("5. Someone runs the recovery script again")
             forked_again = await run_recovery(client, v1, v2)
 
-        heading("6. Audit the payment ledger")
-        problems = await check(client, ledger, everyone)
+            heading("6. The provider books one more customer's charge, and never answers")
+            await mishaps.lose_a_reply(client, ledger, unanswered)
+
+            heading("7. An order is charged, can't be shipped and is refunded. Then it is back in stock")
+            await mishaps.refund_and_charge_again(client, ledger, refunded)
+
+        heading("8. Audit the provider's ledger")
+        problems = await check(client, ledger, [*everyone, unanswered, refunded])
     problems += [f"the second run forked {forked_again} workflows"] if forked_again else []
     problems += [] if was_stopped else ["the canary didn't stop the broken fix"]
     return problems
@@ -64,7 +70,7 @@ async def hand_over(url: str, count: int) -> list[str]:
                 console.print(HINTS)
                 await dashboard_until_interrupted(url)
 
-        heading("4. Audit the payment ledger")
+        heading("4. Audit the provider's ledger")
         return await check(client, ledger, everyone)
 
 
@@ -80,8 +86,9 @@ async def break_billing(
 
 
 async def check(client: forkflow.Client, ledger: asyncpg.Connection, everyone: list[customers.Customer]) -> list[str]:
-    charges = await ledger.fetch("SELECT customer, period, amount FROM charge")
-    console.print(f"   {len(charges):,} charges, {sum(charge['amount'] for charge in charges):,} in all")
+    charges = await ledger.fetch("SELECT customer, period, amount FROM charge WHERE id NOT IN (TABLE refund)")
+    total, refunds = sum(charge["amount"] for charge in charges), await ledger.fetchval("SELECT count(*) FROM refund")
+    console.print(f"   {len(charges):,} charges stand, {total:,} in all, and {refunds:,} more refunded")
     unrecovered = await client.count(forkflow.Filter(status="ERROR", superseded=False))
     return ([f"{unrecovered} workflows are still failed"] if unrecovered else []) + audit.problems(everyone, charges)
 
@@ -185,6 +192,8 @@ def main() -> None:
     console.print(
         f"   [green]Each of the {count:,} customers was charged exactly once, for the right amount and period.[/]"
     )
+    if not options.dashboard:
+        console.print("   [green]So were the two who came after them, not counting the refunded charge.[/]")
 
 
 if __name__ == "__main__":

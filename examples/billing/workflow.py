@@ -1,4 +1,4 @@
-"""The billing workflow, in three versions. v1 has a localization bug, v1.1 fails to fix it, and v2 does."""
+"""The billing workflows, in three versions. v1 has a localization bug, v1.1 fails to fix it, and v2 does."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -67,10 +67,24 @@ def build(version: str, make_invoice: Callable[[Usage], Invoice]) -> forkflow.Ap
     async def generate_invoice(usage: Usage) -> Invoice:
         return make_invoice(usage)
 
-    @app.step(once=True, timeout=30)
+    @app.step(once_per=("invoice.customer", "invoice.period"), timeout=30)
     async def charge(invoice: Invoice) -> int:
         key = forkflow.current().idempotency_key
         return await payments.charge(invoice.customer, invoice.period, invoice.amount, key)
+
+    @charge.verify(delay=1)
+    async def find_charge(invoice: Invoice) -> int:
+        if number := await payments.find_charge(forkflow.current().idempotency_key):
+            return number
+        raise forkflow.NotApplied
+
+    @app.step(once=True, undoes=charge)
+    async def refund(charge_number: int) -> None:
+        await payments.refund(charge_number)
+
+    @app.step
+    async def ship(customer: str) -> None:
+        await payments.ship(customer)
 
     @app.step
     async def send_receipt(invoice: Invoice, charge_number: int) -> Receipt:
@@ -81,6 +95,17 @@ def build(version: str, make_invoice: Callable[[Usage], Invoice]) -> forkflow.Ap
         usage = await look_up_usage(customer, period)
         invoice = await generate_invoice(usage)
         return await send_receipt(invoice, await charge(invoice))
+
+    @app.workflow
+    async def order(customer: str, period: str) -> Receipt:
+        invoice = await generate_invoice(await look_up_usage(customer, period))
+        charge_number = await charge(invoice)
+        try:
+            await ship(customer)
+        except payments.OutOfStock:
+            await refund(charge_number)
+            raise
+        return await send_receipt(invoice, charge_number)
 
     return app
 

@@ -19,7 +19,7 @@ async def set_status(connection: asyncpg.Connection, order: int, status: str) ->
     await connection.execute("UPDATE orders SET status = $2 WHERE id = $1", order, status)
 
 
-@app.step(once=True)
+@app.step(once_per="order")
 async def book_courier(order: int) -> str:
     """Stands in for a courier's API, and returns a tracking number."""
     return f"TRACK-{order:06}"

@@ -17,6 +17,10 @@ async def test_the_demo_recovers_everyone(processes):
     assert "PAUSED: " in demo.output()
     assert re.search(r"Germany: \d+ selected, 40 forked, .*40 succeeded", demo.output())
     assert "   0 forks enqueued" in demo.output()
+    assert "after verify asked the provider: charge DONE\n" in demo.output()
+    assert "after shipping failed: charge UNDONE, refund DONE\n" in demo.output()
+    assert "after a fork with no options: charge UNDONE, refund DONE, charge DONE\n" in demo.output()
+    assert re.search(r"282 charges stand, .* and 1 more refunded", demo.output())
 
 
 RIGHT = ("c1", "2026-12", Decimal("37.00"))

@@ -8,7 +8,7 @@ from typing import Any, assert_type
 from uuid import UUID
 
 import forkflow
-from forkflow import Call, ChildHandle, Handle
+from forkflow import Call, ChildHandle, EffectInfo, EffectPlan, Filter, Handle, Recovery, Remedy
 from forkflow_workers import Worker
 from forkflow_workers.testing import Environment, Failure
 
@@ -33,6 +33,26 @@ def render(invoice: Invoice) -> bytes:
 @app.step(retry=forkflow.Retry(3), once=True)
 async def charge(invoice: Invoice) -> Decimal:
     return invoice.total
+
+
+@app.step(once_per=("invoice.total", "to"), not_applied=(PermissionError,), formerly="transfer")
+async def pay(invoice: Invoice, to: str) -> UUID:
+    return UUID(int=0)
+
+
+@pay.verify
+async def find_payment(invoice: Invoice, to: str) -> UUID:
+    raise forkflow.NotApplied
+
+
+@charge.verify(delay=1)
+def find_charge(invoice: Invoice) -> Decimal:
+    return invoice.total
+
+
+@app.step(once_per="payment", undoes=pay)
+async def refund(payment: UUID) -> bool:
+    return True
 
 
 @app.step(name="count_pages")
@@ -70,6 +90,7 @@ async def in_a_workflow(invoice: Invoice) -> None:
     assert_type(await draft("a", units=2), Invoice)
     assert_type(await render(invoice), bytes)
     assert_type(await charge(invoice), Decimal)
+    assert_type(await refund(await pay(invoice, "a")), bool)
     assert_type(await pages(b""), int)
     assert_type(await book(invoice), int)
     assert_type(await close_books(year=2026), bool)
@@ -91,6 +112,7 @@ async def in_a_workflow(invoice: Invoice) -> None:
     await draft("a", unit=2)  # wrong
     await render()  # wrong
     await charge("a")  # wrong
+    await pay(invoice)  # wrong
     await pages(await draft("a"))  # wrong
     await book(None, invoice)  # wrong
     await close_books("2026")  # wrong
@@ -124,9 +146,35 @@ async def from_outside(client: forkflow.Client, env: Environment) -> None:
     Worker(client)  # wrong
 
 
+async def recovering(client: forkflow.Client, invoice: Invoice, refusal: forkflow.ForkRefused) -> None:
+    assert_type(await find_payment(invoice, "a"), UUID)
+    assert_type(find_charge(invoice), Decimal)
+    assert_type(await client.effects("b"), list[EffectInfo])
+    one = await client.plan_fork("b", charge, undone=[pay, 3], allow_new=charge)
+    many = await client.plan_fork(Filter(workflow="bill"), canary=20)
+    assert_type(await one.apply(), Handle[Any])
+    assert_type(await many.apply(ignore_problems=True, rate=50), Recovery)
+    assert_type(many.effects["charge"], EffectPlan)
+    assert_type(many.remedies["compensated"], tuple[Remedy, ...])
+    remedy = assert_type(refusal.remedies[0], Remedy)
+    assert_type(remedy.repeats_effects, bool)
+    assert_type(await client.fork(remedy.workflow_id or "b", **remedy.options), Handle[Any])
+
+    await (await one.apply()).finished()  # wrong
+    await (await many.apply()).result()  # wrong
+    await many.apply(from_step="charge")  # wrong
+    await client.plan_fork("b", canary=20)  # wrong
+    await client.fork("b", allow_new=3)  # wrong
+
+
 def not_async() -> None: ...
 
 
 app.workflow(not_async)  # wrong
 app.step(retry=3)  # wrong
+app.step(once_per=1)  # wrong
+app.step(once=True, undoes="charge")  # wrong
+app.step(once=True, not_applied="PermissionError")  # wrong
+app.transaction(not_applied=PermissionError)  # wrong
+charge.verify(delay="5s")  # wrong
 app.transaction(isolation="snapshot")  # wrong
