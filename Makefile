@@ -3,7 +3,7 @@ VENV ?= .venv
 JOBS ?= auto
 BIN := $(VENV)/bin
 
-.PHONY: demo agent orders test unit lint matrix floors chaos soak bench
+.PHONY: demo agent orders test unit lint matrix floors edits chaos soak bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python -m examples.billing.demo $(ARGS)
@@ -31,6 +31,9 @@ matrix: $(VENV)/.dev
 
 floors: $(VENV)/.installed
 	$(BIN)/python -m tests.floors $(ARGS)
+
+edits: $(VENV)/.dev
+	$(BIN)/python -m tests.edits $(ARGS)
 
 chaos: $(VENV)/.dev
 	$(BIN)/python -m tests.chaos $(ARGS)

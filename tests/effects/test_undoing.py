@@ -60,18 +60,12 @@ def refunded_by_a_child(shop):
     return shop.failed()
 
 
-async def test_a_child_can_undo_its_parents_effect(shop):
-    async with refunded_by_a_child(shop):
-        assert await shop.states() == ["UNDONE"]
-        assert result_of(await shop.fork()) == ["ann-2"]
-
-
 async def test_what_a_child_undid_happens_again_by_following_the_refusals(shop):
     async with refunded_by_a_child(shop):
-        try:
-            info = await shop.fork(discard="give_back")
-        except ForkRefused as refusal:
-            info = await shop.follow(refusal, "from_step")
+        assert await shop.states() == ["UNDONE"]
+        with pytest.raises(ForkRefused, match="undid an effect of another workflow") as refusal:
+            await shop.fork(discard="give_back")
+        info = await shop.follow(refusal.value, "from_step")
     assert (result_of(info), shop.refunds) == (["ann-2"], ["ann-1"])
 
 

@@ -50,12 +50,15 @@ async def test_rerun_keeps_the_key_and_repeats_no_other_call(shop):
 
 
 @pytest.mark.parametrize("options", [{}, {"once_per": "customer"}], ids=["once", "once_per"])
-async def test_a_fix_that_changes_an_argument_keeps_the_key(shop, options):
+async def test_a_fix_that_changes_an_argument_never_gets_a_new_key_unasked(shop, options):
     shop.before["ann"] = [TimeoutError]
     info = await shop.fail(shop.charging("ann"), **options)
     async with shop.deploy(shop.charging("ann", cents=30), **options):
-        assert result_of(await shop.follow(info.error, "rerun")) == ["ann-1"]
-    assert shop.keys[0] == shop.keys[1]
+        info = await shop.follow(info.error, "rerun")
+        if not options:  # the call that is now in that place might be for someone else
+            assert (info.error.type, len(shop.keys)) == ("ReplayMismatch", 1)
+            info = await shop.follow(info.error, "allow_new")
+    assert (result_of(info), shop.keys[0] == shop.keys[1]) == (["ann-1"], bool(options))
 
 
 @pytest.mark.parametrize("error", [NotApplied, Declined, ConnectionError, ConnectionRefusedError, KeyError])

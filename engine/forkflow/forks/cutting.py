@@ -73,6 +73,7 @@ async def _plan(store: Store, request: Request, group: Group, rows: list[Checkpo
         group.failed_step,
         load_repeats(group.repeats),
         is_descendant=request.is_for_children,
+        ruled_out=group.ruled_out or (),
     )
     if any(row.status in IN_DOUBT for row in {row.call: row for row in rows}.values()):
         source = source._replace(verifiable=await verifiable_steps(store, workflow=group.workflow, version=version))

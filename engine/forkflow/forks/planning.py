@@ -56,7 +56,7 @@ async def _plan_with_undos(store: Store, request: Request, members: list[int]) -
 
 async def _handled(store: Store, request: Request, plans: Plans, replaced: set[int]) -> dict[int, ForkRefused]:
     """Children whose parents have dealt with them. One that is named alone goes on unless its parent then acted."""
-    refused = {}
+    refused, awaited = {}, {key for plan in plans.descendants for key in plan.members}
     for plan in plans.own:
         group, refusal = plan.group, None
         is_repaired = group.superseded_by is not None
@@ -64,7 +64,7 @@ async def _handled(store: Store, request: Request, plans: Plans, replaced: set[i
         for key in plan.members:
             if key in replaced or (
                 is_handled
-                and key not in plans.parent_of
+                and key not in awaited
                 and (request.statuses is not None or await queries.has_parent_acted(store, key=key))
             ):
                 if refusal is None or request.statuses is None:

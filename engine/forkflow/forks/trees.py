@@ -64,7 +64,7 @@ async def plan_trees(store: Store, request: Request, members: list[int]) -> Plan
             plans.reclaimed += [child.key] * parent.group.has_released
             if child.needs_repair and not is_forked_already:
                 to_repair.append(child.key)
-                if child.version == parent.group.version:  # it moves to the new version with its parent
+                if child.follows_parent:  # it moves to the new version with its parent
                     repairs.versions.setdefault(child.workflow, {})[child.version] = parent.version
         plans.handled += [child.key] * (child.spawn_id in fate.done_with and child.has_failed)
 

@@ -16,6 +16,7 @@ from forkflow.model.checkpoint import (
     FINAL,
     IN_DOUBT,
     NOTE,
+    NOTHING,
     PATCH,
     RETRYING,
     STOPPED,
@@ -49,6 +50,7 @@ class Source(NamedTuple):
     verifiable: Collection[str] = ()  # the steps whose outcome the fork's version can find out by itself
     child_effects: Collection[ChildEffect] = ()
     is_descendant: bool = False  # it is cut as part of an ancestor's fork, whose options may be about others
+    ruled_out: Collection[int] = ()  # the seqs of calls in doubt that, as an ancestor's fork was told, had no effect
 
 
 class Children(NamedTuple):
@@ -93,26 +95,27 @@ class _Cutter:
         targets, to_verify = self._targets(undone)
         dropped, later, reversed_calls = self._drop(targets)
         followers = self._followers(dropped, targets)
+        undeclared = {row for row in followers if row.undoes is None}
         if not rules.branch:
             self._refuse_unknown(to_verify - dropped)
         if not rules.undone:
-            self._refuse_compensated(followers)
+            self._refuse_compensated(undeclared, dropped)
         if not rules.branch:
             self._refuse_kept_effects(undone | reversed_calls)
 
-        in_doubt = {row.name for row in self.unknown | self.mismatched if row.name in rules.rerun}
+        in_doubt = self._steps_in_doubt()
         repeated = {
             row
             for row in dropped - self.supplied.keys() - undone - reversed_calls
             if row.status == SUCCESS and row.name in rules.rerun and row.name not in in_doubt
         }
         kept = self._kept(dropped, resumed=self._resumed_waits(dropped - later - undone - reversed_calls))
-        of_followers = Ruling.UNSURE if rules.undone else Ruling.WAIVED
+        on_followers = self._on_followers(followers, dropped)
         return Cut(
             kept,
             dropped,
             {row._replace(is_beyond_cut=row in later): key for row, key in self.supplied.items()},
-            self._rulings(dict.fromkeys(followers, of_followers) | dict.fromkeys(undone, Ruling.UNDONE), dropped),
+            self._rulings(on_followers | dict.fromkeys(undone, Ruling.UNDONE), dropped),
             {row for row in repeated if row.once},
             in_doubt,
             self._repeats(repeated | undone | {row for row in dropped & self.mismatched if row.name in rules.rerun}),
@@ -120,7 +123,7 @@ class _Cutter:
                 kept,
                 dropped,
                 undone | reversed_calls,
-                {row.spawn_id: of_followers for row in followers if row.spawn_id},
+                {row.spawn_id: ruling for row, ruling in on_followers.items() if row.spawn_id},
             ),
             {row.name for row in dropped if row.status == SUCCESS and row.undoes == ELSEWHERE},
         )
@@ -130,13 +133,16 @@ class _Cutter:
     def _targets(self, undone: set[Checkpoint]) -> tuple[set[Checkpoint], set[Checkpoint]]:
         """The calls to cut at, and those in doubt that stay for the fork to verify."""
         rules = self.rules
-        answered = {row for row in self.unknown | self.mismatched if row.name in rules.rerun} | self.supplied.keys()
+        answered = {row for row in self.unknown | self.mismatched if self._may_rerun(row)} | self.supplied.keys()
         to_verify = {
             row
             for row in self.unknown - answered
             if (row.name in self.source.verifiable or row.kind == "send") and not rules.branch
         }
         return (self._asked_for() | answered | self.unknown | undone) - to_verify, to_verify
+
+    def _may_rerun(self, row: Checkpoint) -> bool:
+        return row.name in self.rules.rerun or row.seq in self.source.ruled_out
 
     def _asked_for(self) -> set[Checkpoint]:
         step, failures = self.rules.from_step, self.fatal | self.unknown
@@ -207,14 +213,14 @@ class _Cutter:
     # Whether that is safe
 
     def _followers(self, dropped: set[Checkpoint], targets: set[Checkpoint]) -> set[Checkpoint]:
-        """Dropped work that followed a failure and doesn't say what it undid. It may have undone anything."""
+        """Dropped work that followed a failure. Unless it says what it undid, it may have undone anything."""
         after_failure = self.cleanup | with_consequences((self.fatal | self.unknown) & dropped, self.calls)[1]
         after_failure |= {row for row in dropped if self.call_at.get(row.reacts_to or 0) in dropped}
         after_failure |= self._after_handled_errors(dropped) - targets
         return {
             row
             for row in (after_failure & dropped) - self.supplied.keys() - self.mismatched
-            if row.kind in WITH_EFFECTS and row.undoes is None
+            if row.kind in WITH_EFFECTS and row.undoes in (None, NOTHING)
             if row.status == SUCCESS or (row.status == WAITING and not row.once)
         }
 
@@ -230,7 +236,7 @@ class _Cutter:
         }
 
     def _refuse_unknown(self, to_verify: set[Checkpoint]) -> None:
-        unsettled = {row for row in self.unknown - to_verify - self.supplied.keys() if row.name not in self.rules.rerun}
+        unsettled = {row for row in self.unknown - to_verify - self.supplied.keys() if not self._may_rerun(row)}
         if unsettled:
             row = min(unsettled)
             is_only = sum(other.name == row.name for other in self.unknown) == 1
@@ -249,14 +255,33 @@ class _Cutter:
             ]
             raise refusals.effect_kept(min(named).name, len(named), following[0][0] if following else None)
 
-    def _refuse_compensated(self, followers: set[Checkpoint]) -> None:
+    def _refuse_compensated(self, followers: set[Checkpoint], dropped: set[Checkpoint]) -> None:
         if names := sorted({row.name for row in followers}.difference(self.rules.discard)):
             first = min(row.seq for row in followers)
             earlier = [row for row in self.calls if row.seq < first and row.status == SUCCESS and row.kind != "send"]
             effects = [row.name for row in earlier if row.once] + [effect.step for effect in self.source.child_effects]
-            raise refusals.compensated(names, effects or [row.name for row in earlier if row.kind is None])
+            failed = {row.name for row in dropped if row.status == ERROR and (row.once or row.spawn_id)}
+            # The ledger can't tell that one effect was a fallback for another.
+            may_stand_in = any(row.may_hold_effects and failed - {row.name} for row in followers)
+            undoable = effects or [row.name for row in earlier if row.kind is None]
+            raise refusals.compensated(names, undoable, may_stand_in=may_stand_in)
 
     # What the fork gets
+
+    def _on_followers(self, followers: set[Checkpoint], dropped: set[Checkpoint]) -> dict[Checkpoint, Ruling]:
+        """The fork needn't ask for what a handler did, unless that was another try of the step that failed."""
+        failed = {row.name for row in dropped if row.status == ERROR}
+        rulings = {}
+        for row in followers:
+            may_have_undone = self.rules.undone and row.undoes is None and row.name not in self.rules.discard
+            if (row in self.cleanup or self.call_at.get(row.reacts_to or 0) in dropped) and row.name not in failed:
+                rulings[row] = Ruling.UNSURE if may_have_undone else Ruling.WAIVED
+            elif may_have_undone:
+                rulings[row] = Ruling.SUSPECT
+        return rulings
+
+    def _steps_in_doubt(self) -> set[str]:
+        return {row.name for row in self.unknown | self.mismatched if row.name in self.rules.rerun}
 
     def _resumed_waits(self, first_dropped: set[Checkpoint]) -> set[Checkpoint]:
         """A wait for a child that failed goes on waiting, now for that child's fork."""

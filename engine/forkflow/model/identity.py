@@ -9,7 +9,7 @@ from forkflow.model.parameters import Parameters
 
 def check_paths(step: str, once_per: object, parameters: Parameters) -> tuple[str, ...]:
     paths = (once_per,) if isinstance(once_per, str) else once_per
-    if not isinstance(paths, tuple | list) or not paths or not all(isinstance(path, str) for path in paths):
+    if not isinstance(paths, tuple | list) or not paths or not all(map(_is_path, paths)):
         raise DefinitionError(
             f'Step {step!r}: once_per takes a parameter, a path such as "invoice.id", or a tuple of them.'
         )
@@ -19,6 +19,10 @@ def check_paths(step: str, once_per: object, parameters: Parameters) -> tuple[st
                 f"Step {step!r} has no parameter {name!r} for once_per. {suggest(name, parameters.names)}"
             )
     return tuple(sorted(set(paths)))
+
+
+def _is_path(path: object) -> bool:
+    return isinstance(path, str) and all(path.split("."))
 
 
 def values_at(step: str, paths: tuple[str, ...], arguments: Mapping[str, Any]) -> dict[str, Any]:

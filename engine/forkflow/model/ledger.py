@@ -7,6 +7,7 @@ the released entry that has its identity. While another entry that happened is s
 
 from collections.abc import Callable, Iterable
 from enum import Enum, StrEnum, auto
+from math import inf
 from typing import NamedTuple
 
 from forkflow.model.status import EffectState
@@ -18,7 +19,8 @@ class Ruling(StrEnum):
     RERUN = "RERUN"  # it may run again: under a new key if it was DONE, else under its own
     UNDONE = "UNDONE"
     WAIVED = "WAIVED"  # it happened, and needn't be asked for
-    UNSURE = "UNSURE"  # the same, but it followed a failure. A call with its identity may be about another failure.
+    UNSURE = "UNSURE"  # the same, but it may have been undone or replaced, so its result goes to no call unasked
+    SUSPECT = "SUSPECT"  # its result goes to no call unasked, and it must still be asked for
 
 
 class Entry(NamedTuple):
@@ -39,6 +41,8 @@ class Entry(NamedTuple):
     workflow_id: str
     result: str | None
     is_supplied: bool
+    made_by: int  # the key of the run that last attempted it. Keys grow with time.
+    dropped_by: int | None  # if it isn't in force: the key of the first fork that went on without it
 
     @property
     def is_spent(self) -> bool:
@@ -67,11 +71,13 @@ class Question(NamedTuple):
     once_per_steps: str | None  # for a `once_per` call: the app's, as a JSON object of their paths by name
     is_readable: bool = True  # every argument that identifies it
     is_branch: bool = False
+    target_made_by: int = 0  # for an undo: the `made_by` of what it reverses
+    run: int = 2**63 - 1  # the key of the run that asks
 
 
 class Answer(NamedTuple):
     matches: list[Entry]  # with its identity or its key, and the one that it already claims
-    unclaimed: list[Entry]  # some of those that keep a new effect from beginning
+    unclaimed: list[Entry]  # the latest of those that keep a new effect from beginning
 
 
 class Undoable(NamedTuple):
@@ -82,6 +88,7 @@ class Undoable(NamedTuple):
     seq: int
     identity_values: str | None
     result: str | None
+    made_by: int
 
 
 class Change(NamedTuple):
@@ -155,12 +162,13 @@ def decide(
             not is_in_place(entry),
         )
 
-    def is_match(entry: Entry) -> bool:
-        has_identity = entry.identity in (question.identity, question.digest) or entry.key == question.key
-        return (has_identity and (is_readable or is_in_place(entry))) or (is_own(entry) and not entry.has_failed)
+    def has_identity(entry: Entry) -> bool:
+        is_same = entry.identity in (question.identity, question.digest) or entry.key == question.key
+        return is_same and (is_readable or is_in_place(entry))
 
     is_readable = question.is_readable
-    matches = list(filter(is_match, _live(question, answer.matches)))
+    live = _live(question, answer.matches)
+    matches = [each for each in live if has_identity(each) or (is_own(each) and not each.has_failed)]
     # Two calls with the same arguments are two effects, unless `once_per` says that they are one.
     entry = min(
         (each for each in matches if question.once_per or is_own(each) or is_free(each)), key=preference, default=None
@@ -171,14 +179,17 @@ def decide(
                 return Action.SETTLE, entry
             return Action.WAIT if entry.is_under_way else Action.OTHERS_DOUBT, entry
         is_accepted = is_trusted and (bool(question.once_per) or entry.digest == question.digest)
-        is_same = entry.digest == question.digest and entry.ruling != Ruling.UNSURE
+        is_same = entry.digest == question.digest and entry.ruling not in (Ruling.UNSURE, Ruling.SUSPECT)
         return Action.REUSE if is_same or is_accepted else Action.OTHER_ARGUMENTS, entry
 
     failed = entry if entry and entry.has_failed else None
-    unclaimed = [each for each in answer.unclaimed if not failed or each.key != failed.key]
-    has_failed_before = failed or any(each.has_failed and each.lineage == question.lineage for each in matches)
-    is_new_try = (failed and is_own(failed)) or (has_failed_before and is_readable)
-    if unclaimed and not is_new_try and not may_be_new:
+    # A new try is known not to have happened, unless a fork has done it in another way since dropping the last try.
+    tries = [each for each in answer.matches if has_identity(each) and (each.has_failed or each.is_spent)]
+    dropped = (each.dropped_by or inf for each in tries if is_readable or is_own(each))
+    # `allow_new` answers for the effects that the operator could see, and not for this run's own.
+    since = max([question.target_made_by, question.run * may_be_new, *dropped])
+    unclaimed = [each for each in answer.unclaimed if each.made_by >= since and not (failed and each.key == failed.key)]
+    if unclaimed:
         return Action.UNCLAIMED, min(
             unclaimed, key=lambda each: (not is_in_place(each), each.step not in question.steps)
         )

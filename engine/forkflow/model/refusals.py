@@ -67,14 +67,18 @@ def effect_kept(step: str, count: int, next_position: int | None) -> ForkRefused
     )
 
 
-def compensated(followers: list[str], earlier_steps: list[str]) -> ForkRefused:
+def compensated(followers: list[str], earlier_steps: list[str], *, may_stand_in: bool) -> ForkRefused:
     names = ", ".join(followers)
     problem = (
         f"{', '.join(map(repr, followers))} succeeded after the failure, and may have undone work that the fork would "
         "reuse. Say whether it did, or declare that on the step with undoes."
     )
     undone = [_undone(step, count) for step, count in list(Counter(earlier_steps).items())[-_MOST_REMEDIES:]]
-    nothing = Remedy({"discard": followers}, f"If {names} undid nothing: the fork goes on with all the earlier work.")
+    nothing = Remedy(
+        {"discard": followers},
+        f"If {names} undid nothing, and didn't do the failed step's work: the fork goes on with all the earlier work.",
+        may_stand_in,
+    )
     return _refuse(SkipReason.COMPENSATED, problem, *undone, nothing)
 
 

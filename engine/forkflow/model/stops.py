@@ -3,6 +3,7 @@
 The first line of a message is the same for every workflow that stops alike, since triage groups by it.
 """
 
+from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from forkflow.model.status import EffectState
 from forkflow.values.arguments import fingerprints
 
 _LONGEST_VALUE = 200
-_ON_OTHER_CODE = Remedy({}, "Once the code makes the recorded calls again, the workflow goes on from where it stopped.")
+ON_OTHER_CODE = Remedy({}, "Once the code makes the recorded calls again, the workflow goes on from where it stopped.")
 _PASSED_TO_CHILDREN = {"rerun", "allow_new", "trust_checkpoints"}
 
 
@@ -53,19 +54,19 @@ def changed_call(recorded: Checkpoint, names: list[str], values: str, *, may_tru
         f"hasn't changed, move clocks, randomness and I/O into steps.{values}"
     )
     keep = Remedy({"trust_checkpoints": True}, f"{recorded.name} keeps its recorded result, whatever its arguments.")
-    return error.offering(_from(recorded), *[keep] * may_trust, _ON_OTHER_CODE)
+    return error.offering(_from(recorded.name), *[keep] * may_trust, ON_OTHER_CODE)
 
 
 def unreadable_after_cut(recorded: Checkpoint, classes: list[str]) -> ReplayMismatch:
     error = ReplayMismatch(
         f"The input has changed since {describe(recorded.call)} was recorded. {_unreadable(classes)}"
     )
-    return error.offering(_supply(recorded.name), _from(recorded))
+    return error.offering(_supply(recorded.name), _from(recorded.name))
 
 
 def unloadable(error: ForkflowError, recorded: Checkpoint) -> ForkflowError:
     supply = Remedy({"results": {recorded.name: ...}}, f"{recorded.name} doesn't run, and has the result given.")
-    return error.offering(supply, *[_from(recorded)] * (not recorded.once), _ON_OTHER_CODE)
+    return error.offering(supply, *[_from(recorded.name)] * (not recorded.once), ON_OTHER_CODE)
 
 
 def skipped_call(recorded: Checkpoint, instead: CallId | None) -> ReplayMismatch:
@@ -74,39 +75,39 @@ def skipped_call(recorded: Checkpoint, instead: CallId | None) -> ReplayMismatch
         f"The workflow now {does} without having asked for {describe(recorded.call)}, which it recorded. Guard such "
         "a change with forkflow.patched, and declare a step's former name with formerly."
     )
-    return error.offering(_from(recorded), _ON_OTHER_CODE)
+    return error.offering(_from(recorded.name), ON_OTHER_CODE)
 
 
 def other_arguments(call: CallId, entry: Entry, arguments: str, *, may_trust: bool) -> ReplayMismatch:
     step, names = call[1], differing(entry.arguments, arguments)
-    if entry.ruling == Ruling.UNSURE and not names:
+    if entry.ruling in (Ruling.UNSURE, Ruling.SUSPECT) and not names:
         problem = "has already run with these arguments, after an earlier failure."
     else:
         problem = f"has already happened, with {_another(names)}."
     error = ReplayMismatch(f"The effect of {describe(call)} {problem}{both_values(entry.arguments, arguments)}")
     keep = Remedy({"trust_checkpoints": True}, f"{step} doesn't run, and keeps the result that it had.")
     again = Remedy({"rerun": [step]}, f"{step} runs a second time, for {_short(arguments)}.", True)
-    return error.offering(*[keep] * may_trust, _supply(step), again, _ON_OTHER_CODE)
+    return error.offering(*[keep] * may_trust, _supply(step), again, ON_OTHER_CODE)
 
 
 def unclaimed_effect(
-    call: CallId, entry: Entry, arguments: str, unreadable: list[str], allowed: list[str]
+    call: CallId, entry: Entry, arguments: str, unreadable: list[str], allowed: list[str], failed_step: str | None
 ) -> ReplayMismatch:
     step, happened = call[1], "has happened" if entry.state == EffectState.DONE else "may have happened"
     names = differing(entry.arguments, arguments) if entry.step == step else []
     other = f"with {_another(names)}" if names else "before"
-    hint = (
-        "If it was renamed, declare that with formerly."
-        if entry.step != step
-        else "If a few arguments identify it, declare them with once_per."
-    )
+    hint = "If it was renamed, declare that with formerly. If the workflow gave up waiting for it, call it again."
+    if entry.step == step:
+        hint = "If a few arguments identify it, declare them with once_per."
     error = ReplayMismatch(
         f"The call of {describe(call)} would be a new effect. But {entry.step!r} {happened} {other}, and the code "
         f"hasn't asked for that, so this may be the same one again. {_unreadable(unreadable) if unreadable else hint}"
         + (both_values(entry.arguments, arguments) if names else f"\nThat was for {_short(entry.arguments)}.")
     )
-    run = f"{step} runs for {_short(arguments)}, and for any other new arguments. What {entry.step} did stays done."
-    return error.offering(_supply(step), Remedy({"allow_new": sorted({*allowed, step})}, run, True), _ON_OTHER_CODE)
+    run = f"{step} runs for {_short(arguments)}, and for any other new arguments, each under a new key."
+    allow = Remedy({"allow_new": sorted({*allowed, step})}, run, True)
+    # A failure may be what kept the code from asking.
+    return error.offering(*[_from(failed_step)] if failed_step else [], _supply(step), allow, ON_OTHER_CODE)
 
 
 def differing(before: str | None, after: str) -> list[str]:
@@ -141,9 +142,16 @@ def _unreadable(classes: list[str]) -> str:
     )
 
 
-def _from(recorded: Checkpoint) -> Remedy:
-    consequence = f"The workflow runs again from where {recorded.name} was. Effects that happened keep their results."
-    return Remedy({"from_step": recorded.name}, consequence)
+def _from(step: str) -> Remedy:
+    consequence = f"The workflow runs again from where {step} was. Effects that happened keep their results."
+    return Remedy({"from_step": step}, consequence)
+
+
+def before_effects(remedy: Remedy, effects: Container[str]) -> Remedy:
+    """A fork from an effect that has happened is refused, unless a mismatch there is on record. In a plan it isn't."""
+    if remedy.options.get("from_step") not in effects:
+        return remedy
+    return Remedy({"from_step": 0}, "The workflow runs again from its start. Effects that happened keep their results.")
 
 
 def _supply(step: str) -> Remedy:

@@ -15,6 +15,7 @@ from forkflow.limits import check_integer
 from forkflow.model.checkpoint import ASIDES, IN_DOUBT, SUCCESS
 from forkflow.model.ledger import Ruling
 from forkflow.model.problems import Problem
+from forkflow.model.stops import before_effects
 from forkflow.recovery import creating
 from forkflow.recovery.dry_runs import DryRuns
 from forkflow.store.database import Database
@@ -83,7 +84,8 @@ async def fill_in(
     preview.versions = {workflow: sorted(chosen) for workflow, chosen in versions.items()}
     preview.replayed, preview.problems = dry_runs.count, dry_runs.problems.commonest_first()
     for problem in preview.problems:
-        problem.remedies = request.completed(ForkRefused("", "").offering(*problem.remedies), id).remedies
+        remedies = (before_effects(each, preview.effects) for each in problem.remedies)
+        problem.remedies = request.completed(ForkRefused("", "").offering(*remedies), id).remedies
     preview.replay_checked = dry_runs.count > 0 and not dry_runs.warnings
     preview.warnings += sorted(dry_runs.warnings)
     return refused

@@ -11,10 +11,12 @@ import orjson
 
 from forkflow.model.app import App
 from forkflow.model.checkpoint import ERROR, SUCCESS, CallId, Checkpoint, Claim, Outcome
+from forkflow.model.stops import ON_OTHER_CODE
 from forkflow.replay.execution import Execution
 from forkflow.replay.host import Clock, Host
 from forkflow.replay.ledger import Ledger
 from forkflow.replay.step_call import StepCall
+from forkflow.values.exceptions import dump_remedies
 
 _PATIENCE_SECONDS = 10.0
 
@@ -122,7 +124,12 @@ async def try_fork(app: App, claim: Claim, effects_beyond_cut: Iterable[str]) ->
     unasked = [row.name for row in dry_run.history.unasked() if row.status == SUCCESS and is_gone(app, row)]
     for name in [*unasked, *(name for name in effects_beyond_cut if name not in app.steps_by_any_name)]:
         message = f"The result of step {name!r} would go unused: this version has no such step. Was it renamed?"
-        return Misfit(name, "UnusedCheckpoint", f"{message} Then declare its former name with formerly.")
+        return Misfit(
+            name,
+            "UnusedCheckpoint",
+            f"{message} Then declare its former name with formerly.",
+            dump_remedies([ON_OTHER_CODE]),
+        )
     return None
 
 

@@ -164,10 +164,10 @@ class RunEffect(RunStep):
 
     # Replay
 
-    async def mismatch(self, call: "StepCall", recorded: Checkpoint) -> ReplayMismatch | None:
+    def mismatch(self, call: "StepCall", recorded: Checkpoint) -> ReplayMismatch | None:
         effect, claim = self.effect_of(call), call.execution.claim
         if not recorded.may_hold_effects:
-            return await super().mismatch(call, recorded)
+            return super().mismatch(call, recorded)
         if effect.unreadable and recorded.seq < claim.input_since:
             return unreadable_after_cut(recorded, effect.unreadable)
         is_same_effect = recorded.effect in (effect.identity, call.digest)
@@ -178,8 +178,12 @@ class RunEffect(RunStep):
         may_trust = is_same_effect and bool(effect.once_per)
         if may_trust and recorded.seq < claim.trusted_below:
             return None
+        return changed_call(recorded, self.changed_arguments(recorded), "", may_trust=may_trust)
+
+    async def explain(self, mismatch: ReplayMismatch, call: "StepCall", recorded: Checkpoint) -> None:
         names, values = await call.execution.ledger.what_changed(call, recorded)
-        return changed_call(recorded, names or self.changed_arguments(recorded), values, may_trust=may_trust)
+        if names:
+            mismatch.args = changed_call(recorded, names, values, may_trust=False).args
 
     def cancelled(self, call: "StepCall", *, had_ended: bool) -> None:
         if call.is_attempting or (call.checkpoint and call.checkpoint.may_hold_effects):

@@ -165,8 +165,11 @@ class Execution:
 
     async def check_fit(self, call: StepCall, recorded: Checkpoint) -> None:
         """Never returns if the call isn't the recorded one."""
-        if mismatch := await call.operation.mismatch(call, recorded):
-            await self.strictness.stop(mismatch, recorded)
+        if mismatch := call.operation.mismatch(call, recorded):
+            with self.work.in_flight:
+                self.strictness.halt(mismatch, recorded)  # at once, or a timeout could cancel this call and go on
+                await call.operation.explain(mismatch, call, recorded)
+            await self.wait_until_cancelled()
 
     async def turn(self, seq: float) -> None:
         """Return once every task is blocked, and has had all the results before this one."""
@@ -204,7 +207,7 @@ class Execution:
         seqs = (at.seq,) if at else ()
         verdict = Verdict(mismatched=seqs) if mismatched else Verdict(fatal=seqs)
         ending = Ending(ERROR, error=error, step=at.name if at else None, verdict=verdict)
-        if at and at.spawn_id and at.topic and at.status == ERROR:
+        if at and at.spawn_id and at.topic and at.status == ERROR and not mismatched:
             self.failed_children = [*self.failed_children, at.topic]
         if self.phase is Phase.ENDING and self.ending.status == SUCCESS:
             self.ending = ending  # a `once` step that it left running has ended badly

@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 from forkflow.model.checkpoint import (
+    ERROR,
     LIGHT_BYTES,
     NOTE,
     OUTLINE,
@@ -108,6 +109,11 @@ class History:
             last = max(self._last_in.get(each, 0) for each in relatives)
         return last > seq
 
+    def last_failure(self) -> str | None:
+        """The step that last failed in this run, if one has."""
+        own = (Checkpoint(*row) for row in reversed(self.outline) if row[0] >= first_seq(self._claim.generation))
+        return next((row.name for row in own if row.status == ERROR), None)
+
     def unasked(self) -> list[Checkpoint]:
         return sorted([*self.unused.values(), *self.beyond_cut.values()])
 
@@ -131,12 +137,11 @@ class _BeyondCut:
 
     def take(self, id: CallId, call: "StepCall") -> Checkpoint | None:
         in_place, effect = self._rows.get(id), call.operation.effect_of(call)
-        if effect is None or (in_place and _identity(in_place) is None):
+        if effect and effect.unreadable:  # its place says nothing after a cut
+            return None
+        if effect is None or (in_place and _identity(in_place) in (None, call.digest, effect.identity)):
             return self._rows.pop(id, None)
-        identities = (call.digest, effect.identity)
-        if in_place and _identity(in_place) in identities and (in_place.digest is None or not effect.unreadable):
-            return self._rows.pop(id)
-        for key in () if effect.unreadable else [(name, each) for name in effect.step.names for each in identities]:
+        for key in [(name, each) for name in effect.step.names for each in (call.digest, effect.identity)]:
             while rows := self._by_identity.get(key):
                 if found := self._rows.pop(rows.pop().call, None):
                     return found

@@ -70,7 +70,7 @@ class Ledger(Protocol):
 
     def claim(self, change: Change) -> Awaitable[object]: ...
 
-    def is_tree_busy(self, claim: Claim) -> Awaitable[bool]:
+    def is_tree_busy(self, claim: Claim, until: float) -> Awaitable[bool]:
         """Whether any other workflow of its tree can go on just now."""
 
     def undoable(self, claim: Claim, steps: Sequence[str], *, own_after: int | None) -> Awaitable[list[Undoable]]:

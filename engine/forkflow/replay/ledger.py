@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from forkflow.replay.step_call import StepCall
 
 _FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.02, 5.0
+_PATIENCE_SECONDS = 60.0  # with tasks and workflows that are asleep, and may claim an effect when they wake
+_NEWS = ("news", "")
 _STATES: dict[str, str] = {
     STARTED: EffectState.STARTED.value,
     SUCCESS: EffectState.DONE.value,
@@ -52,6 +54,7 @@ class Ledger:
         self.writes: Counter[str] = Counter()  # by step
         self._updates: set[asyncio.Task[None]] = set()
         self._borrowed: set[str] = set()
+        self._polls = 0
 
     @cached_property
     def targets(self) -> Targets:
@@ -62,7 +65,9 @@ class Ledger:
     async def ask(self, call: "StepCall", operation: "RunEffect") -> tuple[Action, Entry | None]:
         """Wait until the call may attempt, reuse or settle an entry, and aim its effect there. Or stop the workflow."""
         execution, effect = self._execution, operation.effect_of(call)
-        claim, pause, was_quiet = execution.claim, _FIRST_POLL_SECONDS, False
+        claim, clock, was_quiet = execution.claim, execution.host.clock, False
+        was_waiting = call.checkpoint and call.checkpoint.status == WAITING
+        began = claim.claimed_at - call.checkpoint.age if call.checkpoint and was_waiting else clock.earliest()
         allowed = orjson.loads(claim.allow_new or "[]")
         while True:
             if not call.is_attempting:  # its own release would be waiting for it
@@ -87,11 +92,17 @@ class Ledger:
                 return action, entry
             elif entry and action is not Action.WAIT and (was_quiet or action is not Action.UNCLAIMED):
                 await self._stop(call, _error(call, effect, action, entry, allowed))
-            elif action is Action.WAIT or not (was_quiet := await self._is_all_quiet()):
+            elif action is Action.WAIT or not (was_quiet := await self._is_all_quiet(began + _PATIENCE_SECONDS)):
                 if not call.checkpoint or call.checkpoint.status != WAITING:
                     await call.commit(WAITING)  # which also tells the tree's other workflows not to wait for this one
-                await execution.waits.wait(execution.host.clock.earliest() + pause)
-                pause = min(2 * pause, _LONGEST_POLL_SECONDS)
+                await self._pause(min(max(clock.earliest() - began, _FIRST_POLL_SECONDS), _LONGEST_POLL_SECONDS))
+
+    async def _pause(self, seconds: float, subject: tuple[str, str] | None = None) -> None:
+        self._polls += 1
+        try:
+            await self._execution.waits.wait(self._execution.host.clock.earliest() + seconds, subject)
+        finally:
+            self._polls -= 1
 
     async def borrow(self, call: "StepCall", operation: "RunEffect") -> Entry | None:
         """A branch may read the results of its lineage's effects, and changes no entry."""
@@ -133,15 +144,30 @@ class Ledger:
             host.ledger.once_per_steps if effect.once_per else None,
             not effect.unreadable,
             claim.is_branch,
+            effect.target.made_by if effect.target else 0,
+            claim.run,
         )
         return question, await host.ledger.ask(question)
 
-    async def _is_all_quiet(self) -> bool:
+    async def _is_all_quiet(self, until: float) -> bool:
         """Another task or workflow may be on its way to claim what is unclaimed."""
         execution = self._execution
+        await self._until_blocked()
+        waits, seq = execution.waits, execution.history.next_seq
+        is_waking = any(end <= until for end in execution.loop_time.sleeps.values())
+        if is_waking or waits.sleeps_ending_by(until) > self._polls:
+            return False
         with execution.work.holding_back():
-            await execution.until_blocked()
-            return not await execution.host.ledger.is_tree_busy(execution.claim)
+            if await execution.host.ledger.is_tree_busy(execution.claim, until):
+                return False
+        if waits.wants_news:  # as of a child that has just ended
+            await self._pause(0, _NEWS)
+            await self._until_blocked()
+        return seq == execution.history.next_seq
+
+    async def _until_blocked(self) -> None:
+        with self._execution.work.holding_back():
+            await self._execution.until_blocked()
 
     async def _stop(self, call: "StepCall", error: ForkflowError) -> NoReturn:
         execution = self._execution
@@ -310,5 +336,6 @@ def _error(call: "StepCall", effect: Effect, action: Action, entry: Entry, allow
         may_trust = bool(effect.once_per) or entry.digest == call.digest
         return stops.other_arguments(call.id, entry, effect.arguments, may_trust=may_trust)
     if action is Action.UNCLAIMED and (entry.state == EffectState.DONE or entry.ruling):
-        return stops.unclaimed_effect(call.id, entry, effect.arguments, effect.unreadable, allowed)
+        failed = call.execution.history.last_failure()
+        return stops.unclaimed_effect(call.id, entry, effect.arguments, effect.unreadable, allowed, failed)
     return stops.others_doubt(entry.step, entry.workflow_id)

@@ -33,12 +33,15 @@ class Operation(ABC):
     def effect_of(self, call: "StepCall") -> "Effect | None":
         return None
 
-    async def mismatch(self, call: "StepCall", recorded: Checkpoint) -> ReplayMismatch | None:
+    def mismatch(self, call: "StepCall", recorded: Checkpoint) -> ReplayMismatch | None:
         """Asked unless `recorded` plainly has this call's arguments."""
         may_trust = not recorded.may_hold_effects  # a child's result may stand for effects, which are another call's
         if recorded.digest in (None, call.digest) or (may_trust and recorded.seq < call.execution.claim.trusted_below):
             return None
         return changed_call(recorded, self.changed_arguments(recorded), "", may_trust=may_trust)
+
+    async def explain(self, mismatch: ReplayMismatch, call: "StepCall", recorded: Checkpoint) -> None:  # noqa: B027
+        """Add to the message what only the database knows."""
 
     def changed_arguments(self, recorded: Checkpoint) -> list[str]:
         return []

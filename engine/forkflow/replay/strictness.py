@@ -51,12 +51,15 @@ class Strictness:
         await self._give_back_for_markers()
 
     async def stop(self, mismatch: ReplayMismatch, recorded: Checkpoint) -> NoReturn:
+        self.halt(mismatch, recorded)
+        await self._execution.wait_until_cancelled()
+
+    def halt(self, mismatch: ReplayMismatch, recorded: Checkpoint) -> None:
         unknown = [marker for marker in self._unknown_markers() if marker.seq < recorded.seq]
         if unknown and self._execution.host.worker:
             self._give_back(unknown[0])
         else:
             self._execution.halt(mismatch, recorded, mismatched=True)
-        await self._execution.wait_until_cancelled()
 
     def _is_waived(self, row: Checkpoint) -> bool:
         return row.seq < self._execution.claim.trusted_below and not row.may_hold_effects

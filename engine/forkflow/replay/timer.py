@@ -20,6 +20,7 @@ class LoopTime:
     def __init__(self) -> None:
         self._skipped = 0.0  # by timers that replay didn't wait for
         self._reading: float | None = None  # in this turn of the loop
+        self.sleeps: dict[Timer, float] = {}  # with the worker's time at which each ends
 
     def read(self, plain_time: Callable[[], float]) -> float:
         if self._reading is None:
@@ -47,11 +48,13 @@ class Timer:
         self._loop = asyncio.get_running_loop()
         self._when, self._callback, self._args, self._context = when, callback, args, context
         self._is_pending, self._is_cancelled = True, False
-        self._handle: asyncio.TimerHandle | None = None
+        self._handle: asyncio.Handle | None = None
         execution.work.timer_began()
 
         # Named by the step before it, so that a timer added elsewhere in a later version doesn't take its place.
         kind = "sleep" if ends_a_sleep(callback) else "timeout"
+        if kind == "sleep":
+            execution.loop_time.sleeps[self] = execution.host.clock.earliest() + when - self._loop.time()
         _, step, occurrence = task.last_call or ("", "", 0)
         self._call = task.identify(f"\t{kind} after {step} {occurrence}")
         if execution.turns.is_open and (fired := execution.history.unused.pop(self._call, None)):
@@ -74,6 +77,7 @@ class Timer:
     def _settle(self) -> bool:
         was_pending, self._is_pending = self._is_pending, False
         if was_pending:
+            self._execution.loop_time.sleeps.pop(self, None)
             self._execution.work.timer_ended()
         return was_pending
 
@@ -98,5 +102,5 @@ class Timer:
             return False
         # anyio checks the clock when a deadline fires, so the workflow's clock must have reached it.
         self._execution.loop_time.skip(self._when - self._loop.time() + 1e-6)
-        self._loop.call_soon(self._callback, *self._args, context=self._context)
+        self._handle = self._loop.call_soon(self._callback, *self._args, context=self._context)
         return True

@@ -27,6 +27,7 @@ class Target(NamedTuple):
     seq: int  # for the checkpoint's `undoes`
     identity: int | None = None
     key: str | None = None
+    made_by: int = 0
 
 
 _NO_TARGET = Target(NOTHING)
@@ -108,11 +109,11 @@ class Targets:
         )
         claim, history = self._execution.claim, self._execution.history
         if effect.lineage == claim.lineage:
-            return Target(effect.seq if history.has(effect.seq) else NOTHING, effect.identity, effect.key)
-        spawn_id = await self._execution.host.ledger.child_containing(claim, effect.lineage)
-        return Target(
-            ELSEWHERE if spawn_id is None else history.spawns.get(spawn_id, NOTHING), effect.identity, effect.key
-        )
+            seq = effect.seq if history.has(effect.seq) else NOTHING
+        else:
+            spawn_id = await self._execution.host.ledger.child_containing(claim, effect.lineage)
+            seq = ELSEWHERE if spawn_id is None else history.spawns.get(spawn_id, NOTHING)
+        return Target(seq, effect.identity, effect.key, effect.made_by)
 
 
 def _values_given(undo: "RunStep", step: Step[..., Any]) -> set[int]:

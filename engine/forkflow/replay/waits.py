@@ -114,6 +114,9 @@ class Waits:
     def receivers(self, topic: str) -> int:
         return len(self._subjects.get(("message", topic), ()))
 
+    def sleeps_ending_by(self, moment: float) -> int:
+        return sum(deadline <= moment for deadline in self._deadlines.values())
+
     def unlooked(self) -> list[asyncio.Future[None]]:
         return list(self._new)
 

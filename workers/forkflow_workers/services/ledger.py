@@ -35,8 +35,8 @@ class Ledger:
     def claim(self, change: Change) -> Awaitable[None]:
         return self._query(queries.claim_effect, change=change)
 
-    def is_tree_busy(self, claim: Claim) -> Awaitable[bool]:
-        return self._query(queries.is_tree_busy, root=claim.root, run=claim.run)
+    def is_tree_busy(self, claim: Claim, until: float) -> Awaitable[bool]:
+        return self._query(queries.is_tree_busy, root=claim.root, run=claim.run, until=until)
 
     def undoable(self, claim: Claim, steps: Sequence[str], *, own_after: int | None) -> Awaitable[list[Undoable]]:
         if own_after is None:

@@ -35,6 +35,7 @@ class Group(NamedTuple):
     repeats: str | None
     is_child: bool
     is_handled: bool  # its parent has dealt with its failure
+    ruled_out: list[int] | None
     has_released: bool  # its tree's ledger has a released entry
     is_branch: bool
     generation: int
@@ -60,6 +61,7 @@ class LatestChild(NamedTuple):
     version: str
     needs_repair: bool
     has_failed: bool
+    follows_parent: bool  # it needs repair, and is on a version that its parent has been on
 
 
 class Input(NamedTuple):

@@ -24,6 +24,9 @@ SELECT
     parent IS NOT NULL AS is_child, handled_by IS NOT NULL AS is_handled,
     (SELECT true FROM forkflow.effect WHERE root = run.root AND released_in IS NOT NULL ORDER BY released_in LIMIT 1) IS TRUE
         AS has_released,
+    CASE WHEN parent IS NOT NULL THEN ARRAY(
+        SELECT seq FROM forkflow.effect WHERE lineage = coalesce(run.mailbox, run.key) AND state <> 'DONE' AND ruling = 'RERUN'
+    ) END AS ruled_out,
     is_branch, coalesce(cardinality(ancestors), 0) AS generation,
     CASE WHEN in_bulk THEN request END AS recovery,
     ancestors IS NOT NULL AND supersedes IS NULL AND NOT is_branch AS is_withdrawn,
@@ -34,7 +37,7 @@ GROUP BY
     shape, CASE WHEN shape IS NULL OR id = ANY ($overridden::text[]) OR ($alone_with_children AND (
         SELECT true FROM forkflow.run AS child WHERE child.parent = coalesce(run.mailbox, run.key) LIMIT 1
     )) THEN key END,
-    workflow, version, status, failed_step, blame, repeats, is_child, is_handled, has_released, is_branch, generation,
+    workflow, version, status, failed_step, blame, repeats, is_child, is_handled, has_released, ruled_out, is_branch, generation,
     recovery, is_withdrawn, superseded_by;
 
 -- name: outlines
@@ -49,7 +52,11 @@ FROM forkflow.run WHERE key = ANY ($keys::bigint[]);
 SELECT member.key AS member, child.*
 FROM forkflow.run AS member, LATERAL (
     SELECT key, id, request, spawn_id, spawned_in, call_digest, workflow, version,
-        status = 'ERROR' OR cancelled_by_parent IS TRUE AS needs_repair, status = 'ERROR' AS has_failed
+        status = 'ERROR' OR cancelled_by_parent IS TRUE AS needs_repair, status = 'ERROR' AS has_failed,
+        (status = 'ERROR' OR cancelled_by_parent IS TRUE) AND EXISTS (
+            SELECT FROM unnest(member.ancestors || member.key) AS line (key)
+            WHERE run.version = (SELECT version FROM forkflow.run AS parent WHERE parent.key = line.key)
+        ) AS follows_parent
     FROM forkflow.run
     WHERE parent = coalesce(member.mailbox, member.key) AND {is_latest}
     OFFSET 0

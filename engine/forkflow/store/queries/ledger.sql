@@ -72,14 +72,19 @@ SELECT
     question.index AS asked, is_match, effect.identity, effect.key::text, step, effect.state, ruling, effect.digest, arguments,
     effect.undoes::text, effect.lineage, effect.call, effect.seq, released_in IS NOT NULL AS is_released, revision,
     {is_in_doubt} AND holder.finished_at IS NULL AND (released_in IS NULL OR holder.key = effect.run) AS is_under_way,
-    holder.id AS workflow_id, recorded.result, is_supplied IS TRUE AS is_supplied
+    holder.id AS workflow_id, recorded.result, is_supplied IS TRUE AS is_supplied, made_by,
+    CASE WHEN is_match AND (state <> 'DONE' OR ruling IS NOT NULL) THEN least(released_by, (
+        SELECT min(fork.key) FROM unnest(holder.ancestors || holder.key) AS member (key),
+        LATERAL (SELECT key, inherited FROM forkflow.run WHERE key = member.key OFFSET 0) AS fork
+        WHERE fork.key > effect.run AND NOT effect.seq <@ fork.inherited
+    )) END AS dropped_by
 FROM (SELECT *, row_number() OVER () - 1 AS index FROM (SELECT $questions::Question[]) AS given) AS question, LATERAL (
     WITH RECURSIVE matching AS MATERIALIZED (
         SELECT * FROM forkflow.effect
         WHERE root = question.root AND identity = ANY (ARRAY[question.identity, question.digest])
             AND (key = question.key::uuid OR question.steps::jsonb ? step AND (
                 question.once_per IS NOT NULL OR released_in IS NOT NULL
-                OR lineage = question.lineage AND (state = 'FAILED' OR call = question.call OR question.is_branch)
+                OR lineage = question.lineage AND (state IN ('FAILED', 'UNDONE') OR call = question.call OR question.is_branch)
             ))
         ORDER BY
             key <> question.key::uuid, {is_spent}, state = 'FAILED', digest <> question.digest, lineage <> question.lineage,
@@ -100,7 +105,7 @@ FROM (SELECT *, row_number() OVER () - 1 AS index FROM (SELECT $questions::Quest
     UNION ALL (
         SELECT effect.*, false FROM line, LATERAL (
             SELECT * FROM forkflow.effect WHERE root = question.root AND released_in = line.lineage AND {holds_back}
-            ORDER BY released_in LIMIT 3
+            ORDER BY released_in DESC, made_by DESC LIMIT 3
         ) AS effect
         -- A call that will take a recorded result needn't know.
         WHERE NOT (question.is_readable AND EXISTS (
@@ -112,9 +117,12 @@ FROM (SELECT *, row_number() OVER () - 1 AS index FROM (SELECT $questions::Quest
 LEFT JOIN LATERAL ({result_of_effect}) AS recorded ON is_match;
 
 -- name: holds_back
--- Whether a released entry keeps the effect in `question` from beginning. One in doubt still does after `rerun`, which
--- was meant for a call with its key. An undo is held back neither by its target nor by the undoing of another.
-(effect.state = 'DONE' AND effect.ruling IS NULL OR effect.state IN ('STARTED', 'UNKNOWN') AND coalesce(effect.ruling, 'RERUN') = 'RERUN')
+-- Whether a released entry keeps the effect in `question` from beginning. After `rerun`, which was meant for a call with
+-- its key, one in doubt still holds back the call in its place. An undo is held back neither by its target nor by another's undo.
+CASE effect.ruling
+    WHEN 'RERUN' THEN effect.state IN ('STARTED', 'UNKNOWN') AND (effect.lineage, effect.call) = (question.lineage, question.call)
+    ELSE coalesce(effect.ruling, 'SUSPECT') = 'SUSPECT' AND effect.state IN ('DONE', 'STARTED', 'UNKNOWN')
+END
 AND effect.key IS DISTINCT FROM question.undoes::uuid AND coalesce(effect.undoes = question.undoes::uuid, effect.undoes IS NULL)
 -- A further `once_per` identity goes on beside those of its own step. So it does beside those of another such step
 -- that the code still has, unless this one is new to the tree, and so may be that one renamed.
@@ -138,8 +146,8 @@ WITH entry AS MATERIALIZED (
     UPDATE forkflow.effect SET released_in = NULL, released_by = NULL, revision = revision + 1
     WHERE lineage = $change.lineage AND call = $change.call AND seq = $change.seq AND released_by IS NOT NULL AND ruling IS NULL
 ), waived AS (
-    UPDATE forkflow.effect SET ruling = 'WAIVED'
-    WHERE NOT EXISTS (TABLE entry) AND root = $change.root AND released_in IS NOT NULL AND ruling IS NULL AND state = 'DONE'
+    UPDATE forkflow.effect SET ruling = 'UNSURE'
+    WHERE NOT EXISTS (TABLE entry) AND root = $change.root AND released_in IS NOT NULL AND coalesce(ruling, 'SUSPECT') = 'SUSPECT' AND state = 'DONE'
         AND ((lineage, call) = ($change.lineage, $change.call) OR (identity, step) = ($change.identity, $change.step))
 )
 INSERT INTO forkflow.effect (
@@ -162,9 +170,9 @@ SELECT EXISTS (
         SELECT key, status, wake_at, wake_delay, coalesce(mailbox, key) FROM forkflow.run
         WHERE key = (SELECT * FROM forkflow.latest($root)) AND finished_at IS NULL
     ) AS other
-    WHERE key <> $run AND (
-        status = 'RUNNING' OR (status = 'PENDING' AND wake_at IS NULL) OR wake_at <= forkflow.clock() + wake_delay
-        OR mailbox IN (SELECT mailbox FROM forkflow.wakeup)
+    WHERE mailbox IN (SELECT mailbox FROM forkflow.wakeup) OR key <> $run AND (
+        status = 'RUNNING' OR (status = 'PENDING' AND wake_at IS NULL)
+        OR wake_at <= greatest(forkflow.clock() + wake_delay, to_timestamp($until))
     ) AND (
         SELECT once AND status = 'WAITING' FROM forkflow.checkpoint WHERE run = other.key ORDER BY run DESC, seq DESC LIMIT 1
     ) IS NOT TRUE
@@ -172,9 +180,9 @@ SELECT EXISTS (
 
 -- name: undoable
 SELECT identity, key::text, CASE WHEN {is_spent} THEN 'UNDONE' WHEN state <> 'DONE' AND ruling IS NOT NULL THEN 'FAILED' ELSE state END AS state,
-    lineage, seq, coalesce(identity_values, arguments) AS identity_values, result
+    lineage, seq, coalesce(identity_values, arguments) AS identity_values, result, made_by
 FROM forkflow.effect LEFT JOIN LATERAL ({result_of_effect}) AS recorded ON true
-WHERE step = ANY ($steps::text[]);
+WHERE step = ANY ($steps::text[]) AND ruling IS DISTINCT FROM 'UNSURE';
 
 -- name: own_undoable
 {undoable} AND lineage = $lineage AND seq > $after;

@@ -17,7 +17,7 @@ FROM (SELECT *, kept::int8multirange AS seqs FROM (SELECT $releases::Release[]) 
     {lineage_of_source}, {lineage_of_fork}
 WHERE effect.lineage = ANY (ARRAY[source.lineage]) AND CASE
     WHEN seq <@ seqs THEN released_in IS NOT NULL AND released_by IS NULL
-    ELSE state <> 'UNDONE' AND (is_replaced OR (state <> 'FAILED' AND released_by IS NULL))
+    ELSE is_replaced OR (state NOT IN ('FAILED', 'UNDONE') AND released_by IS NULL)
 END;
 
 -- name: rule_on_effects
@@ -32,7 +32,7 @@ WITH target AS (
             SELECT * FROM forkflow.effect WHERE root = source.root AND identity = checkpoint.effect OFFSET 0
         ) AS effect
         WHERE is_stopped AND (checkpoint.run, checkpoint.seq) = (given.source, given.seq) AND step = checkpoint.name
-            AND state = 'DONE' AND NOT {is_spent} AND (once_per IS NOT NULL OR effect.ruling = 'UNSURE')
+            AND state = 'DONE' AND NOT {is_spent} AND (once_per IS NOT NULL OR effect.ruling IN ('UNSURE', 'SUSPECT'))
     ) AS effect
     ORDER BY effect.root, effect.identity, effect.key, effect.ruling = 'WAIVED'
 )
