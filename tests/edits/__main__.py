@@ -23,8 +23,9 @@ given = parser.parse_args()
 
 logging.getLogger("forkflow").setLevel(logging.ERROR)
 warnings.filterwarnings("ignore", "coroutine .* was never awaited")  # tasks cancelled before they start
+removal = WITHOUT[given.without].patch() if given.without else nullcontext()
 failed, payments, forks, end = [], 0, 0, given.first + given.seeds
-with server_for_tests() as server, migrated_template(server) as template, WITHOUT.get(given.without, nullcontext)():
+with server_for_tests() as server, migrated_template(server) as template, removal:
     for first in range(given.first, end, _SEEDS_PER_DATABASE):
         with new_database(server, template) as name:
             seeds = range(first, min(first + _SEEDS_PER_DATABASE, end))
@@ -32,10 +33,8 @@ with server_for_tests() as server, migrated_template(server) as template, WITHOU
         failed += [case for case in cases if case.provider.faults]
         payments += sum(len(case.provider.payments) for case in cases)
         forks += sum(line.startswith("fork ") for case in cases for line in case.story)
-        print(
-            f"{seeds.stop - given.first:,} seeds, {forks:,} forks asked for, {payments:,} payments, {len(failed)} failed",
-            flush=True,
-        )
+        done = seeds.stop - given.first
+        print(f"{done:,} seeds, {forks:,} forks asked for, {payments:,} payments, {len(failed)} failed", flush=True)
 
 for case in sorted(failed, key=lambda case: len(report(case)))[: given.reports]:
     print(f"\n{report(case)}")

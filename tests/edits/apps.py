@@ -34,7 +34,7 @@ def make_app(version, cases):
         steps.charges[kind] = _declare_charge(app, kind, cases)
 
     async def refund(seed, receipt):
-        cases[seed].provider.refund(receipt)
+        return cases[seed].provider.refund(receipt, forkflow.current().idempotency_key)
 
     for kind, charge in steps.charges.items():
         steps.refunds[kind] = app.step(name=f"refund_{kind}", once=True, undoes=charge)(refund)

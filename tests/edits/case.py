@@ -18,7 +18,9 @@ _FAULTS = (
     "slow",
 )
 _TAKE_AWAY = """
-    WITH taken AS (UPDATE forkflow.run SET status = 'PENDING', worker = NULL, token = NULL WHERE id = $1 AND status = 'RUNNING')
+    WITH taken AS (
+        UPDATE forkflow.run SET status = 'PENDING', worker = NULL, token = NULL WHERE id = $1 AND status = 'RUNNING'
+    )
     SELECT pg_notify('forkflow', 'work')
 """
 

@@ -13,6 +13,7 @@ from tests.edits.programs import KINDS, VERSIONS
 
 _MOST_ROUNDS = 150
 _MOST_REFUSALS = 6
+_REFUND = re.compile("give_back|refund")
 _IN_DOUBT = """
     SELECT latest.id, step, key::text FROM forkflow.effect, LATERAL (
         SELECT id FROM forkflow.run WHERE key = (SELECT * FROM forkflow.latest(lineage))
@@ -101,7 +102,7 @@ class Operator:
     async def _answered(self, id, problem, remedy):
         """The remedy with its blanks filled in, if what it supposes is so."""
         options = dict(remedy.options)
-        if options.get("branch") or any(re.match("give_back|refund", name) for name in options.get("discard", ())):
+        if options.get("branch") or any(_REFUND.match(name) for name in options.get("discard", ())):
             return None
         if ... in options.get("results", {}).values():
             found = {key: value for key, value in options["results"].items() if value is not ...}
@@ -114,7 +115,7 @@ class Operator:
         if "undid nothing" in remedy.consequence:  # no program here has a fallback
             return remedy
         if "was undone" in remedy.consequence or "were undone" in remedy.consequence:
-            return await self._as_undone(id, remedy) if re.search("give_back|refund", problem) else None
+            return await self._as_undone(id, remedy) if _REFUND.search(problem) else None
         if "didn't take effect" in remedy.consequence:
             doubts = [each for each in await self._doubts() if each["step"] in options["rerun"]]
             return remedy if doubts and not any(self._provider.with_key(each["key"]) for each in doubts) else None
@@ -146,7 +147,7 @@ class Operator:
         """She names each refunded call by its position, in the workflow that made it."""
         for holder in [id, *[row["id"] for row in await self._case.pool.fetch(_FAILED, self._root)]]:
             steps = await self._client.steps(holder)
-            receipts = [step for step in steps if step.once and isinstance(step.result, str)]
+            receipts = [step for step in steps if step.once and step.result and not _REFUND.match(step.name)]
             undone = [step.position for step in receipts if self._provider.payment(step.result).is_refunded]
             if undone and not (await self._client.get(holder)).forked_to:
                 kept = {name: value for name, value in remedy.options.items() if holder == id and name != "every_call"}

@@ -11,7 +11,11 @@ class Payment:
     charge: Charge
     step: str
     key: str
-    is_refunded: bool = False
+    refund_key: str | None = None
+
+    @property
+    def is_refunded(self):
+        return self.refund_key is not None
 
 
 class Provider:
@@ -27,11 +31,12 @@ class Provider:
         self.payments.append(Payment(f"{charge.item}#{len(self.payments)}", replace(charge), step, key))
         return self.payments[-1].receipt
 
-    def refund(self, receipt):
+    def refund(self, receipt, key):
         payment = self.payment(receipt)
         if payment.is_refunded:
             self.faults.append(f"refunded twice: {receipt}")
-        payment.is_refunded = True
+        payment.refund_key = key
+        return receipt
 
     def payment(self, receipt):
         return self.payments[int(receipt.rpartition("#")[2])]
@@ -40,7 +45,7 @@ class Provider:
         return next((each for each in self.payments if each.charge.item == item and not each.is_refunded), None)
 
     def with_key(self, key):
-        return next((payment for payment in self.payments if payment.key == key), None)
+        return next((payment for payment in self.payments if key in (payment.key, payment.refund_key)), None)
 
     def check_receipt(self, item, receipt):
         if self.payment(receipt).charge.item != item:

@@ -28,7 +28,9 @@ def names(rows):
 
 
 def rulings(made):
-    return {row.seq: ruling for row, ruling in made.rulings.items()}
+    return {row.seq: ruling for row, ruling in made.rulings.items()} | {
+        row.seq: meaning.ruling(row) for row, meaning in made.reruns.items()
+    }
 
 
 FAILED = (call("price"), call("charge"), call("label"), call("ship", ERROR))
@@ -39,7 +41,7 @@ IN_DOUBT = (call("charge"), call("charge", UNKNOWN))
 def test_a_cut_keeps_what_came_before_and_repeats_no_effect(from_step, kept):
     made = cut(history(*FAILED), Rules(from_step))
     assert names(made.kept) == ["price", "charge", "label"][:kept]
-    assert not made.repeated and not made.rulings
+    assert not made.reruns and not made.rulings
 
 
 @pytest.mark.parametrize(
@@ -64,14 +66,14 @@ def test_a_refusal_has_a_reason_and_remedies(calls, rules, reason):
 
 
 def test_rerun_repeats_an_effect_only_after_the_cut():
-    assert names(cut(history(*FAILED), Rules("charge", rerun=["charge"])).repeated) == ["charge"]
-    assert not cut(history(*FAILED), Rules(rerun=["charge"])).repeated
+    assert names(cut(history(*FAILED), Rules("charge", rerun=["charge"])).reruns) == ["charge"]
+    assert not cut(history(*FAILED), Rules(rerun=["charge"])).reruns
 
 
 @pytest.mark.parametrize("from_step", [None, 0])
 def test_rerun_for_a_call_in_doubt_reaches_no_other(from_step):
     made = cut(history(*IN_DOUBT), Rules(from_step, rerun=["charge"]))
-    assert (rulings(made), made.repeated) == ({2: Ruling.RERUN}, set())
+    assert rulings(made) == {2: Ruling.RERUN}
 
 
 def test_a_supplied_result_goes_to_the_call_in_doubt():
@@ -98,7 +100,7 @@ def test_the_cut_moves_back_to_what_was_undone(undoes, rules, kept, ruled):
 
 
 def test_a_branch_tells_the_ledger_nothing():
-    assert not cut(history(*IN_DOUBT), Rules(branch=True, rerun=["charge"])).rulings
+    assert not cut(history(*IN_DOUBT), Rules(branch=True, rerun=["charge"])).reruns
 
 
 def test_markers_stay_and_so_do_timers_before_the_cut():

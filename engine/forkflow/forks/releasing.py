@@ -3,6 +3,7 @@
 from forkflow.forks.cutting import Plan
 from forkflow.forks.trees import Plans
 from forkflow.model.checkpoint import STOPPED, SUCCESS, Checkpoint, first_seq
+from forkflow.model.cut import narrowest
 from forkflow.model.ledger import Ruling
 from forkflow.store.queries import rulings as queries
 from forkflow.store.queries.rulings import ChildOfFork, Release, Ruled, Supplied
@@ -61,17 +62,12 @@ async def update_ledger(store: Store, plans: Plans, forks: dict[int, int], *, is
 
 
 def rulings_of(plans: Plans) -> list[tuple[int, Checkpoint, Ruling]]:
-    """Where `rerun` is about a call in doubt, it repeats no other call in that whole tree."""
-    every = [plan for plan in plans.own + plans.descendants + plans.replaced if plan.cut.rulings or plan.cut.repeated]
-    in_doubt = {(top, step) for plan in every for top in _tops(plans, plan) for step in plan.cut.rerun_in_doubt}
-    return [
-        (key, row, ruling)
-        for plan in every
-        for key, top in zip(plan.members, _tops(plans, plan), strict=True)
-        for row, ruling in (
-            plan.cut.rulings | {row: Ruling.RERUN for row in plan.cut.repeated if (top, row.name) not in in_doubt}
-        ).items()
-    ]
+    every = [plan for plan in plans.own + plans.descendants + plans.replaced if plan.cut.rulings or plan.cut.reruns]
+    rulings = {(key, row): ruling for plan in every for row, ruling in plan.cut.rulings.items() for key in plan.members}
+    reruns = {(key, row): meaning for plan in every for row, meaning in plan.cut.reruns.items() for key in plan.members}
+    in_each_tree = narrowest(reruns, lambda call: (list(plans.line(call[0]))[-1], call[1].name))
+    rulings |= {call: meaning.ruling(call[1]) for call, meaning in in_each_tree.items()}
+    return [(key, row, ruling) for (key, row), ruling in rulings.items()]
 
 
 def settles_its_entry(plan: Plan, supplied: Checkpoint) -> bool:
@@ -80,10 +76,6 @@ def settles_its_entry(plan: Plan, supplied: Checkpoint) -> bool:
     return supplied.status != STOPPED and not (
         is_mismatched and supplied.status == SUCCESS and supplied.digest is not None
     )
-
-
-def _tops(plans: Plans, plan: Plan) -> list[int]:
-    return [list(plans.line(key))[-1] for key in plan.members]
 
 
 def _still_claimed(plan: Plan) -> str | None:

@@ -1,17 +1,16 @@
 """Plans the forks of workflows together with their descendants, and changes nothing."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from forkflow.errors import ForkRefused
 from forkflow.forks.cutting import Plan, cut_each, without
 from forkflow.forks.request import Request
 from forkflow.model.ledger import Ruling
 from forkflow.model.rules import SkipReason
+from forkflow.model.stops import for_parent
 from forkflow.store.queries.fork import LatestChild, latest_children
 from forkflow.store.query import Store
-
-_PASSED_TO_CHILDREN = {"rerun", "discard", "undone"}
 
 
 @dataclass
@@ -90,14 +89,5 @@ async def plan_trees(store: Store, request: Request, members: list[int]) -> Plan
 
 
 def _for_child(child: LatestChild, refusal: ForkRefused) -> ForkRefused:
-    remedies = [
-        each if each.workflow_id or _is_passed_down(each.options) else replace(each, workflow_id=child.id)
-        for each in refusal.remedies
-    ]
-    return ForkRefused(f"for its child {child.id!r}, {refusal.problem}", refusal.reason).offering(*remedies)
-
-
-def _is_passed_down(options: dict[str, object]) -> bool:
-    """Positions and results mean something only in the workflow that they are given for."""
-    named = [options[name] for name in options.keys() & _PASSED_TO_CHILDREN]
-    return bool(named) and all(isinstance(step, str) for steps in named if isinstance(steps, list) for step in steps)
+    problem = f"for its child {child.id!r}, {refusal.problem}"
+    return ForkRefused(problem, refusal.reason).offering(*for_parent(refusal.remedies, child.id))

@@ -3,8 +3,9 @@
 The cut says only what runs again. Whether an effect among that repeats is for the ledger to say.
 """
 
-from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable
+from enum import IntEnum
+from typing import NamedTuple, TypeVar
 
 from forkflow.model import refusals
 from forkflow.model.causality import timers_to_keep, with_consequences
@@ -30,6 +31,8 @@ from forkflow.model.checkpoint import (
 )
 from forkflow.model.ledger import Ruling
 from forkflow.model.rules import BY_POSITION, Rules
+
+Call = TypeVar("Call")
 
 
 class ChildEffect(NamedTuple):
@@ -63,13 +66,29 @@ class Children(NamedTuple):
     rulings: dict[int, Ruling]  # on every effect in them
 
 
+class Rerun(IntEnum):
+    """What `rerun` can mean for a step. In a whole tree it means only the first of these that applies."""
+
+    IN_DOUBT = 0  # the call had no effect
+    MISMATCHED = 1  # the call that is now in this place may run
+    SUCCEEDED = 2  # the call runs a second time
+
+    def ruling(self, row: Checkpoint) -> Ruling:
+        # After a mismatch the recorded call may still come.
+        return Ruling.WAIVED if self is Rerun.MISMATCHED and row.status == SUCCESS else Ruling.RERUN
+
+
+def narrowest(reruns: dict[Call, Rerun], step_of: Callable[[Call], object]) -> dict[Call, Rerun]:
+    first = {step_of(call): meaning for call, meaning in sorted(reruns.items(), key=lambda item: -item[1])}
+    return {call: meaning for call, meaning in reruns.items() if meaning == first[step_of(call)]}
+
+
 class Cut(NamedTuple):
     kept: list[Checkpoint]
     dropped: set[Checkpoint]  # the last checkpoint of each call
     supplied: dict[Checkpoint, str]  # the calls whose results the operator supplies, with their keys in results=
     rulings: dict[Checkpoint, Ruling]
-    repeated: set[Checkpoint]  # effects that happened, and that `rerun` names
-    rerun_in_doubt: set[str]  # steps for which `rerun` is about a call in doubt, and so repeats no other
+    reruns: dict[Checkpoint, Rerun]  # the effects that `rerun` is about
     repeats: dict[CallId, int]
     children: Children
     undoes_elsewhere: set[str]  # dropped steps that reversed an effect outside this workflow and its descendants
@@ -103,22 +122,17 @@ class _Cutter:
         if not rules.branch:
             self._refuse_kept_effects(undone | reversed_calls)
 
-        in_doubt = self._steps_in_doubt()
-        repeated = {
-            row
-            for row in dropped - self.supplied.keys() - undone - reversed_calls
-            if row.status == SUCCESS and row.name in rules.rerun and row.name not in in_doubt
-        }
+        reruns = self._reruns(dropped - self.supplied.keys() - undone - reversed_calls)
         kept = self._kept(dropped, resumed=self._resumed_waits(dropped - later - undone - reversed_calls))
         on_followers = self._on_followers(followers, dropped)
+        rulings = on_followers | dict.fromkeys(undone, Ruling.UNDONE)
         return Cut(
             kept,
             dropped,
             {row._replace(is_beyond_cut=row in later): key for row, key in self.supplied.items()},
-            self._rulings(on_followers | dict.fromkeys(undone, Ruling.UNDONE), dropped),
-            {row for row in repeated if row.once},
-            in_doubt,
-            self._repeats(repeated | undone | {row for row in dropped & self.mismatched if row.name in rules.rerun}),
+            {} if rules.branch else {row: ruling for row, ruling in rulings.items() if row.once},
+            {} if rules.branch else {row: meaning for row, meaning in reruns.items() if row.once},
+            self._repeats(reruns.keys() | undone),
             self._children(
                 kept,
                 dropped,
@@ -280,8 +294,15 @@ class _Cutter:
                 rulings[row] = Ruling.SUSPECT
         return rulings
 
-    def _steps_in_doubt(self) -> set[str]:
-        return {row.name for row in self.unknown | self.mismatched if row.name in self.rules.rerun}
+    def _reruns(self, dropped: set[Checkpoint]) -> dict[Checkpoint, Rerun]:
+        meanings = (
+            {row: Rerun.SUCCEEDED for row in dropped if row.status == SUCCESS}
+            | dict.fromkeys(dropped & self.mismatched, Rerun.MISMATCHED)
+            | dict.fromkeys(dropped & self.unknown, Rerun.IN_DOUBT)
+        )
+        return narrowest(
+            {row: each for row, each in meanings.items() if row.name in self.rules.rerun}, lambda row: row.name
+        )
 
     def _resumed_waits(self, first_dropped: set[Checkpoint]) -> set[Checkpoint]:
         """A wait for a child that failed goes on waiting, now for that child's fork."""
@@ -303,13 +324,6 @@ class _Cutter:
             return call.status != NOTE and (call not in dropped or (row.status == WAITING and call in resumed))
 
         return list(filter(is_kept, self.source.rows))
-
-    def _rulings(self, given: dict[Checkpoint, Ruling], dropped: set[Checkpoint]) -> dict[Checkpoint, Ruling]:
-        for row in dropped & (self.unknown | self.mismatched) - self.supplied.keys():
-            if row.name in self.rules.rerun:
-                # After a mismatch it is the call now in this place that may run. The recorded one may still come.
-                given[row] = Ruling.WAIVED if row.status == SUCCESS else Ruling.RERUN
-        return {} if self.rules.branch else {row: ruling for row, ruling in given.items() if row.once}
 
     def _repeats(self, repeated: set[Checkpoint]) -> dict[CallId, int]:
         """A plain step that is repeated on purpose gets a new key. The ledger does that for effects."""

@@ -3,7 +3,7 @@
 The first line of a message is the same for every workflow that stops alike, since triage groups by it.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from forkflow.values.arguments import fingerprints
 
 _LONGEST_VALUE = 200
 ON_OTHER_CODE = Remedy({}, "Once the code makes the recorded calls again, the workflow goes on from where it stopped.")
-_PASSED_TO_CHILDREN = {"rerun", "allow_new", "trust_checkpoints"}
+_PASSED_TO_CHILDREN = {"rerun", "discard", "undone", "allow_new", "trust_checkpoints"}
 
 
 def unknown_outcome(call: CallId, cause: str) -> OutcomeUnknown:
@@ -41,11 +41,18 @@ def others_doubt(step: str, workflow_id: str) -> OutcomeUnknown:
 
 def from_child(error: ForkflowError, child_id: str) -> ForkflowError:
     """A child's stop, as its parent's."""
-    remedies = [
-        each if each.options.keys() & _PASSED_TO_CHILDREN and not each.workflow_id else _for(child_id, [each])[0]
-        for each in error.remedies
-    ]
+    remedies = for_parent(error.remedies, child_id)
     return error.offering(*remedies, *[_after(child_id)] * all(each.options or each.workflow_id for each in remedies))
+
+
+def for_parent(remedies: Iterable[Remedy], child_id: str) -> list[Remedy]:
+    """Names of steps reach a parent's children. Positions and results mean something only in the child itself."""
+
+    def is_passed_down(options: dict[str, Any]) -> bool:
+        has_positions = any(isinstance(step, int) for step in options.get("undone") or ())
+        return any(map(options.get, _PASSED_TO_CHILDREN)) and not has_positions
+
+    return [each if is_passed_down(each.options) else _for(child_id, [each])[0] for each in remedies]
 
 
 def changed_call(recorded: Checkpoint, names: list[str], values: str, *, may_trust: bool) -> ReplayMismatch:

@@ -96,4 +96,6 @@ class DryRuns:
 def _effects_beyond_cut(plan: Plan) -> list[str]:
     """The steps of those that the fork will have to ask for."""
     happened = [row for row in plan.cut.dropped if row.once and row.status == SUCCESS and row.kind != "send"]
-    return sorted({row.name for row in happened if row not in plan.cut.rulings and row.undoes is None})
+    return sorted(
+        {row.name for row in happened if row not in plan.cut.rulings | plan.cut.reruns and row.undoes is None}
+    )

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Coroutine, Sequence
 from contextvars import Context
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf
 from typing import Any, NamedTuple, NoReturn
 
@@ -179,10 +179,18 @@ class Execution:
             await has_come.wait()
 
     async def until_blocked(self) -> None:
-        await self.turn(inf)
-        while not self.work.is_blocked:
-            await self.work.next_blocked()
-            await self.turn(inf)
+        while self.work.has_company:
+            in_turn: asyncio.Future[bool] = self.host.loop.create_future()
+            self.turns.offer(inf, partial(self._tell_whether_blocked, in_turn))
+            # In its turn a new call may not have begun yet, and afterwards a result may be waiting for its own.
+            if await in_turn and self.work.is_blocked:
+                return
+            if not self.work.is_blocked:
+                await self.work.next_blocked()
+
+    def _tell_whether_blocked(self, answer: "asyncio.Future[bool]") -> None:
+        if not answer.done():
+            answer.set_result(self.work.is_blocked)
 
     def record(self, checkpoint: Checkpoint, change: Change | None = None) -> "asyncio.Future[bool | None]":
         """Resolves on commit. It resolves to True instead if the ledger refused the change."""

@@ -226,7 +226,7 @@ TABLE member;
 -- name: set_handled
 UPDATE forkflow.run SET handled_by = parents[wanted.number]
 FROM {given_children}, (SELECT $parents::bigint[] OFFSET 0) AS given (parents)
-WHERE run.key = ANY (ARRAY[child.key]) AND run.status = 'ERROR';
+WHERE run.key = ANY (ARRAY[child.key]) AND run.status = 'ERROR' AND ({step_in_doubt}) IS NULL;
 
 -- name: release_children
 UPDATE forkflow.effect SET released_in = wanted.mailbox
