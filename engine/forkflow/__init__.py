@@ -56,6 +56,7 @@ from forkflow.replay.current import Current, current, log_context
 from forkflow.replay.messages import emit, publish, receive, send
 from forkflow.replay.time import now, patched, sleep, sleep_until, uuid
 from forkflow.values.codec import from_json, to_json
+from forkflow.values.conversions import register_type
 
 __all__ = [
     "Activity",
@@ -137,6 +138,7 @@ __all__ = [
     "patched",
     "publish",
     "receive",
+    "register_type",
     "send",
     "sleep",
     "sleep_until",

@@ -271,9 +271,8 @@ def with_attribute(value):
         (lambda: [Colour.RED], list[str], r"result\[0\] is a Colour and would come back as a str"),
         (lambda: {Colour.RED: 1}, dict, "keys that would come back as another type"),
         (lambda: Rejected("no"), Approved, "is a Rejected and would come back as an Approved"),
-        (lambda: OrderedDict(a=1), dict, "is an OrderedDict"),
         (lambda: with_attribute(Approved("ok")), Approved, "attributes outside its fields"),
-        (lambda: Secret(token="hunter2"), Secret, r"result\.token would come back with another value"),
+        (lambda: Secret(token="hunter2"), Secret, r"result\.token is a SecretStr"),
         (lambda: nested(101), Any, "limit of 100 levels"),
         (lambda: "x" * (MAX_VALUE_BYTES + 1), str, "limit of 32 MiB"),
         (lambda: "é" * (MAX_VALUE_BYTES // 2), str, "limit of 32 MiB"),
@@ -372,7 +371,7 @@ def test_an_exception_keeps_its_cause_and_says_what_it_lost():
     copy = load_exception(dump_exception(error))
     assert isinstance(copy.__cause__, Wordy)
     assert str(copy.__cause__) == "locked: False"
-    with pytest.raises(AttributeError, match="couldn't be stored"):
+    with pytest.raises(forkflow.UnloadableValue, match="couldn't be stored"):
         copy.response.locked()
 
 

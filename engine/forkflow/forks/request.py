@@ -17,7 +17,8 @@ from forkflow.limits import check_integer, check_name, check_text
 from forkflow.model.rules import BY_POSITION, Rules, StepName, step_name
 from forkflow.store.connection import Connection
 from forkflow.store.queries.fork import StoredRequest, create_request
-from forkflow.values.codec import dump_plain, load_plain
+from forkflow.values.codec import load_plain
+from forkflow.values.incoming import dump_incoming
 
 
 class ForkOptions(TypedDict, total=False):
@@ -175,7 +176,7 @@ def make_request(
             )
             if value is ...:
                 raise InvalidArgument(f"The result for {key.strip()!r} is still to be filled in. Find out what it was.")
-            text = dump_plain(value, f"The result supplied for {key.strip()!r} can't be stored: result", named=True)
+            text = dump_incoming(value, f"The result supplied for {key.strip()!r} can't be stored: result")
             overrides.setdefault(check_name("A workflow id", id), Override()).results[key] = text
     for id, arguments in _mapping("input", inputs).items():
         named = {
@@ -184,7 +185,7 @@ def make_request(
         }
         changed = {name: item for name, item in named.items() if item is not ...}
         removed = orjson.dumps(sorted(named.keys() - changed.keys())).decode()
-        text = f"[{dump_plain(changed, 'The corrected input cannot be stored: input')},{removed}]"
+        text = f"[{dump_incoming(changed, 'The corrected input cannot be stored: input', name_enums=False)},{removed}]"
         overrides.setdefault(check_name("A workflow id", id), Override()).input = text
     for name in {name for each in overrides.values() for name in each.results}.intersection(rules.rerun):
         raise InvalidArgument(f"Step {name!r} is given a result, and is also to run again. Choose one.")

@@ -8,7 +8,7 @@ from forkflow.errors import InvalidArgument, not_in_a_workflow, suggest
 from forkflow.limits import FORK_MARK, MAX_INTEGER, Duration, check_integer, check_name, seconds
 from forkflow.model.queue import Queue
 from forkflow.model.scope import scope
-from forkflow.values.codec import dump_plain
+from forkflow.values.incoming import dump_incoming
 
 if TYPE_CHECKING:
     from forkflow.model.workflow import Workflow
@@ -62,7 +62,8 @@ class Call(Generic[R]):
     def stored_input(self) -> str:
         if self.definition:
             return self.definition.dump_input(self.arguments)
-        return dump_plain(self.arguments, f"The input of workflow {self.workflow!r} can't be stored: input")
+        root = f"The input of workflow {self.workflow!r} can't be stored: input"
+        return dump_incoming(self.arguments, root, name_enums=False)
 
     def __await__(self) -> Generator[Any, None, R]:
         """Inside a workflow, run this as a child and wait for its result."""

@@ -1,12 +1,11 @@
 """A function's parameters, by name."""
 
-import inspect
 from collections.abc import Callable, Iterable
 from inspect import Parameter
-from types import SimpleNamespace
-from typing import Any, get_type_hints
+from typing import Any
 
 from forkflow.errors import DefinitionError, InvalidArgument, suggest
+from forkflow.values.hints import function_hints, signature_of
 
 
 class Parameters:
@@ -14,7 +13,7 @@ class Parameters:
 
     def __init__(self, function: Callable[..., Any], owner: str, *, skip_first: bool = False) -> None:
         self._function, self._owner = function, owner
-        self._signature = inspect.signature(function)
+        self._signature = signature_of(function)
         if skip_first:
             self._signature = self._signature.replace(parameters=list(self._signature.parameters.values())[1:])
         every = self._signature.parameters.values()
@@ -61,10 +60,7 @@ class Parameters:
         written["return"] = self._signature.return_annotation
         wanted = {name: written[name] for name in names if written[name] is not Parameter.empty}
         try:
-            hints = get_type_hints(
-                SimpleNamespace(__annotations__=wanted),
-                getattr(inspect.unwrap(self._function), "__globals__", {}),
-            )
+            hints = function_hints(self._function, wanted)
         except (NameError, AttributeError, TypeError, SyntaxError) as error:
             raise DefinitionError(
                 f"An annotation of {self._owner} doesn't resolve: {error}. Forkflow rebuilds stored values "

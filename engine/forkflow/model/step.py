@@ -13,6 +13,7 @@ from forkflow.model.parameters import Parameters
 from forkflow.model.retry import NO_RETRY, Retry
 from forkflow.model.scope import scope
 from forkflow.values.codec import Codec
+from forkflow.values.hints import signature_of
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -64,7 +65,7 @@ class Step(Generic[P, R]):
         self.is_async = _is_async(function)
         self.isolation = isolation
         self.kind = "transaction" if isolation else None
-        if isolation and not (self.is_async and inspect.signature(function).parameters):
+        if isolation and not (self.is_async and signature_of(function).parameters):
             raise DefinitionError(f"Transaction {name!r} must be an `async def` that takes a connection first.")
         self.parameters = Parameters(function, f"step {name}", skip_first=bool(isolation))
         self.formerly = tuple(check_name("A former name", each) for each in _several(options.get("formerly", ())))
@@ -89,6 +90,14 @@ class Step(Generic[P, R]):
             return self.function(*args, **kwargs)  # type: ignore[no-any-return]
         return running.call_step(self, args, kwargs)  # type: ignore[no-any-return]
 
+    def check_iterator(self, kind: str) -> None:
+        """Refuse an iterator as an argument if a second attempt would find it used up."""
+        if self.retry is not NO_RETRY or self.once:
+            raise InvalidArgument(
+                f"Step {self.name!r} was given an iterator ({kind}), which a second attempt would find used up. "
+                "Pass a list."
+            )
+
     @overload
     def verify(self, function: Function, /) -> Function: ...
     @overload
@@ -110,7 +119,7 @@ class Step(Generic[P, R]):
                 raise DefinitionError(f"@{self.name}.verify decorates a plain function.")
             try:
                 args, kwargs = self.parameters.as_call(dict.fromkeys(self.parameters.names, ()))
-                inspect.signature(function).bind(*args, **kwargs)
+                signature_of(function).bind(*args, **kwargs)
             except TypeError as error:
                 raise DefinitionError(
                     f"The verify function of {self.name!r} must take its arguments: {error}."

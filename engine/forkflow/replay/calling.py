@@ -6,7 +6,7 @@ from forkflow.errors import not_in_a_workflow
 from forkflow.model.scope import scope
 from forkflow.replay.operation import Operation
 from forkflow.replay.step_call import StepCall
-from forkflow.values.digest import digest_of_call
+from forkflow.values.digest import digests_of_call
 
 if TYPE_CHECKING:
     from forkflow.replay.task import WorkflowTask
@@ -22,6 +22,6 @@ def this_task(what: str, advice: str) -> "WorkflowTask":
 
 def new_call(operation: Operation, task: "WorkflowTask", *, topic: str | None = None, **arguments: object) -> StepCall:
     """On replay, the topic and `arguments` must be as recorded."""
-    call = StepCall(operation, digest_of_call(operation.name, {"topic": topic, **arguments}, {}), task)
+    call = StepCall(operation, digests_of_call(operation.name, {"topic": topic, **arguments}, {}), task)
     call.topic = topic
     return call

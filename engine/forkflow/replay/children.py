@@ -16,7 +16,7 @@ from forkflow.replay.operation import Operation
 from forkflow.replay.step_call import StepCall
 from forkflow.tracing import traceparent
 from forkflow.values.codec import dump_plain, load_plain
-from forkflow.values.digest import changed_arguments, digest, digest_and_marks
+from forkflow.values.digest import Digests, changed_arguments, digest, digests_of_call
 from forkflow.values.exceptions import dump_exception, load_exception
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class ChildHandle(Generic[R]):
         return self._call(_Cancel(), "A child's cancel")
 
     def _call(self, operation: Operation, what: str) -> Coroutine[Any, Any, Any]:
-        call = StepCall(operation, self._spawn_id, this_task(what, "Use client.handle(id) there."))
+        call = StepCall(operation, Digests(self._spawn_id), this_task(what, "Use client.handle(id) there."))
         call.spawn_id, call.topic = self._spawn_id, self.id
         return call.begin()
 
@@ -159,8 +159,8 @@ def spawn(child: Call[R]) -> Coroutine[object, None, ChildHandle[R]]:
 
 def _spawning(operation: type[_Run | _Spawn], child: Call[Any], task: "WorkflowTask") -> StepCall:
     start = new_start(child, None, traceparent())  # bad arguments are raised here, as they are for a step
-    arguments, marks = digest_and_marks(child.workflow, child.arguments, _defaults(child))
-    call = StepCall(operation(start), arguments, task, marks)
+    digests = digests_of_call(child.workflow, child.arguments, _defaults(child))
+    call = StepCall(operation(start), digests, task)
     call.spawn_id = digest(call.id)
     return call
 

@@ -28,7 +28,9 @@ class Effect:
             self.identity = digest_of_call(step.name, arguments, step.parameters.defaults)
         else:
             self.identity = call.digest
-        self.arguments, self.unreadable = describe_arguments(step.name, arguments)
+        self.arguments, self.unreadable = describe_arguments(
+            step.name, arguments, as_format_1=call.earlier_digest is not None
+        )
         self.once_per = ",".join(step.once_per) or None
         self.identity_values: str | None = None
         if self.once_per:
@@ -60,7 +62,8 @@ def key_of_call(call: "StepCall", repeats: int = 0) -> str:
     """The parts and their order are part of the stored format."""
     execution = call.execution
     repeats += execution.history.repeats.get(call.id, 0)
-    return _key(execution.first_id[:FORK_STEM_LENGTH], execution.claim.lineage, call.first_id, call.digest, repeats)
+    arguments = call.digest if call.earlier_digest is None else call.earlier_digest
+    return _key(execution.first_id[:FORK_STEM_LENGTH], execution.claim.lineage, call.first_id, arguments, repeats)
 
 
 def _key(*parts: object) -> str:

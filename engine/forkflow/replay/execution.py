@@ -31,6 +31,7 @@ from forkflow.values.causes import cause_of
 from forkflow.values.digest import digest
 from forkflow.values.exceptions import dump_exception
 from forkflow.values.records import made_up_fields
+from forkflow.values.remnants import stop_workflow
 
 _UNWIND_SECONDS = 1.0  # for cancelled tasks to run their `finally` blocks
 _MOST_REFUSALS = 100
@@ -245,6 +246,7 @@ class Execution:
         self._outer_exception = sys.exception()
         scope.set(WorkflowTask(self))
         made_up_fields.set({})
+        stop_workflow.set(self.halt)
         try:
             result, _ = self.workflow.results.round_trip(await self.workflow.invoke(stored_input))
             if call := self.tasks.never_awaited():  # outside a workflow it needs no await, so this slip is easy

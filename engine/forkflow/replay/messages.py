@@ -16,6 +16,7 @@ from forkflow.replay.operation import Operation
 from forkflow.replay.step_call import StepCall
 from forkflow.values.codec import Codec, dump_plain
 from forkflow.values.exceptions import dump_exception
+from forkflow.values.incoming import dump_incoming
 
 T = TypeVar("T")
 
@@ -142,7 +143,7 @@ def dump_message(id: str, topic: str, value: Any, key: str | None) -> str:
     check_name("A topic", topic)
     if key is not None:
         check_name("A message's key", key)
-    return dump_plain(value, f"The message on topic {topic!r} can't be stored: message", named=True)
+    return dump_incoming(value, f"The message on topic {topic!r} can't be stored: message")
 
 
 def _publish(kind: str, topic: str, value: Any) -> Coroutine[Any, Any, None]:

@@ -14,6 +14,7 @@ from forkflow.model.stops import from_child, unloadable
 from forkflow.replay.effect import key_of_call
 from forkflow.replay.nesting import call_inside_step
 from forkflow.replay.operation import Operation
+from forkflow.values.digest import Digests
 from forkflow.values.exceptions import load_exception
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class StepCall:
     # Most calls never change these, so an instance gets them only when it does.
     spawn_id: int | None = None
     topic: str | None = None
+    earlier_digest: int | None = None  # the one from format 1 that its idempotency key is made from
     message: int | None = None
     reacts_to: int | None = None
     handling: BaseException | None = None  # the exception in whose handler it was made
@@ -34,12 +36,14 @@ class StepCall:
     attempt = began_after = 0
     result: Any = _NOT_LOADED
 
-    def __init__(self, operation: Operation, digest: int, task: "WorkflowTask", marks: int | None = None) -> None:
+    def __init__(self, operation: Operation, digests: Digests, task: "WorkflowTask") -> None:
         """Takes the call's id at once, since tasks may start in any order."""
         self.execution: Execution = task.execution
         execution = self.execution
-        self.operation, self.digest, self.marks, self.awaiting = operation, digest, marks, task
-        self.id = task.identify_call(operation, digest)
+        self.operation, self.digest, self.marks, self.awaiting = operation, digests.value, digests.marks, task
+        self.id = task.identify_call(operation, self.digest)
+        if digests.earlier:
+            self._keep_earlier_digest(digests.earlier)
         self.checkpoint: Checkpoint | None = None
         if execution.history.last_loaded:
             self.id, self.checkpoint = execution.history.match(self)
@@ -49,6 +53,15 @@ class StepCall:
             operation.effect_of(self)  # a call that can't be identified raises here, as one with wrong arguments does
         if (handling := execution.being_handled(task)) is not None:
             self.handling, self.reacts_to = handling, execution.blame.called_while_handling(handling, self)
+
+    def _keep_earlier_digest(self, earlier: tuple[int, ...]) -> None:
+        """A call that format 1 recorded keeps that digest, and so its key."""
+        history = self.execution.history
+        recorded = history.unused.get(self.first_id) or history.beyond_cut.get(self.first_id)
+        if recorded and recorded.digest in earlier:
+            self.digest = self.earlier_digest = recorded.digest or 0
+        elif not self.operation.once:  # which may have begun, and used its key, with no record
+            self.earlier_digest = earlier[0]
 
     @property
     def first_id(self) -> CallId:

@@ -11,7 +11,7 @@ from forkflow.replay.children import run_child
 from forkflow.replay.effects import RunEffect, RunTransaction
 from forkflow.replay.operation import Operation
 from forkflow.replay.step_call import StepCall
-from forkflow.values.digest import digest_and_marks
+from forkflow.values.digest import digests_of_call
 
 if TYPE_CHECKING:
     from forkflow.replay.execution import Execution
@@ -53,11 +53,12 @@ class WorkflowTask:
 
     def call_step(self, step: Step[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         arguments = step.parameters.by_name(args, kwargs)
-        digest, marks = digest_and_marks(step.name, arguments, step.parameters.defaults)
+        digests = digests_of_call(step.name, arguments, step.parameters.defaults)
         run = RunTransaction if step.isolation else RunEffect if step.once else RunStep
-        return StepCall(run(step, args, kwargs, arguments), digest, self, marks).begin(
-            must_be_awaited=not step.is_async
-        )
+        call = StepCall(run(step, args, kwargs, arguments), digests, self)
+        if digests.iterator and not call.has_ended:
+            step.check_iterator(digests.iterator)
+        return call.begin(must_be_awaited=not step.is_async)
 
     def run_child(self, child: Call[Any]) -> Coroutine[Any, Any, Any]:
         return run_child(child, self)

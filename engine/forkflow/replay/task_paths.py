@@ -9,7 +9,7 @@ from typing import Any
 from forkflow.errors import ForkflowError
 from forkflow.replay.asyncio_internals import closes_a_generator, creator_of_task
 from forkflow.replay.task import WorkflowTask
-from forkflow.values.digest import digest, digest_arguments
+from forkflow.values.digest import digest, digest_of_task
 from forkflow.values.snapshot import is_data
 from forkflow.values.tags import BadValue
 
@@ -53,7 +53,7 @@ def _tag_among(given: object, coroutine: Any, parent: WorkflowTask) -> str:
     }
     tag = "-"
     with suppress(BadValue):
-        tag = f"{digest_arguments({'()': frame.f_code.co_name, **arguments}, {}) % 2**48:012x}-"
+        tag = f"{digest_of_task({'()': frame.f_code.co_name, **arguments}) % 2**48:012x}-"
     is_ours = frame.f_globals.get("__name__", "").startswith("forkflow.")  # a step call has its identity already
     if parent.has_spawned(tag) and not is_ours and (tag == "-" or not is_data(arguments)):
         advice = "Pass as_completed a list, so that replay can go by their order."

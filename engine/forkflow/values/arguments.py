@@ -7,18 +7,22 @@ import orjson
 from forkflow.errors import UnstorableValue
 from forkflow.values.digest import Canonical, digest
 from forkflow.values.flatten import Flattener, flat_json, is_flat, tree_json
-from forkflow.values.records import Record
+from forkflow.values.records import Model, Record
 from forkflow.values.tags import BadValue, Tree, untag
 
 
 class _Describer(Canonical):
     """Reads what a digest reads, but keeps every field and key, and notes what it can't read."""
 
-    __slots__ = ("unreadable",)
-
-    def __init__(self) -> None:
+    def __init__(self, as_format_1: bool) -> None:
         super().__init__()
+        self.as_format_1 = as_format_1
         self.unreadable: list[str] = []
+
+    def newly_read(self, value: Any, depth: int) -> Tree:
+        if self.as_format_1:
+            self.unreadable.append(type(value).__name__)
+        return super().newly_read(value, depth)
 
     def keyed(self, trees: dict[Any, Tree], depth: int) -> Tree:
         try:
@@ -27,7 +31,10 @@ class _Describer(Canonical):
             return list(trees.values())
 
     def record(self, record: Record, value: Any, depth: int) -> Tree:
-        return self.mapping(record.fields(value), depth)
+        fields = record.fields(value)
+        if isinstance(record, Model) and record.two_way_fields:  # a field that encrypts itself isn't shown
+            fields |= dict.fromkeys(record.serialized(value, fields), "<serialized>")
+        return self.mapping(fields, depth)
 
     def foreign(self, value: Any, depth: int) -> Tree:
         if (tree := super().foreign(value, depth)) is not None:
@@ -36,11 +43,14 @@ class _Describer(Canonical):
         return f"<{type(value).__name__}>"
 
 
-def describe_arguments(step: str, arguments: dict[str, Any]) -> tuple[str, list[str]]:
-    """Their JSON, and the classes in them that can't be read, each of which is spelled "<Class>"."""
+def describe_arguments(step: str, arguments: dict[str, Any], *, as_format_1: bool = False) -> tuple[str, list[str]]:
+    """Their JSON, and the classes in them that can't be read, each of which is spelled "<Class>".
+
+    With `as_format_1`, the call goes by a digest that format 1 recorded, so what that left out counts as unread.
+    """
     if all(map(is_flat, arguments.values())) and (text := flat_json(arguments)):
         return text, []
-    describer = _Describer()
+    describer = _Describer(as_format_1)
     try:
         return tree_json(describer.mapping(arguments, -1)), describer.unreadable
     except BadValue as bad:

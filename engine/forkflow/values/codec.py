@@ -1,16 +1,17 @@
 """The round trip of one kind of value, such as a step's results."""
 
 from collections.abc import Callable
-from enum import Enum
+from contextlib import suppress
 from typing import Any
 
 import orjson
 
 from forkflow.errors import DefinitionError, InvalidArgument, UnloadableValue, UnstorableValue
-from forkflow.values.flatten import FLAT, Flattener, flat_json, is_flat, tree_json
-from forkflow.values.loaders import Loader, Loaders, load_at
-from forkflow.values.records import Model, record_of
-from forkflow.values.tags import BadValue, a_type, untag
+from forkflow.values.comparing import compare
+from forkflow.values.exact import Inexact, Plan, plan_for
+from forkflow.values.flatten import Flattener, flat_json, is_flat, tree_json
+from forkflow.values.loaders import Loader, Loaders
+from forkflow.values.tags import BadValue, untag
 
 UNREADABLE = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)  # from a malformed tag
 _ADVICE = "Fix the annotation or the value, then fork the workflow."
@@ -35,6 +36,10 @@ class Codec:
         self._has_classes = loaders.has_classes
         self._load: Loader | None = load if checked or loaders.has_classes else None
         self._checked = checked
+        self._plan: Plan | None = None
+        if self._load:
+            with suppress(Inexact):
+                self._plan = plan_for(annotation)
         # Class names are clutter to a reader, so they are stored only where the trip needs them.
         self._namings = (True,) if loaders.has_choice_of_class else (False, True)
 
@@ -42,13 +47,19 @@ class Codec:
         """The text to store, and the value as every replay will see it."""
         if self._load is None and is_flat(value) and (text := flat_json(value)):
             return text, value.copy() if type(value) is dict else value
+        if self._plan:
+            try:
+                tree, copy = self._plan(value, Flattener(), 0)
+                return tree_json(tree), copy
+            except (Inexact, BadValue):
+                pass
         for named in self._namings:
             flattener = Flattener(named=named)
             text = self.dump(value, flattener)
             try:
                 copy = self._parse(text)
                 if flattener.met_class or self._has_classes or self._checked:
-                    _compare(value, copy)
+                    compare(value, copy)
                 return text, copy
             except BadValue as bad:
                 failure = bad
@@ -85,10 +96,10 @@ class Codec:
         return UnstorableValue(f"{self._subject} can't be stored: {bad.describe(self._root)}.")
 
 
-def dump_plain(value: Any, root: str, *, named: bool = False) -> str:
-    """The text for a value whose annotation is known elsewhere, or not at all."""
+def dump_plain(value: Any, root: str) -> str:
+    """The text for a value that is read without its classes."""
     try:
-        return tree_json(Flattener(named=named).flatten(value))
+        return tree_json(Flattener().flatten(value))
     except BadValue as bad:
         raise UnstorableValue(f"{bad.describe(root)}.") from None
 
@@ -109,47 +120,3 @@ def from_json(text: str) -> Any:
         return load_plain(text)
     except (*UNREADABLE, RecursionError) as error:
         raise InvalidArgument(f"{text!r:.80} isn't a value in JSON: {error}.") from None
-
-
-def _compare(before: Any, after: Any) -> None:
-    """Raise BadValue at the first place where `after` isn't `before`."""
-    kind = type(before)
-    if kind is not type(after):
-        raise BadValue(
-            f"is {a_type(before)} and would come back as {a_type(after)}. Make the annotation name the value's own type"
-        )
-    if kind is list or kind is tuple:
-        _compare_items(dict(enumerate(before)), dict(enumerate(after)))
-    elif kind is dict:
-        _compare_items(before, after)
-        _compare_keys(before, after)
-    elif kind is set or kind is frozenset:
-        _compare_keys(before, after)
-    elif not isinstance(before, Enum) and (record := record_of(kind)):
-        _compare_items(record.fields(before), record.fields(after))
-        if record.hidden_state(before) != record.hidden_state(after):
-            raise BadValue("has attributes outside its fields, which would be lost. Make them fields")
-        if isinstance(record, Model) and record.unset(before) != record.unset(after):
-            raise BadValue("would come back with other fields marked as set")
-    elif repr(before) != repr(after) if _is_unequal_to_itself(before) else before != after:
-        raise BadValue("would come back with another value")
-
-
-def _compare_items(before: dict[Any, Any], after: dict[Any, Any]) -> None:
-    if len(before) != len(after):
-        raise BadValue("would come back with other items")
-    for (key, item), copy in zip(before.items(), after.values(), strict=True):
-        if type(item) not in FLAT or type(copy) is not type(item) or item != copy:
-            load_at(key, lambda pair: _compare(*pair), (item, copy))
-
-
-def _compare_keys(before: Any, after: Any) -> None:
-    if {type(key) for key in before} <= {str} >= {type(key) for key in after} and set(before) == set(after):
-        return
-    if Flattener(named=True).flatten(set(before)) != Flattener(named=True).flatten(set(after)):
-        raise BadValue("has members or keys that would come back as another type. Annotate them")
-
-
-def _is_unequal_to_itself(value: Any) -> bool:
-    is_nan = getattr(value, "is_nan", None)  # a signalling Decimal NaN raises when compared
-    return bool(is_nan() if is_nan else value != value)

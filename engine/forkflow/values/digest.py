@@ -2,17 +2,21 @@
 
 import re
 from collections import deque
-from collections.abc import Mapping, Set
+from collections.abc import AsyncGenerator, Iterator, Mapping, Set
+from contextlib import suppress
+from io import IOBase
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 from xxhash import xxh3_64_intdigest
 
 from forkflow.errors import UnstorableValue
 from forkflow.limits import FORK_MARK
-from forkflow.values.flatten import Flattener, flat_json, is_flat, sorted_json
-from forkflow.values.records import Record, made_up_fields
+from forkflow.values.conversions import convert, registration_of, variant_of
+from forkflow.values.flatten import FLAT, Flattener, flat_json, is_flat, respell_exponents, sorted_json
+from forkflow.values.records import Attrs, Record, Struct, made_up_fields, record_of
+from forkflow.values.snapshot import is_data
 from forkflow.values.tags import DICT, SCALARS, BadValue, Tree
 
 _SORTED = orjson.OPT_SORT_KEYS
@@ -22,10 +26,39 @@ _FORK_SUFFIX = re.compile(rf"{FORK_MARK}\d+".encode())
 _DATA_MODULES = ("fractions", "ipaddress", "pydantic.networks", "pydantic_core._pydantic_core")
 
 
+class Digests(NamedTuple):
+    value: int
+    marks: int | None = None  # a Bloom filter of the single arguments, from which `changed_arguments` can name one
+    earlier: tuple[int, ...] = ()  # what format 1 may have recorded for the same call, the likeliest first
+    iterator: str | None = None  # the class of an argument that can be read only once
+
+
 class Canonical(Flattener):
     """Leaves out class names, order in mappings, fields at their default, and whatever isn't data."""
 
-    __slots__ = ()
+    # What the walk met, beside the tree that it gives.
+    differs_from_format_1 = False
+    iterator: str | None = None
+
+    def instance(self, value: Any, depth: int) -> Tree:
+        kind = type(value)
+        if registration_of(kind):
+            return self.newly_read(value, depth)
+        if record := record_of(kind):
+            if type(record) is not Attrs and type(record) is not Struct:
+                return self.record(record, value, depth)
+            if is_data(value):  # or else it is a service, whose state may change
+                return self.newly_read(value, depth)
+        elif kind is not range and (variant := variant_of(kind)):
+            self.differs_from_format_1 = True
+            with suppress(BadValue):
+                return self.flatten(convert(variant.dump, value, kind), depth)
+        return self.foreign(value, depth)
+
+    def newly_read(self, value: Any, depth: int) -> Tree:
+        """An instance of a class that format 1 couldn't read."""
+        self.differs_from_format_1 = True
+        return super().instance(value, depth)
 
     def keyed(self, trees: dict[Any, Tree], depth: int) -> Tree:
         # Keys that aren't data all look alike, so each entry is digested whole.
@@ -44,9 +77,16 @@ class Canonical(Flattener):
             tree = self.flatten(item, depth + 1)
             if tree is None and item is not None:
                 continue
-            if name not in defaults or sorted_json(tree) != sorted_json(self.flatten(defaults[name], depth + 1)):
+            if name not in defaults or not self._is_default(item, tree, defaults[name], depth):
                 trees[name] = tree
         return trees
+
+    def _is_default(self, item: Any, tree: Tree, default: Any, depth: int) -> bool:
+        if default is None:
+            return tree is None
+        if type(item) is type(default) and type(item) in FLAT:
+            return bool(item == default)
+        return sorted_json(tree) == sorted_json(self.flatten(default, depth + 1))
 
     def foreign(self, value: Any, depth: int) -> Tree:
         if isinstance(value, dict | Mapping):
@@ -55,11 +95,26 @@ class Canonical(Flattener):
             return self.items(value, depth)
         if isinstance(value, Set):
             return self.tagged(set(value), depth)
-        if isinstance(value, bytearray | memoryview) or hasattr(type(value), "__array_interface__"):
+        is_array = hasattr(type(value), "__array_interface__")
+        if is_array and getattr(getattr(value, "dtype", None), "hasobject", False):
+            return self.flatten(value.tolist(), depth)  # its bytes are memory addresses
+        if isinstance(value, bytearray | memoryview) or is_array:
             return self.tagged(bytes(value) if isinstance(value, bytearray) else value.tobytes(), depth)
         if isinstance(value, (*SCALARS, PurePath, complex, range)) or type(value).__module__ in _DATA_MODULES:
             return self.flatten(str(value), depth)
+        if isinstance(value, Iterator | AsyncGenerator) and not isinstance(value, IOBase):
+            self.iterator = type(value).__name__
         return None
+
+
+class Format1(Canonical):
+    """Reads only what format 1 read. Its digests are in stored histories, and in keys that providers hold."""
+
+    def instance(self, value: Any, depth: int) -> Tree:
+        record = record_of(type(value))
+        if record and not isinstance(record, Attrs | Struct):
+            return self.record(record, value, depth)
+        return self.foreign(value, depth)
 
 
 def digest_arguments(arguments: dict[str, Any], defaults: dict[str, Any]) -> int:
@@ -67,39 +122,56 @@ def digest_arguments(arguments: dict[str, Any], defaults: dict[str, Any]) -> int
     return digest(Canonical().changed(arguments, defaults, -1))
 
 
+def digest_of_task(arguments: dict[str, Any]) -> int:
+    """Names a task, and so is part of its calls' keys. Raises BadValue for data past the limits."""
+    return digest(Format1().changed(arguments, {}, -1))
+
+
 def digest_of_call(name: str, arguments: dict[str, Any], defaults: dict[str, Any]) -> int:
-    return digest_and_marks(name, arguments, defaults)[0]
+    return digests_of_call(name, arguments, defaults).value
 
 
-def digest_and_marks(name: str, arguments: dict[str, Any], defaults: dict[str, Any]) -> tuple[int, int | None]:
-    """The marks are a Bloom filter of the single arguments, from which `changed_arguments` can name one."""
+def digests_of_call(name: str, arguments: dict[str, Any], defaults: dict[str, Any]) -> Digests:
     if not defaults and all(map(is_flat, arguments.values())) and (text := flat_json(arguments, _SORTED)):
-        trees = arguments
-    else:
-        trees = _trees(name, arguments, defaults)
-        text = sorted_json(trees)
+        return Digests(_hash(text), _marks(arguments))
+    reader = Canonical()
+    trees = _trees(name, arguments, defaults, reader)
+    texts = [text := sorted_json(trees)]
+    if reader.differs_from_format_1:
+        with suppress(BadValue):
+            texts = [sorted_json(Format1().changed(arguments, defaults, -1))]
+    if "e+" in texts[0]:  # before 3.11.7, orjson wrote no plus sign
+        texts.append(respell_exponents(texts[0], "e"))
+    earlier = tuple(map(_hash, texts)) if texts != [text] else ()
+    return Digests(_hash(text), _marks(trees), earlier, reader.iterator)
+
+
+def _marks(trees: dict[str, Tree]) -> int | None:
     if len(trees) < 2:  # the digest itself says as much
-        return _hash(text), None
+        return None
     marks = 0
     for argument in trees.items():
         marks |= _mark(argument)
-    return _hash(text), marks
+    return marks
 
 
 def changed_arguments(
     arguments: dict[str, Any], defaults: dict[str, Any], digest_was: int, marks: int | None
 ) -> list[str]:
     """Those that the recorded call didn't have. None are named if it had more, or if it is too old to say."""
-    trees = _trees("", arguments, defaults)
+    trees = _trees("", arguments, defaults, Canonical())
     if marks is not None:
         return [name for name, tree in trees.items() if _mark((name, tree)) & ~marks]
     same = [name for name, tree in trees.items() if digest({name: tree}) == digest_was]
     return [name for name in trees if name not in same] if same or len(trees) == 1 or digest_was == digest({}) else []
 
 
-def _trees(name: str, arguments: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Tree]:
+def _trees(name: str, arguments: dict[str, Any], defaults: dict[str, Any], reader: Canonical) -> dict[str, Tree]:
+    if "self" in arguments and not is_data(arguments["self"]):  # a service, whose methods may change its state
+        arguments = {name: value for name, value in arguments.items() if name != "self"}
+        reader.differs_from_format_1 = True
     try:
-        trees: dict[str, Tree] = Canonical().changed(arguments, defaults, -1)
+        trees: dict[str, Tree] = reader.changed(arguments, defaults, -1)
     except BadValue as bad:
         raise UnstorableValue(f"An argument of {name!r} {bad.problem}.") from None
     return trees

@@ -3,7 +3,7 @@
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from enum import Enum
 from typing import Any
 from weakref import WeakValueDictionary
@@ -13,15 +13,20 @@ import orjson
 from forkflow.errors import ForkflowError, Remedy, StoredError
 from forkflow.limits import UNSTORABLE_CHARACTER
 from forkflow.values.codec import Codec
+from forkflow.values.conversions import registration_of
 from forkflow.values.flatten import Flattener
 from forkflow.values.records import record_of
+from forkflow.values.remnants import Headers, LostValue, attributes_to_keep, headers_to_keep, stop_workflow
 from forkflow.values.tags import Tree, untag
 
 _MAX_TEXT = 2**16  # characters kept of a message or traceback
 _MAX_FIELD = 2**18  # characters of JSON for one field or argument
+_MAX_INPUT = 1000  # characters of JSON for a value that pydantic refused
 _MAX_MEMBERS = 1000  # of groups
 _MAX_CAUSES = 50
 _MAX_ARGUMENTS = 50
+_MAX_FIELD_DEPTH = 3  # such as error.orig.diag
+_DRIVER_FIELDS = ("pgcode", "pgerror", "diag")  # which psycopg keeps in C, or computes from what it keeps there
 
 # Finds classes that no module's attribute leads to, such as those defined in a function.
 _classes_seen: WeakValueDictionary[str, type] = WeakValueDictionary()
@@ -31,24 +36,17 @@ class OriginalTraceback(Exception):
     """The context of a rebuilt exception, so that printing it shows where it was first raised."""
 
 
-class LostValue:
-    """Stands in for a field of an exception that couldn't be stored, such as an HTTP response."""
-
-    def __init__(self, description: str) -> None:
-        self._description = description
-
-    def __repr__(self) -> str:
-        return self._description
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        raise AttributeError(
-            f"{self._description} was a field of a step's exception and couldn't be stored, so it has no "
-            f"{name!r}. Catch the exception in the step and raise one whose fields are plain data."
-        )
+@contextmanager
+def _as_the_engine() -> Iterator[None]:
+    """An exception's own __str__ may read what was lost, which mustn't stop a workflow when the engine calls it."""
+    token = stop_workflow.set(None)
+    try:
+        yield
+    finally:
+        stop_workflow.reset(token)
 
 
+@_as_the_engine()
 def dump_exception(error: BaseException) -> str:
     tree = _flatten(error, iter(range(_MAX_MEMBERS)))
     frames = error.__traceback__
@@ -61,6 +59,7 @@ def dump_exception(error: BaseException) -> str:
     return orjson.dumps(tree).decode()
 
 
+@_as_the_engine()
 def load_exception(text: str, where: str = "") -> Exception:
     tree = orjson.loads(text)
     error = root = _rebuild(tree)
@@ -71,7 +70,7 @@ def load_exception(text: str, where: str = "") -> Exception:
     return error
 
 
-def _flatten(error: BaseException, allowance: Iterator[int], depth: int = 0) -> dict[str, Tree]:
+def _flatten(error: BaseException, allowance: Iterator[int], depth: int = 0, nesting: int = 0) -> dict[str, Tree]:
     cls = type(error)
     remedies = error.remedies if isinstance(error, ForkflowError) else ()
     message = error.problem if isinstance(error, ForkflowError) and remedies else _message(error)
@@ -79,7 +78,7 @@ def _flatten(error: BaseException, allowance: Iterator[int], depth: int = 0) -> 
         "type": cls.__name__,
         "message": _storable(message),
         "classes": [_remember(base) for base in cls.__mro__ if issubclass(base, Exception)],
-        "fields": {name: _flatten_field(item) for name, item in _fields(error).items() if name.isidentifier()},
+        "fields": {name: _flatten_field(item, nesting) for name, item in _fields(error).items() if name.isidentifier()},
     }
     if remedies:
         del tree["fields"]["remedies"]
@@ -91,14 +90,14 @@ def _flatten(error: BaseException, allowance: Iterator[int], depth: int = 0) -> 
         # Past the allowance, one member of each type stays, so that the same `except*` clauses match.
         first_of_type = {type(member): member for member in reversed(error.exceptions)}
         tree["exceptions"] = [
-            _flatten(member, allowance, depth + 1)
+            _flatten(member, allowance, depth + 1, nesting)
             for member in error.exceptions
             if next(allowance, None) is not None or first_of_type[type(member)] is member
         ]
     else:
-        tree["args"] = [_flatten_field(item) for item in _constructor_arguments(error)[:_MAX_ARGUMENTS]]
+        tree["args"] = [_flatten_field(item, nesting) for item in _constructor_arguments(error)[:_MAX_ARGUMENTS]]
     if error.__cause__ is not None and depth < _MAX_CAUSES:
-        tree["cause"] = _flatten(error.__cause__, allowance, depth + 1)
+        tree["cause"] = _flatten(error.__cause__, allowance, depth + 1, nesting)
     return tree
 
 
@@ -119,6 +118,7 @@ def _fields(error: BaseException) -> dict[str, Any]:
     slots = [name for base in type(error).__mro__ for name in vars(base).get("__slots__", ())]
     if isinstance(error, ImportError):
         slots += ["name", "path"]
+    slots += [name for name in _DRIVER_FIELDS if hasattr(type(error), name)]
     return {name: getattr(error, name) for name in slots if not name.startswith("__") and hasattr(error, name)} | vars(
         error
     )
@@ -134,24 +134,60 @@ def _is_validation_error(cls: type) -> bool:
 
 def _constructor_arguments(error: Any) -> tuple[Any, ...]:
     if _is_validation_error(type(error)):
-        problems = error.errors(include_url=False, include_context=False)
-        return error.title, [{**problem, "input": repr(problem["input"])[:200]} for problem in problems]
+        return error.title, [_storable_problem(problem) for problem in error.errors(include_url=False)]
     # Unlike `args`, this includes what a builtin keeps in C fields, such as an OSError's filename.
     arguments: tuple[Any, ...] = _builtin_base(type(error)).__reduce__(error)[1]
     return arguments
 
 
-def _flatten_field(value: Any) -> Tree:
+def _storable_problem(problem: dict[str, Any]) -> dict[str, Any]:
+    def storable(value: Any) -> Any:
+        with suppress(ForkflowError):
+            text, copy = Codec(Any, "", "").round_trip(value)
+            if len(text) <= _MAX_INPUT:
+                return copy
+        return repr(value)[:200]
+
+    context = {"ctx": {name: storable(item) for name, item in problem["ctx"].items()}} if "ctx" in problem else {}
+    return problem | {"input": storable(problem["input"])} | context
+
+
+def _flatten_field(value: Any, nesting: int = 0) -> Tree:
+    description, kept = f"<{type(value).__name__}>", None
+    if nesting > _MAX_FIELD_DEPTH:
+        return {"$lost": description}
+    if isinstance(value, LostValue):
+        description, kept = repr(value), value._kept
+    elif isinstance(value, Exception):
+        return {"$exception": _flatten(value, iter(()), _MAX_CAUSES, nesting + 1)}
+    elif (headers := value.kept if isinstance(value, Headers) else headers_to_keep(value)) is not None:
+        return {"$headers": Flattener().flatten(headers)}
+    else:
+        kept = attributes_to_keep(value)
+        # Where a library's object is a mapping, a dict in its place would lack its attributes.
+        if (not kept or (_has_class(type(value)) and not isinstance(value, tuple))) and (
+            whole := _flatten_whole(value)
+        ):
+            return whole[0]
+    trees = {name: _flatten_field(item, nesting + 1) for name, item in (kept or {}).items()}
+    return {"$lost": description, "kept": trees} if trees else {"$lost": description}
+
+
+def _has_class(cls: type) -> bool:
+    return issubclass(cls, Enum) or bool(record_of(cls) or registration_of(cls))
+
+
+def _flatten_whole(value: Any) -> tuple[Tree] | None:
     """Fields have no annotation, so one that is an instance of a class is stored with that class's name."""
     is_list = type(value) is list and bool(value)
     cls = type(value[0] if is_list else value)
-    has_class = issubclass(cls, Enum) or record_of(cls) is not None
+    has_class = _has_class(cls)
     with suppress(ForkflowError):
         text, _ = Codec(_annotation(cls if has_class else Any, is_list), "", "").round_trip(value)
         if len(text) <= _MAX_FIELD:
             tree = orjson.loads(text)
-            return {"$instance": [_remember(cls), is_list, tree]} if has_class else tree
-    return {"$lost": f"<{cls.__name__}>"}
+            return ({"$instance": [_remember(cls), is_list, tree]} if has_class else tree,)
+    return None
 
 
 def _annotation(cls: Any, is_list: bool) -> Any:
@@ -161,7 +197,11 @@ def _annotation(cls: Any, is_list: bool) -> Any:
 def _load_field(tree: Tree) -> Any:
     match tree:
         case {"$lost": description}:
-            return LostValue(description)
+            return LostValue(description, {name: _load_field(item) for name, item in tree.get("kept", {}).items()})
+        case {"$headers": headers}:
+            return Headers(untag(headers))
+        case {"$exception": error}:
+            return _rebuild(error)
         case {"$instance": [name, is_list, value]}:
             with suppress(ForkflowError):
                 return Codec(_annotation(_find(name) or Any, is_list), "", "").load(orjson.dumps(value).decode())
@@ -244,13 +284,15 @@ def _candidates(tree: Tree, message: str) -> Iterator[type[Exception]]:
 
     def stand_in(*bases: type[Exception]) -> Iterator[type[Exception]]:
         namespace = {"__str__": lambda _: message, "__module__": bases[0].__module__, "_is_stand_in": True}
+        namespace |= {name: None for name in _DRIVER_FIELDS if name in tree.get("fields", ())}  # to be writable
         with suppress(TypeError):
             yield type(tree["type"], bases, namespace)
 
     for distance, name in enumerate(tree.get("classes", ())):
         if cls := _find_exception(name, may_have_moved=distance == 0):
             if distance == 0:
-                yield cls
+                if not any(hasattr(cls, name) and name in tree.get("fields", ()) for name in _DRIVER_FIELDS):
+                    yield cls
                 yield from stand_in(cls)
             else:
                 yield from stand_in(StoredError, cls)
@@ -262,7 +304,9 @@ def _instantiate(cls: Any, arguments: list[Any], fields: dict[str, Any]) -> Any:
         from pydantic_core import PydanticCustomError
 
         title, problems = arguments
-        details = [{**each, "type": PydanticCustomError(each["type"], each["msg"])} for each in problems]
+        details = [
+            {**each, "type": PydanticCustomError(each["type"], each["msg"], each.get("ctx"))} for each in problems
+        ]
         return cls.from_exception_data(title, details)
     # A class's own __init__ may take anything, so only its builtin base's runs.
     base = _builtin_base(cls)

@@ -1,7 +1,7 @@
 """From a Python value to a tree that orjson writes without changing it."""
 
+import re
 from collections.abc import Callable
-from decimal import Decimal
 from enum import Enum
 from inspect import isawaitable
 from math import isfinite
@@ -11,20 +11,27 @@ from typing import Any
 import orjson
 
 from forkflow.limits import MAX_NESTING, MAX_VALUE_BYTES, UNSTORABLE_CHARACTER
+from forkflow.values.conversions import convert, registration_of, variant_of
 from forkflow.values.records import Model, Record, record_of
-from forkflow.values.tags import CLASS, COLLECTIONS, DICT, ENUM, SCALARS, UNSET, BadValue, Tree, a_type
+from forkflow.values.tags import COLLECTIONS, DICT, ENUM, SCALARS, SERIALIZED, TEXTS, UNSET, BadValue, Tree, a_type
 
 _AWAIT_IT = "Put an await before the call that gave it"
+USE_A_KNOWN_TYPE = "Use plain data, a dataclass, a model or an enum, or call forkflow.register_type"
 FLAT = frozenset({str, int, bool, type(None)})  # for each of these, equal means the same
 _MOST_FLAT_CHARACTERS = MAX_VALUE_BYTES // 4
+_MAY_HAVE_EXPONENT = re.compile(r"e[-+]?\d+(?:[,\]}]|$)")
+_STRING_OR_EXPONENT = re.compile(r'"(?:[^"\\]++|\\.)*+"|([\d.]++e[-+]?\d+)')
 _LEAST_BYTES: dict[type, Callable[[Any], int]] = {
     bytes: len,
     int: lambda number: number.bit_length() // 4,
-    Decimal: lambda number: len(str(number)),
 }
 
 
-class TooLarge(BadValue):
+class Refused(BadValue):
+    """No other spelling of the value may be tried."""
+
+
+class TooLarge(Refused):
     def __init__(self) -> None:
         super().__init__(
             f"is past the limit of {MAX_VALUE_BYTES // 2**20} MiB for a value. "
@@ -32,7 +39,7 @@ class TooLarge(BadValue):
         )
 
 
-class TooDeep(BadValue):
+class TooDeep(Refused):
     def __init__(self) -> None:
         super().__init__(f"is past the limit of {MAX_NESTING} levels of nesting, or contains itself")
 
@@ -40,11 +47,11 @@ class TooDeep(BadValue):
 class Flattener:
     """Walks one value. With `named`, records and enums carry their class's name."""
 
-    __slots__ = ("met_class", "named", "room")
+    __slots__ = ("in_model", "met_class", "named", "room")
 
     def __init__(self, *, named: bool = False) -> None:
         self.named = named
-        self.met_class = False
+        self.met_class = self.in_model = False
         # Never more than the bytes that remain, so that the walk of a huge value stops early.
         self.room = MAX_VALUE_BYTES
 
@@ -73,7 +80,12 @@ class Flattener:
             if measure := _LEAST_BYTES.get(kind):
                 self.spend(measure(value), 0)
             tag, spell, _ = SCALARS[kind]
-            return {tag: spell(value)}
+            spelled = spell(value)
+            if not measure:
+                self.room -= len(spelled)
+                if self.room < 0:
+                    raise TooLarge
+            return {tag: spelled}
         if kind in COLLECTIONS:
             items = self.items(value, depth)
             return {COLLECTIONS[kind]: items if kind is tuple else sorted(items, key=sorted_json)}
@@ -81,14 +93,32 @@ class Flattener:
             self.met_class = True
             tree = self.flatten(value.value, depth)
             return {ENUM: [kind.__name__, tree]} if self.named else tree
+        self.met_class = True
+        return self.instance(value, depth)
+
+    def instance(self, value: Any, depth: int) -> Tree:
+        kind = type(value)
+        if registration := registration_of(kind):
+            self.spend(0, depth)
+            return self.flatten(convert(registration.dump, value, kind), depth + 1)
         if record := record_of(kind):
-            self.met_class = True
             return self.record(record, value, depth)
+        if kind in TEXTS:  # in a model, as pydantic spells it
+            text = self.flatten(str(value), depth)
+            return text if self.in_model and not self.named else {TEXTS[kind][0]: text}
+        if variant := variant_of(kind):
+            if kind is range:  # before it becomes a list
+                self.spend(len(value[: MAX_VALUE_BYTES + 1]), 0)
+            return self.flatten(convert(variant.dump, value, kind), depth)
         return self.foreign(value, depth)
 
     def foreign(self, value: Any, depth: int) -> Tree:
-        advice = "Use plain data, a dataclass, a pydantic model or an enum"
-        raise BadValue(f"is {a_type(value)}, which can't be stored. {_AWAIT_IT if isawaitable(value) else advice}")
+        if hasattr(type(value), "get_secret_value"):
+            raise Refused(
+                f"is {a_type(value)}, and Forkflow doesn't store secrets. Pass its name, and look it up in the step"
+            )
+        advice = _AWAIT_IT if isawaitable(value) else USE_A_KNOWN_TYPE
+        raise BadValue(f"is {a_type(value)}, which can't be stored. {advice}")
 
     def spend(self, size: int, depth: int) -> None:
         self.room -= size
@@ -116,7 +146,7 @@ class Flattener:
         except BadValue as bad:
             raise bad.under(key) from None
         for key in mapping:
-            if type(key) is not str or not (key.isidentifier() or _is_plain_key(key)):
+            if type(key) is not str or not (key.isidentifier() or is_plain_key(key)):
                 return self.keyed(trees, depth)
         return trees
 
@@ -129,27 +159,41 @@ class Flattener:
     def record(self, record: Record, value: Any, depth: int) -> Tree:
         fields = record.fields(value)
         tree = self.model(record, value, fields, depth) if isinstance(record, Model) else self.mapping(fields, depth)
-        return {CLASS: record.cls.__name__, **tree} if self.named else tree
+        marks = self.class_marks(record, value)
+        return marks | tree if marks else tree
+
+    def class_marks(self, record: Record, value: Any) -> dict[str, Tree]:
+        return record.marks if self.named else {}
 
     def model(self, model: Model, value: Any, fields: dict[str, Any], depth: int) -> Tree:
         self.spend(len(fields), depth)
-        tree = {}
+        tree: dict[str, Tree] = {}
+        serialized = model.two_way_fields and model.serialized(value, fields)
+        was_in_model, self.in_model = self.in_model, True
         for name, item in fields.items():
-            if not name.isidentifier() and not _is_plain_key(name):
+            if not name.isidentifier() and not is_plain_key(name):
                 raise BadValue("is an extra field whose name can't be stored").under(name)
             try:
-                tree[name] = self.flatten(item, depth + 1)
-            except (TooLarge, TooDeep) as bad:
+                tree[name] = self.flatten(serialized[name] if serialized and name in serialized else item, depth + 1)
+            except Refused as bad:
                 raise bad.under(name) from None
             except BadValue as bad:
                 try:
-                    tree[name] = self.flatten(model.as_json(value, name), depth + 1)
-                except (ValueError, KeyError):
+                    tree[name] = self.foreign_field(model, value, name, depth + 1)
+                except (ValueError, KeyError, BadValue):
                     raise bad.under(name) from None
-        return {**tree, UNSET: unset} if (unset := model.unset(value)) else tree
+        self.in_model = was_in_model
+        if serialized:
+            tree[SERIALIZED] = sorted(serialized)
+        if unset := model.unset(value):
+            tree[UNSET] = unset
+        return tree
+
+    def foreign_field(self, model: Model, value: Any, name: str, depth: int) -> Tree:
+        return self.flatten(model.as_json(value, name), depth)
 
 
-def _is_plain_key(key: str) -> bool:
+def is_plain_key(key: str) -> bool:
     return not key.startswith("$") and not UNSTORABLE_CHARACTER.search(key)
 
 
@@ -174,7 +218,17 @@ def flat_json(value: Any, option: int = 0) -> str | None:
 
 
 def sorted_json(tree: Tree) -> str:
-    return orjson.dumps(tree, option=orjson.OPT_SORT_KEYS).decode()
+    """JSON for digests, which spells exponents itself, since orjson's spelling has changed between releases."""
+    return respell_exponents(orjson.dumps(tree, option=orjson.OPT_SORT_KEYS).decode(), "e+")
+
+
+def respell_exponents(text: str, positive: str) -> str:
+    def respell(found: re.Match[str]) -> str:
+        if not found[1]:
+            return found[0]
+        return repr(float(found[1])).replace("e-0", "e-").replace("e+", positive)
+
+    return _STRING_OR_EXPONENT.sub(respell, text) if _MAY_HAVE_EXPONENT.search(text) else text
 
 
 def tree_json(tree: Tree) -> str:

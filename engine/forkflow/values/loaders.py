@@ -2,7 +2,7 @@
 
 import inspect
 import types
-from collections import abc
+from collections import Counter, abc, defaultdict
 from collections.abc import Callable, Sequence
 from enum import Enum
 from functools import lru_cache
@@ -16,13 +16,31 @@ from typing import (
     Union,
     get_args,
     get_origin,
-    get_type_hints,
 )
 
 import orjson
 
+from forkflow.values.conversions import Conversion, convert, registration_of, variant_of
+from forkflow.values.flatten import USE_A_KNOWN_TYPE
+from forkflow.values.hints import class_hints, required_keys
+from forkflow.values.rebuilding import rebuild, record_subclasses, stored_class
 from forkflow.values.records import Model, Record, record_of
-from forkflow.values.tags import CLASS, COLLECTIONS, DICT, ENUM, SCALARS, UNSET, BadValue, Tree, a_type, tag_of, untag
+from forkflow.values.tags import (
+    BASES,
+    CLASS,
+    COLLECTIONS,
+    DICT,
+    ENUM,
+    MARKS,
+    SCALARS,
+    TEXTS,
+    BadValue,
+    Tree,
+    a_type,
+    load_at,
+    tag_of,
+    untag,
+)
 
 Loader: TypeAlias = Callable[[Tree], Any]
 Bindings: TypeAlias = dict[Any, Any]  # type variables, and what they stand for here
@@ -75,22 +93,73 @@ class Loaders:
         key = (cls, *bindings.values())
         if issubclass(cls, Enum):
             return self._enum(cls)
+        if registration := registration_of(cls):
+            return self._converted(cls, registration, untag)
         if record := record_of(cls):
-            return self._once(key, lambda: self._record(record, bindings))
+            return self._once(key, lambda: self._or_subclass(cls, self._record(record, bindings), bindings))
         if hasattr(cls, "__required_keys__"):
             return self._once(key, lambda: self._typed_dict(cls, bindings))
+        if any(issubclass(kind, cls) for kind in TEXTS) and not inspect.isabstract(cls):
+            return self._text(cls)
         if inspect.isabstract(cls) or getattr(cls, "_is_protocol", False):
-            return untag
-        raise BadValue(
-            f"is annotated as {cls.__name__}, which can't be stored. "
-            "Use plain data, a dataclass, a pydantic model or an enum"
-        )
+            return self._or_subclass(cls, untag, bindings)
+        if (variant := variant_of(cls)) and variant.load:
+            return self._variant(cls, variant, get_args(hint), bindings)
+        if not variant and (cls.__name__ == "BaseModel" or any(record_subclasses(cls))):
+            return self._or_subclass(cls, lambda tree: self._mismatch(cls, tree), bindings)
+        advice = f"Annotate it as {variant.base.__name__}" if variant and variant.base else USE_A_KNOWN_TYPE
+        raise BadValue(f"is annotated as {cls.__name__}, which can't be stored. {advice}")
+
+    def _or_subclass(self, cls: type, load_own: Loader, bindings: Bindings) -> Loader:
+        self.has_classes = True
+
+        def load(tree: Tree) -> Any:
+            if type(tree) is dict and CLASS in tree and (subclass := stored_class(cls, tree)) is not cls:
+                return self._class(subclass, subclass, bindings)(tree)
+            return load_own(tree)
+
+        return load
+
+    def _converted(self, cls: type, conversion: Conversion, load_stored: Loader) -> Loader:
+        self.has_classes = True
+        build, base = conversion.load or cls, conversion.base or object
+
+        def load(tree: Tree) -> Any:
+            if tree is None or not isinstance(stored := load_stored(tree), base):
+                return self._mismatch(cls, tree)
+            return convert(build, stored, cls)
+
+        return load
+
+    def _text(self, cls: type) -> Loader:
+        self.has_classes = True
+
+        def load(tree: Tree) -> Any:
+            if isinstance(value := untag(tree), cls):
+                return value
+            return convert(cls, value, cls) if type(value) is str else self._mismatch(cls, tree)
+
+        return load
+
+    def _variant(self, cls: type, variant: Conversion, arguments: tuple[Any, ...], bindings: Bindings) -> Loader:
+        if cls is Counter and arguments:
+            arguments = (*arguments, int)
+        if cls is defaultdict and arguments:
+            factory = get_origin(arguments[1]) or arguments[1]
+            variant = variant._replace(load=lambda items: defaultdict(factory if callable(factory) else None, items))
+        base: Any = variant.base
+        fits = len(arguments) == 2 if base is dict else bool(arguments) and base in _COLLECTIONS
+        return self._converted(cls, variant, self.compile(base[arguments] if fits else base, bindings))
 
     def _once(self, key: Any, build: Callable[[], Loader]) -> Loader:
         """Compile a type that may refer to itself."""
         if key not in self._compiled:
             self._compiled[key] = lambda tree: self._compiled[key](tree)
-            self._compiled[key] = build()
+            try:
+                self._compiled[key] = build()
+            except BadValue:
+                del self._compiled[key]
+                raise
         return self._compiled[key]
 
     def _mismatch(self, hint: Any, tree: Tree) -> Any:
@@ -99,7 +168,7 @@ class Loaders:
             return value
         if self._on_mismatch == "convert":
             try:
-                return _pydantic_loader(hint)(tree)
+                return pydantic_loader(hint)(tree)
             except BadValue:
                 pass
         raise BadValue(f"is {a_type(value)}, where the annotation says {_name_of(hint)}")
@@ -177,12 +246,13 @@ class Loaders:
         return load
 
     def _typed_dict(self, cls: Any, bindings: Bindings) -> Loader:
-        loaders = self._field_loaders(cls, lambda: get_type_hints(cls), bindings)
+        loaders = self._field_loaders(cls, lambda: class_hints(cls), bindings)
+        required = required_keys(cls)
 
         def load(tree: Tree) -> Any:
             if not _is_object(tree):
                 return self._mismatch(dict, tree)
-            if self._on_mismatch != "keep" and (missing := cls.__required_keys__ - tree.keys()):
+            if self._on_mismatch != "keep" and (missing := required - tree.keys()):
                 raise BadValue("is missing").under(min(missing))
             return _load_fields(loaders, tree)
 
@@ -201,17 +271,7 @@ class Loaders:
                 if self._on_mismatch == "keep":
                     return untag(tree)
                 raise BadValue(f"is {a_type(untag(tree))}, not the fields of {record.cls.__name__}")
-            fields = _load_fields(loaders, tree)
-            try:
-                value = record.restore(fields) if CLASS in tree else record.construct(fields)
-            except BadValue:
-                raise
-            except Exception as error:
-                raise BadValue(f"was refused by {record.cls.__name__}: {error}") from error
-            record.note_made_up(value, fields)
-            if is_model:
-                value.model_fields_set.difference_update(tree.get(UNSET, ()))
-            return value
+            return rebuild(record, _load_fields(loaders, tree), tree, is_trusted=self._on_mismatch == "keep")
 
         return load
 
@@ -239,7 +299,10 @@ class Loaders:
 
         def load(tree: Tree) -> Any:
             stored_as = _class_name(tree)
-            for _, load_member, _ in [choice for choice in choices if choice[0] == stored_as] or choices:
+            named = [choice for choice in choices if choice[0] == stored_as]
+            if stored_as and not named:  # a subclass of a member
+                named = [choice for choice in choices if choice[0] in tree.get(BASES, ())]
+            for _, load_member, _ in named or choices:
                 try:
                     return load_member(tree)
                 except BadValue:
@@ -256,16 +319,11 @@ class _ModelFields(Loaders):
 
     def _class(self, hint: Any, cls: type, bindings: Bindings) -> Loader:
         try:
+            if hasattr(cls, "__get_pydantic_core_schema__") and not (record_of(cls) or registration_of(cls)):
+                return pydantic_loader(hint) if not issubclass(cls, Enum) else self._enum(cls)
             return super()._class(hint, cls, bindings)
         except BadValue:
-            return _pydantic_loader(hint)
-
-
-def load_at(key: object, load: Callable[[Any], Any], tree: Tree) -> Any:
-    try:
-        return load(tree)
-    except BadValue as bad:
-        raise bad.under(key) from bad.__cause__
+            return pydantic_loader(hint)
 
 
 def _load_fields(loaders: dict[str, Loader], tree: Tree) -> dict[str, Any]:
@@ -273,8 +331,8 @@ def _load_fields(loaders: dict[str, Loader], tree: Tree) -> dict[str, Any]:
 
 
 def _fields(tree: dict[str, Tree]) -> dict[str, Tree]:
-    if CLASS in tree or UNSET in tree:
-        return {name: item for name, item in tree.items() if name not in (CLASS, UNSET)}
+    if not MARKS.isdisjoint(tree):
+        return {name: item for name, item in tree.items() if name not in MARKS}
     return tree
 
 
@@ -306,7 +364,7 @@ def _bind(generic: Any, arguments: Sequence[Any], outer: Bindings) -> Bindings:
 
 
 @lru_cache(maxsize=1024)
-def _pydantic_loader(hint: Any) -> Loader:
+def pydantic_loader(hint: Any) -> Loader:
     from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
     try:

@@ -1,53 +1,77 @@
 """Copies a step's arguments. Replay skips the step, so a change that it made to them must not reach the workflow."""
 
-from copy import copy
+from collections import Counter, OrderedDict, defaultdict, deque
 from enum import Enum
 from typing import Any
 
-from forkflow.values.records import NamedTuple, record_of
-from forkflow.values.tags import SCALARS
+from forkflow.limits import MAX_NESTING
+from forkflow.values.conversions import convert, registration_of, variant_of
+from forkflow.values.records import record_of
+from forkflow.values.tags import SCALARS, TEXTS
 
-_IMMUTABLE = frozenset({*SCALARS, bool, type(None), frozenset})
+_IMMUTABLE = frozenset({*SCALARS, *TEXTS, bool, type(None), frozenset})
 
 
 class _NotData(Exception):
     pass
 
 
-def snapshot(value: Any, *, in_record: bool = False) -> Any:
-    """Whatever isn't data is passed as it is, and so is a record that holds such a thing: that is a service."""
+def snapshot(value: Any, records: int = 0) -> Any:
+    """Whatever isn't data is passed as it is, and so is a record that holds such a thing: that is a service.
+
+    `records` counts those that the value is inside.
+    """
     kind = type(value)
     if kind in _IMMUTABLE:
         return value
     if kind is dict:
-        if _IMMUTABLE.issuperset(map(type, value.values())):
-            return value.copy()
-        return {key: snapshot(item, in_record=in_record) for key, item in value.items()}
+        return value | _copies(value, records)
     if kind is list or kind is tuple or kind is set:
-        return kind([item if type(item) in _IMMUTABLE else snapshot(item, in_record=in_record) for item in value])
+        return kind([item if type(item) in _IMMUTABLE else snapshot(item, records) for item in value])
     if isinstance(value, Enum):
         return value
+    if (registration := registration_of(kind)) and registration.load:
+        return convert(registration.load, snapshot(convert(registration.dump, value, kind)), kind)
     if (record := record_of(kind)) is None:
-        if in_record:
-            raise _NotData
-        return value
+        return _snapshot_of_variant(value, records)
     try:
-        fields = snapshot(record.fields(value), in_record=True)
+        if records > MAX_NESTING:  # it contains itself
+            raise _NotData
+        fields = record.fields(value)
+        copies = _copies(fields, records + 1)
     except _NotData:
-        if in_record:
+        if records:
             raise
         return value
-    if isinstance(record, NamedTuple):
-        return record.construct(fields)
-    duplicate = copy(value)
-    for name in record.names:
-        object.__setattr__(duplicate, name, fields[name])
-    return duplicate
+    return record.duplicate(value, copies)
+
+
+def _copies(items: dict[Any, Any], records: int) -> dict[Any, Any]:
+    if _IMMUTABLE.issuperset(map(type, items.values())):
+        return {}
+    return {key: snapshot(item, records) for key, item in items.items() if type(item) not in _IMMUTABLE}
+
+
+def _snapshot_of_variant(value: Any, records: int) -> Any:
+    kind = type(value)
+    if kind is deque:
+        return deque(snapshot(list(value), records), value.maxlen)
+    if kind is bytearray:
+        return value.copy()
+    if kind in (OrderedDict, defaultdict, Counter):
+        duplicate = value.copy()
+        for key, item in _copies(value, records).items():
+            duplicate[key] = item
+        return duplicate
+    # Another library's container may be a live view of something, such as a cache.
+    if records and not ((variant := variant_of(kind)) and variant.base in (*SCALARS, object)):
+        raise _NotData
+    return value
 
 
 def is_data(value: Any) -> bool:
     try:
-        snapshot(value, in_record=True)
+        snapshot(value, 1)
     except _NotData:
         return False
     return True

@@ -6,8 +6,22 @@ isn't a string, is spelled `{"$dict": {...}}` with each key as JSON text.
 
 from base64 import b64decode, b64encode
 from collections.abc import Callable
-from datetime import date, datetime, time, timedelta
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from fractions import Fraction
+from ipaddress import (
+    IPv4Address,
+    IPv4Interface,
+    IPv4Network,
+    IPv6Address,
+    IPv6Interface,
+    IPv6Network,
+    ip_address,
+    ip_interface,
+    ip_network,
+)
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, TypeAlias, TypeVar
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -21,6 +35,9 @@ DICT = "$dict"
 ENUM = "$enum"  # [class name, value], where the value alone would be ambiguous
 CLASS = "$class"  # beside a record's fields, where they alone would be ambiguous
 UNSET = "$unset"  # beside a pydantic model's fields: those that were left at their default
+BASES = "$bases"  # beside a class's name: the classes with fields that it extends
+SERIALIZED = "$serialized"  # beside a pydantic model's fields: those that are stored as their serializers gave them
+MARKS = frozenset({CLASS, UNSET, BASES, SERIALIZED})
 
 
 class BadValue(Exception):
@@ -38,20 +55,39 @@ class BadValue(Exception):
         return f"{root}{''.join(reversed(self.path)):.300} {self.problem}"
 
 
+def load_at(key: object, load: Callable[[Any], Any], tree: Tree) -> Any:
+    try:
+        return load(tree)
+    except BadValue as bad:
+        raise bad.under(key) from bad.__cause__
+
+
 def a_type(value: object) -> str:
     name = type(value).__name__
     return f"{'an' if name[0] in 'aeioAEIO' else 'a'} {name}"
 
 
-def _spell_clock(moment: datetime | time) -> str:
+def spell_clock(moment: datetime | time) -> str:
     """ISO 8601, followed by what that can't say: `[zone]`, and `*` for the repeat of an hour."""
     text = moment.isoformat()
     zone = moment.tzinfo
     if isinstance(zone, ZoneInfo) and zone.key:
         text += f"[{zone.key}]"
     elif zone is not None and zone.utcoffset(None) is None:
+        if isinstance(moment, datetime) and (offset := moment.utcoffset()) is not None:
+            return spell_clock(_in_standard_zone(moment, offset))
         raise BadValue(f"has a {type(zone).__name__} time zone. Use zoneinfo.ZoneInfo or datetime.timezone")
     return text + "*" * moment.fold
+
+
+def _in_standard_zone(moment: datetime, offset: timedelta) -> datetime:
+    """The same instant and wall time. pytz and dateutil say which zone they mean, and the rest become an offset."""
+    fixed = moment.replace(tzinfo=timezone(offset), fold=0)
+    key = getattr(moment.tzinfo, "zone", None) or getattr(moment.tzinfo, "_filename", "")
+    with suppress(LookupError, ValueError, OSError, OverflowError):
+        if (zoned := fixed.astimezone(ZoneInfo(str(key).rpartition("zoneinfo/")[2]))).utcoffset() == offset:
+            return zoned
+    return fixed
 
 
 def _read_clock(kind: type[Clock], text: str) -> Clock:
@@ -79,18 +115,30 @@ SCALARS: dict[type, tuple[str, Callable[[Any], Tree], Callable[[Tree], Any]]] = 
     Decimal: ("$decimal", str, Decimal),
     UUID: ("$uuid", str, UUID),
     date: ("$date", date.isoformat, date.fromisoformat),
-    time: ("$time", _spell_clock, lambda text: _read_clock(time, text)),
-    datetime: ("$datetime", _spell_clock, lambda text: _read_clock(datetime, text)),
+    time: ("$time", spell_clock, lambda text: _read_clock(time, text)),
+    datetime: ("$datetime", spell_clock, lambda text: _read_clock(datetime, text)),
     timedelta: (
         "$timedelta",
         lambda span: [span.days, span.seconds, span.microseconds],
         lambda parts: timedelta(*parts),
     ),
 }
+# Types whose text says all of them, with each one's tag and reader.
+TEXTS: dict[type, tuple[str, Callable[[str], Any]]] = {
+    type(Path()): ("$path", Path),
+    PurePosixPath: ("$posix_path", PurePosixPath),
+    PureWindowsPath: ("$windows_path", PureWindowsPath),
+    Fraction: ("$fraction", Fraction),
+    complex: ("$complex", complex),
+    **dict.fromkeys((IPv4Address, IPv6Address), ("$ip_address", ip_address)),
+    **dict.fromkeys((IPv4Network, IPv6Network), ("$ip_network", ip_network)),
+    **dict.fromkeys((IPv4Interface, IPv6Interface), ("$ip_interface", ip_interface)),
+}
 COLLECTIONS: dict[type, str] = {tuple: "$tuple", set: "$set", frozenset: "$frozenset"}
 
 _READERS: dict[str, Callable[[Tree], Any]] = {
     **{tag: read for tag, _, read in SCALARS.values()},
+    **dict(TEXTS.values()),
     "$tuple": lambda items: tuple(map(untag, items)),
     "$set": lambda items: set(map(_untag_key, items)),
     "$frozenset": lambda items: frozenset(map(_untag_key, items)),
@@ -113,7 +161,7 @@ def untag(tree: Tree) -> Any:
         return tree
     if tag := tag_of(tree):
         return _READERS[tag](tree[tag])
-    return {key: untag(item) for key, item in tree.items() if key != CLASS and key != UNSET}
+    return {key: untag(item) for key, item in tree.items() if key not in MARKS}
 
 
 def _untag_key(tree: Tree) -> Any:
