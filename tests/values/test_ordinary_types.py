@@ -29,7 +29,7 @@ import stripe
 from dateutil import tz
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic_ai import Agent
+from pydantic_ai import Agent, AgentRunResult
 from pydantic_ai.messages import ModelMessage
 from pydantic_ai.models.test import TestModel as FakeModel
 
@@ -247,7 +247,9 @@ async def test_the_messages_of_llm_libraries_come_back():
     assert trip(message, anthropic.types.Message) == message
     agent = Agent(FakeModel())
     agent.tool_plain(name="stock")(lambda: 4)
-    messages = (await agent.run("go")).all_messages()
+    result = await agent.run("go")
+    messages, copy = result.all_messages(), trip(result, AgentRunResult[str])
+    assert (copy.output, copy.all_messages()) == (result.output, messages)
     assert trip(messages, list[ModelMessage]) == messages
 
 

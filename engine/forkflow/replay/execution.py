@@ -30,7 +30,7 @@ from forkflow.replay.work import Work
 from forkflow.values.causes import cause_of
 from forkflow.values.digest import digest
 from forkflow.values.exceptions import dump_exception
-from forkflow.values.records import made_up_fields
+from forkflow.values.record import made_up_fields
 from forkflow.values.remnants import stop_workflow
 
 _UNWIND_SECONDS = 1.0  # for cancelled tasks to run their `finally` blocks

@@ -7,7 +7,8 @@ import orjson
 from forkflow.errors import UnstorableValue
 from forkflow.values.digest import Canonical, digest
 from forkflow.values.flatten import Flattener, flat_json, is_flat, tree_json
-from forkflow.values.records import Model, Record
+from forkflow.values.models import Model
+from forkflow.values.record import Record
 from forkflow.values.tags import BadValue, Tree, untag
 
 

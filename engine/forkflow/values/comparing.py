@@ -7,7 +7,8 @@ from typing import Any
 
 from forkflow.values.conversions import convert, registration_of, settings_of, variant_of
 from forkflow.values.flatten import FLAT, Flattener
-from forkflow.values.records import Record, record_of
+from forkflow.values.record import Record
+from forkflow.values.records import record_of
 from forkflow.values.tags import BadValue, a_type, load_at, spell_clock
 
 

@@ -28,7 +28,7 @@ class Conversion(NamedTuple):
     base: type | None = None  # the supported type of a variant
 
 
-registered: dict[type, Conversion] = {}
+_registered: dict[type, Conversion] = {}
 
 
 def register_type(cls: type[T], *, dump: Callable[[T], Any], load: Callable[[Any], T]) -> None:
@@ -41,13 +41,13 @@ def register_type(cls: type[T], *, dump: Callable[[T], Any], load: Callable[[Any
         raise DefinitionError("Write register_type(Money, dump=str, load=Money.parse), with a class and two functions.")
     if cls in _SUPPORTED:
         raise DefinitionError(f"Forkflow already stores {cls.__name__}. Register a class of your own.")
-    registered[cls] = Conversion(dump, load)
-    registration_of.cache_clear()
+    _registered[cls] = Conversion(dump, load)
+    _find_registration.cache_clear()
 
 
 @lru_cache(maxsize=4096)
-def registration_of(cls: type) -> Conversion | None:
-    return next((registered[base] for base in cls.__mro__ if base in registered), None)
+def _find_registration(cls: type) -> Conversion | None:
+    return next((_registered[base] for base in cls.__mro__ if base in _registered), None)
 
 
 def convert(function: Callable[[Any], Any], value: Any, cls: type) -> Any:
@@ -127,24 +127,23 @@ _TIMES: dict[type, Callable[..., Any]] = {
 }
 
 
-def _is_from(cls: type, package: str, name: str) -> bool:
+def is_from(cls: type, package: str, name: str) -> bool:
     """By name, so that no library is imported."""
     return any(base.__name__ == name and base.__module__.partition(".")[0] == package for base in cls.__mro__)
 
 
-@lru_cache(maxsize=4096)
-def variant_of(cls: Any) -> Conversion | None:
+def _find_variant(cls: Any) -> Conversion | None:
     if cls in _SUPPORTED or cls in TEXTS:
         return None
-    if _is_from(cls, "numpy", "generic"):
+    if is_from(cls, "numpy", "generic"):
         return Conversion(_numpy_scalar, cls, object)
-    if _is_from(cls, "asyncpg", "Record"):
+    if is_from(cls, "asyncpg", "Record"):
         return Conversion(_mapping, None, dict)
-    if _is_from(cls, "sqlalchemy", "Row"):
+    if is_from(cls, "sqlalchemy", "Row"):
         return Conversion(tuple, None, tuple)
-    if _is_from(cls, "stripe", "StripeObject") and not issubclass(cls, dict):
+    if is_from(cls, "stripe", "StripeObject") and not issubclass(cls, dict):
         return Conversion(cls.to_dict, None, dict)
-    if _is_from(cls, "asyncpg", "UUID"):
+    if is_from(cls, "asyncpg", "UUID"):
         return Conversion(lambda value: UUID(int=value.int), lambda value: cls(value.bytes), UUID)
     if base := next((base for base in _TIMES if issubclass(cls, base)), None):
         build = _TIMES[base]
@@ -153,6 +152,10 @@ def variant_of(cls: Any) -> Conversion | None:
         if issubclass(cls, classes):
             return Conversion(dump, _builder(cls), base)
     return None
+
+
+registration_of: Callable[[Any], Conversion | None] = _find_registration
+variant_of: Callable[[Any], Conversion | None] = lru_cache(maxsize=4096)(_find_variant)
 
 
 def _builder(cls: Any) -> Callable[[Any], Any] | None:

@@ -15,7 +15,8 @@ from forkflow.errors import UnstorableValue
 from forkflow.limits import FORK_MARK
 from forkflow.values.conversions import convert, registration_of, variant_of
 from forkflow.values.flatten import FLAT, Flattener, flat_json, is_flat, respell_exponents, sorted_json
-from forkflow.values.records import Attrs, Record, Struct, made_up_fields, record_of
+from forkflow.values.record import Record, made_up_fields
+from forkflow.values.records import Attrs, Struct, record_of
 from forkflow.values.snapshot import is_data
 from forkflow.values.tags import DICT, SCALARS, BadValue, Tree
 

@@ -15,7 +15,8 @@ from uuid import UUID
 from forkflow.values.conversions import registration_of
 from forkflow.values.flatten import FLAT, Flattener, is_plain_key
 from forkflow.values.hints import class_hints
-from forkflow.values.records import Record, record_of
+from forkflow.values.record import Record
+from forkflow.values.records import record_of
 from forkflow.values.tags import SCALARS, UNSET, Tree, untag
 
 Plan: TypeAlias = Callable[[Any, Flattener, int], tuple[Tree, Any]]

@@ -310,7 +310,10 @@ def _instantiate(cls: Any, arguments: list[Any], fields: dict[str, Any]) -> Any:
         return cls.from_exception_data(title, details)
     # A class's own __init__ may take anything, so only its builtin base's runs.
     base = _builtin_base(cls)
-    error = base.__new__(cls, *arguments)
+    try:
+        error = base.__new__(cls, *arguments)
+    except TypeError:  # a class that is written in C must make its own instances
+        error = cls.__new__(cls)
     base.__init__(error, *arguments)
     for name, item in fields.items():
         with suppress(AttributeError, TypeError):

@@ -12,7 +12,9 @@ import orjson
 
 from forkflow.limits import MAX_NESTING, MAX_VALUE_BYTES, UNSTORABLE_CHARACTER
 from forkflow.values.conversions import convert, registration_of, variant_of
-from forkflow.values.records import Model, Record, record_of
+from forkflow.values.models import Model
+from forkflow.values.record import Record
+from forkflow.values.records import marks_of, record_of
 from forkflow.values.tags import COLLECTIONS, DICT, ENUM, SCALARS, SERIALIZED, TEXTS, UNSET, BadValue, Tree, a_type
 
 _AWAIT_IT = "Put an await before the call that gave it"
@@ -163,7 +165,7 @@ class Flattener:
         return marks | tree if marks else tree
 
     def class_marks(self, record: Record, value: Any) -> dict[str, Tree]:
-        return record.marks if self.named else {}
+        return marks_of(record) if self.named else {}
 
     def model(self, model: Model, value: Any, fields: dict[str, Any], depth: int) -> Tree:
         self.spend(len(fields), depth)

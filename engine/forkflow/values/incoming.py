@@ -7,7 +7,9 @@ from forkflow.errors import UnstorableValue
 from forkflow.values.comparing import are_same, compare
 from forkflow.values.flatten import Flattener, flat_json, is_flat, tree_json
 from forkflow.values.loaders import pydantic_loader
-from forkflow.values.records import Model, Record
+from forkflow.values.models import Model
+from forkflow.values.record import Record
+from forkflow.values.records import marks_of
 from forkflow.values.tags import BadValue, Tree
 
 
@@ -18,11 +20,11 @@ class _Incoming(Flattener):
 
     def class_marks(self, record: Record, value: Any) -> dict[str, Tree]:
         if not (hidden := record.hidden_state(value)):
-            return record.marks
+            return marks_of(record)
         fields = record.fields(value)
         with suppress(Exception):
             if record.hidden_state(record.restore(fields)) == hidden:
-                return record.marks
+                return marks_of(record)
         # Only its constructor gives it that state, and the receiver calls that for a record with no name.
         compare(value, record.built(record.construct, fields))
         return {}

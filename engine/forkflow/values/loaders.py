@@ -23,8 +23,10 @@ import orjson
 from forkflow.values.conversions import Conversion, convert, registration_of, variant_of
 from forkflow.values.flatten import USE_A_KNOWN_TYPE
 from forkflow.values.hints import class_hints, required_keys
+from forkflow.values.models import Model
 from forkflow.values.rebuilding import rebuild, record_subclasses, stored_class
-from forkflow.values.records import Model, Record, record_of
+from forkflow.values.record import Record
+from forkflow.values.records import record_of
 from forkflow.values.tags import (
     BASES,
     CLASS,

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from forkflow.values.comparing import are_same
-from forkflow.values.records import Model, Record, record_of
+from forkflow.values.models import Model
+from forkflow.values.record import Record
+from forkflow.values.records import record_of
 from forkflow.values.tags import BASES, CLASS, SERIALIZED, UNSET, BadValue, Tree
 
 

@@ -1,0 +1,169 @@
+"""pydantic's models as records."""
+
+import sys
+from functools import cached_property
+from typing import Any
+
+import orjson
+
+from forkflow.values.record import NO_DEFAULT, Record
+
+_PASSIVE_SETTINGS = frozenset({"extra", "frozen", "title", "from_attributes", "validate_assignment", "defer_build"})
+
+
+class Model(Record):
+    def __init__(self, cls: Any) -> None:
+        super().__init__(cls, cls.model_fields)
+        self.origin = cls.__pydantic_generic_metadata__["origin"] or cls
+
+    def fields(self, value: Any) -> dict[str, Any]:
+        fields, extra = value.__dict__, value.__pydantic_extra__
+        fields = fields.copy() if tuple(fields) == self.names else super().fields(value)
+        return fields | extra if extra else fields
+
+    def default(self, name: str) -> Any:
+        field = self.cls.model_fields.get(name)
+        if field is None or field.is_required() or field.default_factory_takes_validated_data:
+            return NO_DEFAULT
+        return field.get_default(call_default_factory=True)
+
+    def factory(self, name: str) -> Any:
+        return getattr(self.cls.model_fields.get(name), "default_factory", None)
+
+    def construct(self, fields: dict[str, Any]) -> Any:
+        data = fields.get("root", fields) if self.cls.__pydantic_root_model__ else fields
+        return self.cls.model_validate(data, by_name=True)
+
+    def restore(self, fields: dict[str, Any]) -> Any:
+        required = tuple(name for name, field in self.cls.model_fields.items() if field.is_required())
+        fields = self._complete(required, fields) | fields
+        if self.cls.__pydantic_root_model__:
+            return self.cls.model_construct(fields["root"])
+        # model_construct would read the names as aliases, and SDKs replace it with one that converts.
+        value = self.cls.__new__(self.cls)
+        declared = {
+            name: fields[name]
+            if name in fields
+            else field.get_default(call_default_factory=True, validated_data=fields)
+            for name, field in self.cls.model_fields.items()
+        }
+        extra = {name: item for name, item in fields.items() if name not in declared}
+        keeps_extra = self.cls.model_config.get("extra") == "allow"
+        value.__setstate__(
+            {
+                "__dict__": declared,
+                "__pydantic_fields_set__": set(fields) if keeps_extra else fields.keys() - extra.keys(),
+                "__pydantic_extra__": extra if keeps_extra else None,
+                "__pydantic_private__": None,
+            }
+        )
+        if self.cls.__pydantic_post_init__:  # it sets private attributes, but mustn't change a field again
+            kept = declared.copy()
+            value.model_post_init(None)
+            value.__dict__.update(kept)
+        return value
+
+    def annotations(self, *, include_extras: bool = False) -> dict[str, Any]:
+        self.cls.model_rebuild()
+        return {name: field.annotation for name, field in self.cls.model_fields.items()}
+
+    def duplicate(self, value: Any, changes: dict[str, Any]) -> Any:
+        if self.is_passive:  # it has no state but these, and __copy__ is slow
+            duplicate = object.__new__(self.cls)
+            object.__setattr__(duplicate, "__dict__", value.__dict__ | changes)
+            object.__setattr__(duplicate, "__pydantic_fields_set__", {*value.__pydantic_fields_set__})
+            object.__setattr__(duplicate, "__pydantic_extra__", None)
+            object.__setattr__(duplicate, "__pydantic_private__", None)
+            return duplicate
+        duplicate = value.__copy__()
+        for name, item in changes.items():
+            (duplicate.__dict__ if name in self.names else duplicate.__pydantic_extra__)[name] = item
+        return duplicate
+
+    def hidden_state(self, value: Any) -> Any:
+        return value.__pydantic_private__
+
+    def unset(self, value: Any) -> list[str]:
+        given = value.__pydantic_fields_set__
+        return [] if given.issuperset(self.names) else [name for name in self.names if name not in given]
+
+    @cached_property
+    def is_passive(self) -> bool:
+        cls, decorators = self.cls, self.cls.__pydantic_decorators__
+        return not (
+            decorators.field_validators
+            or decorators.model_validators
+            or decorators.validators
+            or decorators.root_validators
+            or cls.__pydantic_post_init__
+            or cls.__pydantic_custom_init__
+            or cls.__pydantic_root_model__
+            or any("__get_pydantic_core_schema__" in vars(base) for base in cls.__mro__ if not _is_pydantic(base))
+            or cls.model_config.keys() - _PASSIVE_SETTINGS
+            or cls.model_config.get("extra") == "allow"
+            or any(field.metadata or field.validation_alias for field in cls.model_fields.values())
+        )
+
+    @cached_property
+    def two_way_fields(self) -> set[str]:
+        """Those with both a serializer and a validator, as a field has that encrypts itself."""
+        decorators = self.cls.__pydantic_decorators__
+
+        def having(declared: dict[str, Any], suffix: str) -> set[str]:
+            names = {name for each in declared.values() for name in each.info.fields}
+            return {
+                name
+                for name, field in self.cls.model_fields.items()
+                if names & {name, "*"} or any(type(each).__name__.endswith(suffix) for each in field.metadata)
+            }
+
+        return having(decorators.field_serializers, "Serializer") & having(decorators.field_validators, "Validator")
+
+    def serialized(self, value: Any, fields: dict[str, Any]) -> dict[str, Any]:
+        """The output of each serializer that changes its field, and that the model's validation undoes."""
+        dumped = {name: self.as_json(value, name) for name in self.two_way_fields}
+        dumped = {name: item for name, item in dumped.items() if item != fields[name]}
+        if not dumped:
+            return {}
+        try:
+            loaded = self.construct(fields | dumped)
+        except ValueError:
+            # If the plain fields are valid, the serializer is only for display.
+            self.built(self.construct, fields)
+            return {}
+        return {name: item for name, item in dumped.items() if getattr(loaded, name) == fields[name]}
+
+    def as_json(self, value: Any, name: str) -> Any:
+        """A field of a type that only pydantic knows, such as a URL, as pydantic spells it."""
+        is_root = self.cls.__pydantic_root_model__
+        include = None if is_root else {name}
+        dumped = value.model_dump(mode="json", include=include, by_alias=False, round_trip=True, warnings=False)
+        return dumped if is_root else dumped[name]
+
+
+class AgentRunResult(Record):
+    """pydantic-ai's. Its own fields hold live objects, so it is stored as its serializer gives it."""
+
+    def __init__(self, cls: Any) -> None:
+        super().__init__(cls, ("output", "run"))
+        self._adapter = sys.modules["pydantic"].TypeAdapter(cls)
+
+    def fields(self, value: Any) -> dict[str, Any]:
+        without_output = self.duplicate(value, {"output": None})
+        return {"output": value.output, "run": self._adapter.dump_python(without_output, mode="json")}
+
+    def default(self, name: str) -> Any:
+        return NO_DEFAULT
+
+    def construct(self, fields: dict[str, Any]) -> Any:
+        return self.duplicate(self._adapter.validate_json(orjson.dumps(fields["run"])), fields)
+
+    def duplicate(self, value: Any, changes: dict[str, Any]) -> Any:
+        return super().duplicate(value, {"output": changes.get("output", value.output)})
+
+    def annotations(self, *, include_extras: bool = False) -> dict[str, Any]:
+        return {"output": self.cls.__parameters__[0]}
+
+
+def _is_pydantic(cls: type) -> bool:
+    return cls.__module__ == "pydantic.main"
