@@ -8,6 +8,7 @@ from forkflow.values.comparing import are_same, compare
 from forkflow.values.flatten import Flattener, flat_json, is_flat, tree_json
 from forkflow.values.loaders import pydantic_loader
 from forkflow.values.models import Model
+from forkflow.values.rebuilding import restored
 from forkflow.values.record import Record
 from forkflow.values.records import marks_of
 from forkflow.values.tags import BadValue, Tree
@@ -23,7 +24,7 @@ class _Incoming(Flattener):
             return marks_of(record)
         fields = record.fields(value)
         with suppress(Exception):
-            if record.hidden_state(record.restore(fields)) == hidden:
+            if record.hidden_state(restored(record, fields)) == hidden:
                 return marks_of(record)
         # Only its constructor gives it that state, and the receiver calls that for a record with no name.
         compare(value, record.built(record.construct, fields))

@@ -149,7 +149,7 @@ class AgentRunResult(Record):
         self._adapter = sys.modules["pydantic"].TypeAdapter(cls)
 
     def fields(self, value: Any) -> dict[str, Any]:
-        without_output = self.duplicate(value, {"output": None})
+        without_output = self.duplicate(value, {"output": ""})
         return {"output": value.output, "run": self._adapter.dump_python(without_output, mode="json")}
 
     def default(self, name: str) -> Any:

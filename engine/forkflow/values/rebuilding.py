@@ -1,12 +1,14 @@
 """Builds a record from its loaded fields: which class it is, and whether its validation runs."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from forkflow.values.comparing import are_same
 from forkflow.values.models import Model
 from forkflow.values.record import Record
 from forkflow.values.records import record_of
+from forkflow.values.snapshot import snapshot
 from forkflow.values.tags import BASES, CLASS, SERIALIZED, UNSET, BadValue, Tree
 
 
@@ -18,7 +20,7 @@ def rebuild(record: Record, fields: dict[str, Any], tree: dict[str, Tree], *, is
     elif CLASS not in tree:
         value = record.built(record.construct, fields)
     elif is_trusted or _bare(tree[CLASS]) == _bare(record.cls.__name__):
-        value = record.built(record.restore, fields)
+        value = restored(record, fields)
     else:
         value = _from_another_class(record, fields)
     record.note_made_up(value, fields)
@@ -27,16 +29,24 @@ def rebuild(record: Record, fields: dict[str, Any], tree: dict[str, Tree], *, is
     return value
 
 
+def restored(record: Record, fields: dict[str, Any]) -> Any:
+    """An instance with just these fields. Its constructor, which may set other attributes, counts if it keeps them."""
+    if hasattr(record.cls, "__post_init__") or hasattr(record.cls, "__attrs_post_init__"):
+        with suppress(BadValue):
+            value = record.built(record.construct, snapshot(fields))
+            if all(are_same(fields[name], item) for name, item in record.fields(value).items() if name in fields):
+                return value
+    return record.built(record.restore, fields)
+
+
 def _from_another_class(record: Record, fields: dict[str, Any]) -> Any:
     """The sender's class may be this one under an old name, so validation counts only if repeating it is harmless."""
     value = record.built(record.construct, fields)
     validated = record.fields(value)
-    try:
+    with suppress(BadValue):
         if are_same(validated, record.fields(record.built(record.construct, validated))):
             return value
-    except BadValue:
-        pass
-    return record.built(record.restore, fields)
+    return restored(record, fields)
 
 
 def stored_class(cls: type, tree: dict[str, Tree]) -> type:

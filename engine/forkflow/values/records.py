@@ -64,10 +64,8 @@ class Dataclass(Record):
     def hidden_state(self, value: Any) -> Any:
         return {
             name
-            for name, item in getattr(value, "__dict__", {}).items()
-            if name not in self._fields and not name.startswith("__")
-            if (inherited := getattr(self.cls, name, NO_DEFAULT)) is not item
-            if not isinstance(inherited, cached_property)
+            for name in getattr(value, "__dict__", {}).keys() - self._fields.keys()
+            if not name.startswith("__") and not isinstance(getattr(self.cls, name, None), cached_property)
         }
 
 
