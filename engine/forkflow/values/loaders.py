@@ -101,7 +101,7 @@ class Loaders:
             return self._once(key, lambda: self._or_subclass(cls, self._record(record, bindings), bindings))
         if hasattr(cls, "__required_keys__"):
             return self._once(key, lambda: self._typed_dict(cls, bindings))
-        if any(issubclass(kind, cls) for kind in TEXTS) and not inspect.isabstract(cls):
+        if any(cls in kind.__mro__ for kind in TEXTS) and not inspect.isabstract(cls):
             return self._text(cls)
         if inspect.isabstract(cls) or getattr(cls, "_is_protocol", False):
             return self._or_subclass(cls, untag, bindings)
