@@ -12,10 +12,13 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import anthropic.types
+import asyncpg
 import attrs
+import botocore.exceptions
 import httpx
 import msgspec
 import numpy as np
+import openai
 import pandas as pd
 import pendulum
 import psycopg
@@ -232,6 +235,16 @@ async def test_no_way_in_validates_twice_or_masks_a_secret(app, client, url):
         await client.start(forkflow.Call("pay", price=login))
 
 
+def test_a_record_given_by_name_is_checked_against_its_own_class():
+    class Note(pydantic.BaseModel):
+        about: Any
+
+    checked = Codec(Note, "", "", checked=True)
+    assert checked.load(dump_incoming(Note(about=Path("a")), "input", name_enums=False)).about == Path("a")
+    with pytest.raises(forkflow.UnstorableValue, match=r"input\.about is a Line and would come back as a dict"):
+        dump_incoming(Note(about=Line(Decimal(1))), "input", name_enums=False)
+
+
 def test_a_field_that_seals_itself_is_never_stored_plain():
     card = Card(number="4242")
     stored = [Codec(Card, "", "").round_trip(card)[0], dump_incoming(card, ""), describe_arguments("", {"a": card})[0]]
@@ -306,6 +319,20 @@ def test_errors_of_database_drivers_keep_their_diagnostics(url, driver):
     connection.close()
     assert isinstance(error, driver.errors.UniqueViolation)
     assert (error.diag.constraint_name, getattr(error, "pgcode", None) or error.sqlstate) == ("t_pkey", "23505")
+
+
+async def test_rows_and_errors_of_asyncpg_come_back(sql):
+    assert repr(trip(await sql.fetch("SELECT $1::uuid AS id", UUID(int=7)))) == repr([{"id": UUID(int=7)}])
+    with pytest.raises(asyncpg.DivisionByZeroError) as caught:
+        await sql.fetch("SELECT 1 / 0")
+    assert (type(error := kept(caught.value)), error.sqlstate) == (asyncpg.DivisionByZeroError, "22012")
+
+
+def test_errors_of_cloud_sdks_keep_their_codes():
+    limited = kept(openai.RateLimitError("slow", response=http_error().response, body={"code": "quota"}))
+    assert (limited.status_code, limited.code, limited.response.headers.get("Retry-After")) == (429, "quota", "3")
+    missing = kept(botocore.exceptions.ClientError({"Error": {"Code": "NoSuchKey"}}, "GetObject"))
+    assert missing.response["Error"]["Code"] == "NoSuchKey"
 
 
 def test_a_validation_error_keeps_its_input_and_context():

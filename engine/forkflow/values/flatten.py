@@ -181,7 +181,7 @@ class Flattener:
                 raise bad.under(name) from None
             except BadValue as bad:
                 try:
-                    tree[name] = self.foreign_field(model, value, name, depth + 1)
+                    tree[name] = self.flatten(model.as_json(value, name), depth + 1)
                 except (ValueError, KeyError, BadValue):
                     raise bad.under(name) from None
         self.in_model = was_in_model
@@ -190,9 +190,6 @@ class Flattener:
         if unset := model.unset(value):
             tree[UNSET] = unset
         return tree
-
-    def foreign_field(self, model: Model, value: Any, name: str, depth: int) -> Tree:
-        return self.flatten(model.as_json(value, name), depth)
 
 
 def is_plain_key(key: str) -> bool:
