@@ -45,7 +45,7 @@ async def read_results(url: str) -> list[Any]:
 async def multiply(url: str, times: int) -> None:
     [(keys,)] = await database.fetch(url, "SELECT max(key) FROM forkflow.run")
     changes = {
-        "forkflow.run": {"key": f"key + copy * {keys}", "id": "id || '.' || copy"},
+        "forkflow.run": {"key": f"key + copy * {keys}", "root": f"root + copy * {keys}", "id": "id || '.' || copy"},
         "forkflow.checkpoint": {"run": f"run + copy * {keys}"},
     }
     await copying.multiply_rows(url, changes, times)

@@ -29,8 +29,8 @@ def _blind_to_all(question, *rest, **options):
     return _blind_to_unclaimed(question._replace(identity=0, digest=0, key=""), *rest, **options)
 
 
-def _all_readable(*given):
-    return describe_arguments(*given)[0], []
+def _all_readable(*given, **options):
+    return describe_arguments(*given, **options)[0], []
 
 
 async def _undoes_nothing(*_):

@@ -15,7 +15,7 @@ from forkflow.model.stops import unknown_outcome, ways_to_settle
 from forkflow.replay.operation import Operation
 from forkflow.values.digest import changed_arguments
 from forkflow.values.exceptions import dump_exception, load_exception
-from forkflow.values.snapshot import snapshot
+from forkflow.values.snapshot import copy_flat, snapshot
 
 if TYPE_CHECKING:
     from forkflow.replay.host import Observer
@@ -38,33 +38,24 @@ class RunStep(Operation):
         self.name, self.formerly = step.name, step.formerly
 
     async def perform(self, call: "StepCall") -> Checkpoint:
-        """Never returns if the execution ends first."""
-        execution, began = call.execution, monotonic()
-        while True:
-            if (last := call.checkpoint) is not None:
-                failed_at = execution.host.clock.latest() if call.attempt else execution.claim.claimed_at - last.age
-                call.attempt = last.attempt
-                if last.status == RETRYING:
-                    await execution.waits.wait(failed_at + self.step.retry.pause_after(last.attempt))
-            checkpoint = await self.attempt(call, began)
-            if checkpoint.status == UNKNOWN:
-                await execution.wait_until_cancelled()
-            if checkpoint.status != RETRYING:
-                return checkpoint
-
-    async def attempt(self, call: "StepCall", began: float) -> Checkpoint:
-        execution = call.execution
-        if call.checkpoint and call.checkpoint.status == UNKNOWN:
-            return halt_in_doubt(call, call.checkpoint)
-        target = None if self.step.undoes is None else await execution.ledger.targets.find(self)
-        if not execution.host.has_lease() or not execution.is_open:
+        """Make one attempt. Never returns if the execution ends first."""
+        execution, step, began = call.execution, self.step, monotonic()
+        if call.checkpoint:
+            await self.resume(call, call.checkpoint)
+            if call.checkpoint.status == UNKNOWN:
+                return halt_in_doubt(call, call.checkpoint)
+        target = None if step.undoes is None else await execution.ledger.targets.find(self)
+        if not execution.is_open or not execution.host.has_lease():
             await call.permission()
         call.attempt += 1
         call.is_attempting = True
         with execution.work.in_flight:
-            outcome = await self.outcome_of(call, self.result(call, self.step.function, self.step.is_async))
-            status, stored = (SUCCESS, outcome) if isinstance(outcome, str) else self.failed(call, outcome)
-            del outcome  # an error's traceback holds this frame
+            try:
+                status, stored = SUCCESS, await self.result(call, step.function, step.is_async)
+            except BaseException as error:
+                status, stored = self.failed(call, error)
+            if execution.is_closed or call.is_cancelled:  # it swallowed the cancellation
+                raise asyncio.CancelledError
             call.is_attempting = False
             checkpoint = call.checkpoint = call.next_checkpoint(status, stored, monotonic() - began)
             if target and status == SUCCESS:
@@ -74,9 +65,18 @@ class RunStep(Operation):
                 await execution.record(checkpoint)
             return halt_in_doubt(call, checkpoint) if status == UNKNOWN else checkpoint
 
+    async def resume(self, call: "StepCall", last: Checkpoint) -> None:
+        """Go on counting attempts, after what is left of the pause before the next."""
+        execution = call.execution
+        failed_at = execution.host.clock.latest() if call.attempt else execution.claim.claimed_at - last.age
+        call.attempt = last.attempt
+        if last.status == RETRYING:
+            await execution.waits.wait(failed_at + self.step.retry.pause_after(last.attempt))
+
     async def result(self, call: "StepCall", function: Callable[..., Any], is_async: bool, *connection: Any) -> str:
         """Run a function with this call's arguments, and return the text to store."""
-        args, kwargs = (*connection, *map(snapshot, self.args)), self.kwargs and snapshot(self.kwargs)
+        copy = copy_flat if call.flat_arguments else snapshot
+        args, kwargs = (*connection, *map(copy, self.args)), self.kwargs and snapshot(self.kwargs)
         if is_async:
             running = function(*args, **kwargs) if kwargs else function(*args)
         else:
@@ -93,28 +93,21 @@ class RunStep(Operation):
             raise ResultLost(error) from None
         return stored
 
-    async def outcome_of(self, call: "StepCall", running: Any) -> Any:
-        """What `running` returns or raises, unless the call was cancelled meanwhile."""
-        try:
-            outcome = await running
-        except asyncio.CancelledError as cancellation:
-            if (task := asyncio.current_task()) is None or task.cancelling():
-                raise
-            outcome = ForkflowError(f"Step {self.name!r} awaited something that was cancelled.")
-            outcome.__cause__ = cancellation
-        except (KeyboardInterrupt, GeneratorExit):
-            raise
-        except BaseException as error:
-            outcome = error
-        try:
-            if call.execution.is_closed or (call.is_cancelled and not self.once):  # it swallowed the cancellation
-                raise asyncio.CancelledError
-            return outcome
-        finally:
-            del outcome
+    def as_failure(self, error: BaseException) -> BaseException:
+        """Raises what isn't the step's own failure."""
+        if isinstance(error, KeyboardInterrupt | GeneratorExit):
+            raise error
+        if not isinstance(error, asyncio.CancelledError):
+            return error
+        if (task := asyncio.current_task()) is None or task.cancelling():
+            raise error
+        failure = ForkflowError(f"Step {self.name!r} awaited something that was cancelled.")
+        failure.__cause__ = error
+        return failure
 
     def failed(self, call: "StepCall", error: BaseException) -> tuple[str, str]:
         """The status of an attempt that raised, and the error to store."""
+        error = self.as_failure(error)
         is_unknown = self.leaves_doubt(call, error)
         if isinstance(error, ResultLost):
             lost = error.error.offering(*ways_to_settle(self.name, self.name)[:1]) if is_unknown else error.error

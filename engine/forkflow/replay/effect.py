@@ -23,14 +23,16 @@ if TYPE_CHECKING:
 class Effect:
     def __init__(self, step: Step[..., Any], arguments: dict[str, Any], call: "StepCall") -> None:
         self.step = step
+        self.identity = call.digest
+        self.unreadable: list[str] = []
         if step.parameters.names[:1] in (("self",), ("cls",)):
             arguments = {name: value for name, value in arguments.items() if name != step.parameters.names[0]}
             self.identity = digest_of_call(step.name, arguments, step.parameters.defaults)
+        if call.flat_arguments:
+            self.arguments = call.flat_arguments
         else:
-            self.identity = call.digest
-        self.arguments, self.unreadable = describe_arguments(
-            step.name, arguments, as_format_1=call.earlier_digest is not None
-        )
+            as_format_1 = call.earlier_digest is not None
+            self.arguments, self.unreadable = describe_arguments(step.name, arguments, as_format_1=as_format_1)
         self.once_per = ",".join(step.once_per) or None
         self.identity_values: str | None = None
         if self.once_per:
@@ -67,7 +69,9 @@ def key_of_call(call: "StepCall", repeats: int = 0) -> str:
 
 
 def _key(*parts: object) -> str:
-    return str(UUID(bytes=blake2b(orjson.dumps(parts), digest_size=16).digest(), version=4))
+    """A version 4 UUID, spelled here because the uuid module takes several times as long."""
+    text = blake2b(orjson.dumps(parts), digest_size=16).hexdigest()
+    return f"{text[:8]}-{text[8:12]}-4{text[13:16]}-{'89ab'[int(text[16], 16) % 4]}{text[17:20]}-{text[20:]}"
 
 
 def _identify(step: Step[..., Any], arguments: dict[str, Any]) -> tuple[int, str]:

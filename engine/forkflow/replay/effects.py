@@ -1,6 +1,7 @@
 """Executes effects: `once` steps, transactions and sends. Each asks the ledger before it acts."""
 
 import asyncio
+from collections.abc import Awaitable
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -35,15 +36,17 @@ class RunEffect(RunStep):
 
     once = True
     has_inner_effect = False  # another `once` step that it called has returned
-    _effect: Effect | None = None
+    _has_effect = False
 
     def effect_of(self, call: "StepCall") -> Effect:
-        if self._effect is None:
-            self._effect = Effect(self.step, self.arguments, call)
-        return self._effect
+        if not self._has_effect:
+            self.effect, self._has_effect = Effect(self.step, self.arguments, call), True
+        return self.effect
 
-    async def attempt(self, call: "StepCall", began: float) -> Checkpoint:
-        execution, ledger, effect = call.execution, call.execution.ledger, self.effect_of(call)
+    async def perform(self, call: "StepCall") -> Checkpoint:
+        execution, ledger, effect, began = call.execution, call.execution.ledger, self.effect, monotonic()
+        if call.checkpoint:
+            await self.resume(call, call.checkpoint)
         if execution.claim.is_branch:
             return await self._in_branch(call)
         if call.checkpoint and call.checkpoint.status in IN_DOUBT:
@@ -62,9 +65,19 @@ class RunEffect(RunStep):
                 raise asyncio.CancelledError
             if must_ask:
                 action, entry = await ledger.ask(call, self)
-            await call.permission()
+            if not execution.is_open or not execution.host.has_lease():
+                await call.permission()
+            call.is_attempting = True
             with execution.work.in_flight:
-                if checkpoint := await self._carry_out(call, action, entry, began):
+                if action is Action.ATTEMPT:
+                    call.attempt += 1
+                    checkpoint = await self._act(call, began)
+                    call.attempt -= checkpoint is None
+                else:
+                    checkpoint = await self._take_over(call, action, entry)
+                if checkpoint and checkpoint.status == UNKNOWN:
+                    return await self._settle(call, began, is_resumed=action is Action.SETTLE)
+                if checkpoint:
                     return checkpoint
             must_ask = True
 
@@ -74,20 +87,12 @@ class RunEffect(RunStep):
         effect.condition, effect.key = Condition.CLEAR, effect.key or effect.new_key(call)
         return not (is_resumed or self.formerly or self.step.undoes is not None)
 
-    async def _carry_out(
-        self, call: "StepCall", action: Action, entry: Entry | None, began: float
-    ) -> Checkpoint | None:
-        """None if the ledger has changed since it was asked."""
-        ledger = call.execution.ledger
+    # These return None if the ledger has changed since it was asked.
+
+    async def _take_over(self, call: "StepCall", action: Action, entry: Entry | None) -> Checkpoint | None:
         if entry and action is Action.REUSE:
-            return await ledger.reuse(call, entry)
-        if action is Action.SETTLE:
-            is_taken = await ledger.record(call, UNKNOWN, _cut_off(call), is_attempt=False)
-            return await self._settle(call, began, is_resumed=True) if is_taken else None
-        call.attempt += 1
-        if not (checkpoint := await self._act(call, began)):
-            call.attempt -= 1
-        return await self._settle(call, began) if checkpoint and checkpoint.status == UNKNOWN else checkpoint
+            return await call.execution.ledger.reuse(call, entry)
+        return await call.execution.ledger.record(call, UNKNOWN, _cut_off(call), is_attempt=False)
 
     async def _act(self, call: "StepCall", began: float) -> Checkpoint | None:
         execution = call.execution
@@ -98,14 +103,17 @@ class RunEffect(RunStep):
             await execution.host.regain_lease()
         if execution.is_closed:
             raise asyncio.CancelledError
-        outcome = await self.outcome_of(call, self.result(call, self.step.function, self.step.is_async))
-        status, stored = (SUCCESS, outcome) if isinstance(outcome, str) else self.failed(call, outcome)
-        del outcome  # an error's traceback holds this frame
+        try:
+            status, stored = SUCCESS, await self.result(call, self.step.function, self.step.is_async)
+        except BaseException as error:
+            status, stored = self.failed(call, error)
         return await self._finish(call, status, stored, began)
 
-    async def _finish(self, call: "StepCall", status: str, stored: str, began: float) -> Checkpoint | None:
+    def _finish(self, call: "StepCall", status: str, stored: str, began: float) -> Awaitable[Checkpoint | None]:
+        if call.execution.is_closed:  # it swallowed the cancellation
+            raise asyncio.CancelledError
         call.is_attempting = status == UNKNOWN  # a cancellation mustn't record over doubt
-        return await call.execution.ledger.record(call, status, stored, seconds=monotonic() - began)
+        return call.execution.ledger.record(call, status, stored, seconds=monotonic() - began)
 
     def leaves_doubt(self, call: "StepCall", error: BaseException) -> bool:
         if self.has_inner_effect or isinstance(error, ResultLost):
@@ -128,22 +136,23 @@ class RunEffect(RunStep):
         await call.execution.host.regain_lease()
         call.is_verifying = True
         try:
-            outcome = await self.outcome_of(call, self.result(call, verifier.function, verifier.is_async))
+            status, stored = SUCCESS, await self.result(call, verifier.function, verifier.is_async)
+        except BaseException as error:
+            status, stored = self._unverified(call, doubt, self.as_failure(error), is_resumed)
         finally:
             call.is_verifying = False
-        if isinstance(outcome, str):
-            status, stored = SUCCESS, outcome
-        elif self._denies(outcome) and not self.has_inner_effect:
-            status, stored = self._not_applied(call, doubt, outcome, is_resumed)
-        else:
-            error = outcome.error if isinstance(outcome, ResultLost) else outcome
-            unknown = unknown_outcome(
-                call.id, f"its verify function raised {type(error).__name__}: {error}".rstrip(". :")
-            )
-            unknown.__cause__ = error
-            status, stored = UNKNOWN, dump_exception(unknown)
         checkpoint = await self._finish(call, status, stored, began) or doubt
         return halt_in_doubt(call, checkpoint) if status == UNKNOWN else checkpoint
+
+    def _unverified(
+        self, call: "StepCall", doubt: Checkpoint, error: BaseException, is_resumed: bool
+    ) -> tuple[str, str]:
+        if self._denies(error) and not self.has_inner_effect:
+            return self._not_applied(call, doubt, error, is_resumed)
+        cause = error.error if isinstance(error, ResultLost) else error
+        unknown = unknown_outcome(call.id, f"its verify function raised {type(cause).__name__}: {cause}".rstrip(". :"))
+        unknown.__cause__ = cause
+        return UNKNOWN, dump_exception(unknown)
 
     def _verifier(self) -> Verifier | None:
         return self.step.verifier
@@ -214,11 +223,10 @@ class RunTransaction(RunEffect):
             stored = await self.result(call, self.step.function, True, connection)
             return call.next_checkpoint(SUCCESS, stored, monotonic() - began)
 
-        outcome = await self.outcome_of(call, call.execution.ledger.transact(call, self.step.isolation or "", work))
-        if not isinstance(outcome, BaseException):
-            return outcome  # type: ignore[no-any-return]
-        status, stored = self.failed(call, outcome)
-        del outcome  # its traceback holds this frame
+        try:
+            return await call.execution.ledger.transact(call, self.step.isolation or "", work)
+        except BaseException as error:
+            status, stored = self.failed(call, error)
         return await self._finish(call, status, stored, began)
 
     def leaves_doubt(self, call: "StepCall", error: BaseException) -> bool:

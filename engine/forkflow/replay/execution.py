@@ -28,13 +28,14 @@ from forkflow.replay.turns import Turns
 from forkflow.replay.waits import HOLD, Waits
 from forkflow.replay.work import Work
 from forkflow.values.causes import cause_of
-from forkflow.values.digest import digest
+from forkflow.values.digest import digest_without_floats
 from forkflow.values.exceptions import dump_exception
 from forkflow.values.record import made_up_fields
 from forkflow.values.remnants import stop_workflow
 
 _UNWIND_SECONDS = 1.0  # for cancelled tasks to run their `finally` blocks
 _MOST_REFUSALS = 100
+_PARTS = {"waits", "strictness", "ledger", "blame", "_body", "_unwinding"}
 
 
 class Phase(Enum):
@@ -59,22 +60,23 @@ class Execution:
 
     # Most workflows never change these, so an instance gets them only when it does.
     phase = Phase.OPEN
-    is_open, is_closed = True, False  # the phase again, for hot paths
     ending: Ending | Outcome = RELEASED
     is_strict = True
     has_timed_out = False
     failed_children: Sequence[str] = ()  # whose errors ended it; known once it has concluded
     error_type: type[BaseException] | None = None  # once it has concluded
     last_write: "asyncio.Future[bool | None] | None" = None
-    _calls = _refusals = 0
+    _refusals = 0
     _is_outline_sure = True
-    _outer_exception: BaseException | None = None
     _deadline: asyncio.TimerHandle | None = None
     _body: "asyncio.Task[None] | None" = None
     _unwinding: "asyncio.Task[None] | None" = None
 
     def __init__(self, workflow: Workflow[..., Any], claim: Claim, host: Host) -> None:
         self.workflow, self.claim, self.host = workflow, claim, host
+        self.is_open, self.is_closed = True, False  # the phase again, for hot paths
+        self._calls = 0
+        self._outer_exception: BaseException | None = None
         self.history = History(claim)
         self.turns, self.work, self.tasks = Turns(), Work(), Tasks()
 
@@ -130,11 +132,12 @@ class Execution:
         outcome = self._outcome()
         if isinstance(self.ending, Ending) and self.ending.error is not None:
             self.error_type, self.ending = type(self.ending.error), self.ending._replace(error=None)
-        if "ledger" in vars(self):
+        parts = vars(self)
+        if "ledger" in parts:
             self.ledger.close()
         # These refer back here, and a cycle would stay until the garbage collector came by.
-        for part in ("waits", "strictness", "ledger", "blame", "_body", "_unwinding"):
-            vars(self).pop(part, None)
+        for part in _PARTS & parts.keys():
+            del parts[part]
         self.tasks.forget()
         self.turns.forget()
         self.work.on_change = ()
@@ -338,6 +341,6 @@ class Execution:
             origin = self.blame.checkpoint_of(error)
             stored_error = origin.value if origin and origin.status == ERROR else dump_exception(error)
         is_known = self.claim.input is not None and self._is_outline_sure  # else a fork reads this history by itself
-        shape = digest([self.history.outline, blame, step]) if is_known else None
+        shape = digest_without_floats([self.history.outline, blame, step]) if is_known else None
         cause = cause_of(stored_error, step, self.claim.id) if stored_error and status == ERROR else None
         return Outcome(status, result, stored_error, step, blame, shape, cause, is_heavy=is_heavy)

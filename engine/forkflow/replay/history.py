@@ -53,7 +53,8 @@ class History:
 
     def append(self, checkpoint: Checkpoint) -> None:
         self.outline.append(checkpoint[:OUTLINE])
-        self.characters += len(checkpoint.value or "")
+        if value := checkpoint.value:
+            self.characters += len(value)
         if checkpoint.spawn_id:
             self.spawns.setdefault(checkpoint.spawn_id, checkpoint.seq)
 

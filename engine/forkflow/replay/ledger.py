@@ -1,11 +1,11 @@
 """An execution's dealings with its tree's ledger. The rules are in model/ledger.py."""
 
 import asyncio
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import Context
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import orjson
 
@@ -26,7 +26,7 @@ from forkflow.model.ledger import Action, Answer, Change, Condition, Entry, Ques
 from forkflow.model.status import EffectState
 from forkflow.replay.effect import Effect
 from forkflow.replay.undoing import Target, Targets
-from forkflow.values.digest import digest
+from forkflow.values.digest import digest_without_floats
 from forkflow.values.exceptions import dump_exception
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 _FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.02, 5.0
 _PATIENCE_SECONDS = 60.0  # with tasks and workflows that are asleep, and may claim an effect when they wake
+_UNCHANGED = (None,) * 6
 _NEWS = ("news", "")
 _STATES: dict[str, str] = {
     STARTED: EffectState.STARTED.value,
@@ -51,7 +52,7 @@ class Ledger:
         self._execution = execution
         self.is_untouched = not execution.claim.generation and not execution.claim.is_child  # by anyone else
         self.unconfirmed = 0  # writes that the database may yet refuse or roll back
-        self.writes: Counter[str] = Counter()  # by step
+        self.writes: defaultdict[str, int] = defaultdict(int)  # by step
         self._updates: set[asyncio.Task[None]] = set()
         self._borrowed: set[str] = set()
         self._polls = 0
@@ -120,7 +121,7 @@ class Ledger:
 
     async def what_changed(self, call: "StepCall", recorded: Checkpoint) -> tuple[list[str], str]:
         """The arguments that differ from the recorded call's, and a sentence with both values of each."""
-        effect = _effect(call)
+        effect = call.operation.effect
         for entry in (await self._look(call, effect))[1].matches:
             if (entry.lineage, entry.seq) == (self._execution.claim.lineage, recorded.seq):
                 return stops.differing(entry.arguments, effect.arguments), stops.both_values(
@@ -133,7 +134,7 @@ class Ledger:
         question = Question(
             claim.root,
             claim.lineage,
-            digest(call.id),
+            digest_without_floats(call.id),
             call.checkpoint.seq if call.checkpoint else None,
             effect.identity,
             call.digest,
@@ -178,12 +179,12 @@ class Ledger:
 
     # Writing
 
-    async def record(
+    def record(
         self, call: "StepCall", status: str, value: str | None = None, *, seconds: float = 0.0, is_attempt: bool = True
-    ) -> Checkpoint | None:
+    ) -> Awaitable[Checkpoint | None]:
         """Commit a checkpoint together with the change to its entry. None if the database refused both."""
         checkpoint = call.next_checkpoint(status, value, seconds)
-        return await self._commit(call, checkpoint, self._change(call, checkpoint, is_attempt))
+        return self._commit(call, checkpoint, self._change(call, checkpoint, is_attempt))
 
     async def reuse(self, call: "StepCall", entry: Entry) -> Checkpoint | None:
         is_claimed = not entry.is_released and (
@@ -236,7 +237,7 @@ class Ledger:
         )
 
     async def _commit(self, call: "StepCall", checkpoint: Checkpoint, change: Change) -> Checkpoint | None:
-        effect, before, call.checkpoint = _effect(call), call.checkpoint, checkpoint
+        effect, before, call.checkpoint = call.operation.effect, call.checkpoint, checkpoint
         may_be_refused = effect.condition is not Condition.OWN
         self.unconfirmed += may_be_refused
         is_refused = await self._execution.record(checkpoint, change)
@@ -250,18 +251,18 @@ class Ledger:
         return checkpoint
 
     def _change(self, call: "StepCall", checkpoint: Checkpoint, is_attempt: bool) -> Change:
-        claim, effect = self._execution.claim, _effect(call)
+        claim, effect = self._execution.claim, call.operation.effect
         target, is_own = effect.target, effect.condition is Condition.OWN
         has_undone = target is not None and is_attempt and checkpoint.status == SUCCESS
         if target and has_undone:
             self.targets.note_undone(target)
-        return Change(
+        fields = (
             claim.run,
             claim.token,
             checkpoint.seq,
             claim.root,
             claim.lineage,
-            effect.condition.value,
+            effect.condition,
             effect.entry_identity,
             effect.key,
             _STATES[checkpoint.status],
@@ -269,8 +270,13 @@ class Ledger:
             is_attempt,
             target.key if target else None,
             target.identity if target and has_undone else None,
-            *(() if is_own else (digest(call.id), call.operation.name, call.digest, *effect.description)),
         )
+        described = (
+            _UNCHANGED
+            if is_own
+            else (digest_without_floats(call.id), call.operation.name, call.digest, *effect.description)
+        )
+        return tuple.__new__(Change, fields + described)  # which is several times quicker than calling the class
 
     # Claims that change with no checkpoint. Replay makes these again, so a crash loses none.
 
@@ -282,7 +288,7 @@ class Ledger:
             # A transaction has no entry until it commits.
             await execution.tasks.until_recorded(call)
             seq = call.checkpoint.seq if call.checkpoint else 0
-            await execution.host.ledger.release(execution.claim.lineage, digest(call.id), seq)
+            await execution.host.ledger.release(execution.claim.lineage, digest_without_floats(call.id), seq)
 
         self.update(release())
 
@@ -290,9 +296,9 @@ class Ledger:
         """The call has taken a result that an operator supplied, or that lay beyond the cut."""
 
         async def claim() -> None:
-            _effect(call).aim_at(None, call, Condition.AS_READ)
+            call.operation.effect.aim_at(None, call, Condition.AS_READ)
             await self._execution.host.ledger.claim(
-                self._change(call, recorded, False)._replace(call=digest(recorded.call))
+                self._change(call, recorded, False)._replace(call=digest_without_floats(recorded.call))
             )
 
         self.update(claim())
@@ -319,10 +325,6 @@ class Ledger:
         for task in self._updates:
             task.cancel()
         vars(self).pop("targets", None)
-
-
-def _effect(call: "StepCall") -> Effect:
-    return cast(Effect, call.operation.effect_of(call))
 
 
 def _reused(call: "StepCall", entry: Entry) -> Checkpoint:

@@ -19,10 +19,11 @@ class Operation(ABC):
     kind: str | None = None
     formerly: tuple[str, ...] = ()
     once = False  # it is an effect
+    effect: "Effect"  # set by `effect_of`, which a call of an effect asks before it acts
 
     @abstractmethod
     def perform(self, call: "StepCall") -> Coroutine[Any, Any, Checkpoint]:
-        """Carry on from `call.checkpoint`, if there is one, and return the final checkpoint once it is committed."""
+        """Carry on from `call.checkpoint`, if there is one, and return the checkpoint that ends an attempt."""
 
     def load(self, stored: str, *, supplied: bool) -> Any:
         return load_plain(stored)

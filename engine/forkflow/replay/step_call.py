@@ -7,14 +7,25 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from forkflow.errors import OutcomeUnknown, ReplayMismatch, UnloadableValue, UnstorableValue, not_in_a_workflow
 from forkflow.model.call import START_IT, Call
-from forkflow.model.checkpoint import CANCELLED, ERROR, FINAL, IN_DOUBT, STOPPED, SUCCESS, CallId, Checkpoint
+from forkflow.model.checkpoint import (
+    CANCELLED,
+    ERROR,
+    FINAL,
+    IN_DOUBT,
+    RETRYING,
+    STOPPED,
+    SUCCESS,
+    UNKNOWN,
+    CallId,
+    Checkpoint,
+)
 from forkflow.model.scope import scope
 from forkflow.model.step import Step
 from forkflow.model.stops import from_child, unloadable
 from forkflow.replay.effect import key_of_call
 from forkflow.replay.nesting import call_inside_step
 from forkflow.replay.operation import Operation
-from forkflow.values.digest import Digests
+from forkflow.values.digest import Digests, marks_of
 from forkflow.values.exceptions import load_exception
 
 if TYPE_CHECKING:
@@ -32,15 +43,17 @@ class StepCall:
     message: int | None = None
     reacts_to: int | None = None
     handling: BaseException | None = None  # the exception in whose handler it was made
-    is_attempting = is_cancelled = is_verifying = False
-    attempt = began_after = 0
-    result: Any = _NOT_LOADED
+    is_verifying = False
 
     def __init__(self, operation: Operation, digests: Digests, task: "WorkflowTask") -> None:
         """Takes the call's id at once, since tasks may start in any order."""
         self.execution: Execution = task.execution
         execution = self.execution
-        self.operation, self.digest, self.marks, self.awaiting = operation, digests.value, digests.marks, task
+        self.operation, self.digest, self.awaiting = operation, digests.value, task
+        self.flat_arguments = digests.text
+        self.is_attempting = self.is_cancelled = False
+        self.attempt = self.began_after = 0
+        self.result: Any = _NOT_LOADED
         self.id = task.identify_call(operation, self.digest)
         if digests.earlier:
             self._keep_earlier_digest(digests.earlier)
@@ -49,8 +62,10 @@ class StepCall:
             self.id, self.checkpoint = execution.history.match(self)
             # A cancellation mustn't record over doubt.
             self.is_attempting = self.checkpoint is not None and self.checkpoint.status in IN_DOUBT
-        if operation.once and not self.has_ended:
-            operation.effect_of(self)  # a call that can't be identified raises here, as one with wrong arguments does
+        if self.checkpoint is None or self.checkpoint.status not in (SUCCESS, ERROR):
+            self.marks = marks_of(digests.trees) if len(digests.trees) > 1 else None  # of one, the digest says as much
+            if operation.once:
+                operation.effect_of(self)  # a call that can't be identified raises here, like one with wrong arguments
         if (handling := execution.being_handled(task)) is not None:
             self.handling, self.reacts_to = handling, execution.blame.called_while_handling(handling, self)
 
@@ -91,7 +106,8 @@ class StepCall:
 
     async def run(self) -> Any:
         execution, recorded = self.execution, self.checkpoint
-        execution.tasks.note_await(self)
+        if execution.tasks.unawaited:
+            execution.tasks.unawaited.pop(self, None)
         if type(awaiting := scope.get()) is type(self.awaiting):
             self.awaiting = awaiting
         self.began_after = execution.turns.latest
@@ -124,7 +140,10 @@ class StepCall:
         try:
             if self.checkpoint is None and execution.history.unused and execution.is_strict:
                 await execution.strictness.check_new_call(self)
-            return await execution.perform(self)
+            checkpoint = await execution.perform(self)
+            while checkpoint.status == RETRYING:
+                checkpoint = await self.operation.perform(self)
+            return await execution.wait_until_cancelled() if checkpoint.status == UNKNOWN else checkpoint
         finally:
             execution.work.call_ended()
             if scope.get() is self:  # not so when the garbage collector closes an abandoned coroutine
@@ -203,8 +222,8 @@ class StepCall:
 
     def next_checkpoint(self, status: str, value: str | None = None, seconds: float = 0.0) -> Checkpoint:
         operation, (task, name, occurrence) = self.operation, self.id
-        effect = operation.effect_of(self) if operation.once else None
-        return Checkpoint(
+        effect = operation.effect if operation.once else None
+        fields = (
             self.execution.history.take_seq(),
             task,
             name,
@@ -226,7 +245,9 @@ class StepCall:
             self.topic,
             self.message,
             self.marks,
+            None,
         )
+        return tuple.__new__(Checkpoint, fields)  # which is several times quicker than calling the class
 
     def record(self, status: str, value: str | None = None) -> "asyncio.Future[bool | None]":
         self.checkpoint = self.next_checkpoint(status, value)

@@ -15,7 +15,7 @@ _ENDING_POLL_SECONDS = 0.05  # a call that stops the workflow never returns
 
 
 class Tasks:
-    __slots__ = ("_ended", "_last_call", "_of_steps", "_own", "_unawaited", "by_path")
+    __slots__ = ("_ended", "_last_call", "_of_steps", "_own", "by_path", "unawaited")
 
     def __init__(self) -> None:
         self.by_path: dict[str, WorkflowTask] = {}  # all that the workflow has created
@@ -23,7 +23,7 @@ class Tasks:
         self._of_steps: dict[StepCall, asyncio.Task[None]] = {}
         self._ended: list[str] = []
         self._last_call: StepCall | None = None
-        self._unawaited: dict[StepCall, None] = {}
+        self.unawaited: dict[StepCall, None] = {}
 
     @property
     def has_steps(self) -> bool:
@@ -85,15 +85,11 @@ class Tasks:
     def note_call(self, call: "StepCall", must_be_awaited: bool) -> None:
         self._last_call = call
         if must_be_awaited:
-            self._unawaited[call] = None
-
-    def note_await(self, call: "StepCall") -> None:
-        if self._unawaited:
-            self._unawaited.pop(call, None)
+            self.unawaited[call] = None
 
     def never_awaited(self) -> "StepCall | None":
         """In a task, a call may be cancelled before it is awaited. So this can tell only where there were none."""
-        return None if self.by_path else next(iter(self._unawaited), None)
+        return None if self.by_path else next(iter(self.unawaited), None)
 
     def running_call(self) -> "StepCall | None":
         return next((call for call in (*self._of_steps, self._last_call) if call and not call.has_ended), None)

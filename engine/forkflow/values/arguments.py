@@ -6,7 +6,7 @@ import orjson
 
 from forkflow.errors import UnstorableValue
 from forkflow.values.digest import Canonical, digest
-from forkflow.values.flatten import Flattener, flat_json, is_flat, tree_json
+from forkflow.values.flatten import Flattener, are_flat, flat_json, tree_json
 from forkflow.values.models import Model
 from forkflow.values.record import Record
 from forkflow.values.tags import BadValue, Tree, untag
@@ -49,7 +49,7 @@ def describe_arguments(step: str, arguments: dict[str, Any], *, as_format_1: boo
 
     With `as_format_1`, the call goes by a digest that format 1 recorded, so what that left out counts as unread.
     """
-    if all(map(is_flat, arguments.values())) and (text := flat_json(arguments)):
+    if are_flat(arguments.values()) and (text := flat_json(arguments)):
         return text, []
     describer = _Describer(as_format_1)
     try:

@@ -9,7 +9,7 @@ import orjson
 from forkflow.errors import DefinitionError, InvalidArgument, UnloadableValue, UnstorableValue
 from forkflow.values.comparing import compare
 from forkflow.values.exact import Inexact, Plan, plan_for
-from forkflow.values.flatten import Flattener, flat_json, is_flat, tree_json
+from forkflow.values.flatten import Flattener, are_flat, flat_json, tree_json
 from forkflow.values.loaders import Loader, Loaders
 from forkflow.values.tags import BadValue, untag
 
@@ -45,7 +45,7 @@ class Codec:
 
     def round_trip(self, value: Any) -> tuple[str, Any]:
         """The text to store, and the value as every replay will see it."""
-        if self._load is None and is_flat(value) and (text := flat_json(value)):
+        if self._load is None and are_flat((value,)) and (text := flat_json(value)):
             return text, value.copy() if type(value) is dict else value
         if self._plan:
             try:
@@ -67,7 +67,7 @@ class Codec:
 
     def dump(self, value: Any, flattener: Flattener | None = None) -> str:
         """The text to store, with no check that it comes back."""
-        if not flattener and is_flat(value) and (text := flat_json(value)):
+        if not flattener and are_flat((value,)) and (text := flat_json(value)):
             return text
         try:
             return tree_json((flattener or Flattener()).flatten(value))

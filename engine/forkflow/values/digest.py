@@ -4,7 +4,9 @@ import re
 from collections import deque
 from collections.abc import AsyncGenerator, Iterator, Mapping, Set
 from contextlib import suppress
+from functools import reduce
 from io import IOBase
+from operator import or_
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -14,7 +16,7 @@ from xxhash import xxh3_64_intdigest
 from forkflow.errors import UnstorableValue
 from forkflow.limits import FORK_MARK
 from forkflow.values.conversions import convert, registration_of, variant_of
-from forkflow.values.flatten import FLAT, Flattener, flat_json, is_flat, respell_exponents, sorted_json
+from forkflow.values.flatten import FLAT, Flattener, are_flat, flat_json, respell_exponents, sorted_json
 from forkflow.values.record import Record, made_up_fields
 from forkflow.values.records import Attrs, Struct, record_of
 from forkflow.values.snapshot import is_data
@@ -29,9 +31,10 @@ _DATA_MODULES = ("fractions", "ipaddress", "pydantic.networks", "pydantic_core._
 
 class Digests(NamedTuple):
     value: int
-    marks: int | None = None  # a Bloom filter of the single arguments, from which `changed_arguments` can name one
+    trees: Mapping[str, Tree] = {}  # of the single arguments
     earlier: tuple[int, ...] = ()  # what format 1 may have recorded for the same call, the likeliest first
     iterator: str | None = None  # the class of an argument that can be read only once
+    text: str | None = None  # the arguments' JSON, if they are flat and it has them all
 
 
 class Canonical(Flattener):
@@ -133,8 +136,8 @@ def digest_of_call(name: str, arguments: dict[str, Any], defaults: dict[str, Any
 
 
 def digests_of_call(name: str, arguments: dict[str, Any], defaults: dict[str, Any]) -> Digests:
-    if not defaults and all(map(is_flat, arguments.values())) and (text := flat_json(arguments, _SORTED)):
-        return Digests(_hash(text), _marks(arguments))
+    if not defaults and are_flat(arguments.values()) and (text := flat_json(arguments, _SORTED)):
+        return tuple.__new__(Digests, (_hash(text), arguments, (), None, text))
     reader = Canonical()
     trees = _trees(name, arguments, defaults, reader)
     texts = [text := sorted_json(trees)]
@@ -144,16 +147,12 @@ def digests_of_call(name: str, arguments: dict[str, Any], defaults: dict[str, An
     if "e+" in texts[0]:  # before 3.11.7, orjson wrote no plus sign
         texts.append(respell_exponents(texts[0], "e"))
     earlier = tuple(map(_hash, texts)) if texts != [text] else ()
-    return Digests(_hash(text), _marks(trees), earlier, reader.iterator)
+    return Digests(_hash(text), trees, earlier, reader.iterator)
 
 
-def _marks(trees: dict[str, Tree]) -> int | None:
-    if len(trees) < 2:  # the digest itself says as much
-        return None
-    marks = 0
-    for argument in trees.items():
-        marks |= _mark(argument)
-    return marks
+def marks_of(trees: Mapping[str, Tree]) -> int:
+    """A Bloom filter of several arguments, from which `changed_arguments` can name one."""
+    return reduce(or_, map(_mark, trees.items()))
 
 
 def changed_arguments(
@@ -186,6 +185,10 @@ def _mark(argument: tuple[str, Tree]) -> int:
 
 def digest(tree: Tree) -> int:
     return _hash(sorted_json(tree))
+
+
+def digest_without_floats(tree: Tree) -> int:
+    return _hash(orjson.dumps(tree).decode())
 
 
 def _hash(text: str) -> int:

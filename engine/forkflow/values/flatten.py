@@ -1,7 +1,7 @@
 """From a Python value to a tree that orjson writes without changing it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import Enum
 from inspect import isawaitable
 from math import isfinite
@@ -196,14 +196,15 @@ def is_plain_key(key: str) -> bool:
     return not key.startswith("$") and not UNSTORABLE_CHARACTER.search(key)
 
 
-def is_flat(value: Any) -> bool:
-    """Whether this is a short string, integer, boolean or None, or a dict of those. Most are, and need no walk."""
+def are_flat(values: Iterable[Any]) -> bool:
+    """Whether each is a short string, integer, boolean or None, or a dict of those. Most are, and need no walk."""
     characters = 0  # counted first, since orjson ends the process when it runs out of memory
-    for part in value.values() if type(value) is dict else (value,):
-        if type(part) is str:
-            characters += len(part)
-        elif type(part) not in FLAT:
-            return False
+    for value in values:
+        for part in value.values() if type(value) is dict else (value,):
+            if type(part) is str:
+                characters += len(part)
+            elif type(part) not in FLAT:
+                return False
     return characters <= _MOST_FLAT_CHARACTERS
 
 

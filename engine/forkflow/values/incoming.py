@@ -6,7 +6,7 @@ from typing import Any
 
 from forkflow.errors import UnstorableValue
 from forkflow.values.comparing import compare
-from forkflow.values.flatten import Flattener, flat_json, is_flat, tree_json
+from forkflow.values.flatten import Flattener, are_flat, flat_json, tree_json
 from forkflow.values.loaders import Loader, Loaders
 from forkflow.values.rebuilding import restored
 from forkflow.values.record import Record
@@ -55,7 +55,7 @@ def _own_loader(record: Record) -> Loader | None:
 
 def dump_incoming(value: Any, root: str, *, name_enums: bool = True) -> str:
     """An input's enums go without their names, since filters match an input by its JSON."""
-    if is_flat(value) and (text := flat_json(value)):
+    if are_flat((value,)) and (text := flat_json(value)):
         return text
     try:
         return tree_json(_Incoming(named=name_enums).flatten(value))

@@ -46,6 +46,10 @@ def snapshot(value: Any, records: int = 0) -> Any:
     return record.duplicate(value, copies)
 
 
+def copy_flat(value: Any) -> Any:
+    return value.copy() if type(value) is dict else value
+
+
 def _copies(items: dict[Any, Any], records: int) -> dict[Any, Any]:
     if _IMMUTABLE.issuperset(map(type, items.values())):
         return {}

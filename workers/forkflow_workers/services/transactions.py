@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 
 from forkflow.log import logger
 from forkflow.model.checkpoint import Checkpoint
-from forkflow.model.ledger import Change
+from forkflow.model.ledger import Change, Condition
 from forkflow.replay.execution import Execution
 from forkflow.store.database import Database, back_off
 from forkflow.store.queries.start import lock_runs
-from forkflow.store.queries.worker import has_checkpoint, write_in_transaction
+from forkflow.store.queries.worker import has_checkpoint, write_first_try_in_transaction, write_in_transaction
 from forkflow.store.query import Store
 from forkflow.store.user_transactions import ConnectionLost, UserTransactions
 from forkflow_workers.services.outage import persist
@@ -68,12 +68,17 @@ class Transactions:
         checkpoint, change = written
         in_order.enter_context(execution.turns.holding(checkpoint.seq))
         claim, settings = execution.claim, self._database.server.settings
-        is_accepted = await write_in_transaction(
+        is_first_try = change.revision is None and change.undoes is None and change.condition == Condition.AS_READ
+        write = (
+            partial(write_first_try_in_transaction, change=change)
+            if is_first_try
+            else partial(write_in_transaction, changes=[change])
+        )
+        is_accepted = await write(
             store,
             runs=[claim.run],
             tokens=[claim.token],
             checkpoints=[checkpoint],
-            changes=[change],
             names=list(settings),
             values=list(settings.values()),
         )

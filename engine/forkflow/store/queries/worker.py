@@ -60,6 +60,19 @@ async def write_with_effects(
 
 
 @query
+async def write_first_try_in_transaction(
+    store: Store,
+    *,
+    runs: Sequence[int],
+    tokens: Sequence[int],
+    checkpoints: Sequence[Checkpoint],
+    change: Change,
+    names: Sequence[str],
+    values: Sequence[str],
+) -> bool | None: ...
+
+
+@query
 async def write_in_transaction(
     store: Store,
     *,

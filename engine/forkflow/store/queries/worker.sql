@@ -53,6 +53,23 @@ WITH change AS MATERIALIZED (
 )
 SELECT NOT EXISTS (TABLE refused) FROM change;
 
+-- name: write_first_try_in_transaction
+-- The same for a new entry that undoes nothing. Starting the general statement takes longer than running this one.
+WITH held AS MATERIALIZED (
+    SELECT WHERE (SELECT count(*) FROM ({apply_settings}) AS applied) > 0 AND forkflow.lock_claim($change.run, $change.token)
+), inserted AS (
+    INSERT INTO forkflow.effect (
+        root, identity, key, made_by, lineage, call, run, seq, state, step, digest, arguments, once_per, identity_values
+    )
+    SELECT
+        $change.root, $change.identity, $change.key::text::uuid, $change.run, $change.lineage, $change.call, $change.run,
+        $change.seq, $change.state, $change.step, $change.digest, $change.arguments, $change.once_per, $change.identity_values
+    FROM held ON CONFLICT DO NOTHING RETURNING 1
+), checkpoints AS (
+    {insert_checkpoints} WHERE EXISTS (TABLE inserted)
+)
+SELECT EXISTS (TABLE inserted) FROM held;
+
 -- name: insert_checkpoints
 INSERT INTO forkflow.checkpoint (run, started_at, {Checkpoint - age})
 SELECT run, forkflow.clock() - make_interval(secs => age), {Checkpoint - age}
