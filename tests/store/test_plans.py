@@ -9,6 +9,7 @@ from forkflow.store.statements import statement
 BACKLOG = 60_000
 WORKER = {"worker": "1", "limit": "1", "bulk_limit": "1"}
 WORKER |= {"abilities.workflows": "'{bill}'", "abilities.version": "'v1'", "abilities.queues": "NULL"}
+KEY = "00000000-0000-4000-8000-000000000000"
 CASES = {
     "claim": WORKER,
     "claim_suspect": WORKER | {"queue": "'q'"},
@@ -29,6 +30,32 @@ CASES = {
         "outcomes.status": "',SUCCESS'",
         "is_repeat": "true",
     },
+    "write_with_effects": {
+        **dict.fromkeys(["claims.run", "claims.token", "runs", "tokens"], "'{1}'"),
+        **{f"changes.{name}": "'{1,1,1}'" for name in ("run", "token", "root", "lineage", "call")},
+        "changes.seq": "'{2,3,4}'",
+        "changes.identity": "'{-1,7,8}'",
+        "changes.condition": "',CLEAR,OWN,AS_READ'",
+        "changes.key": f"',{KEY},{KEY},{KEY}'",
+        "changes.state": "',STARTED,DONE,DONE'",
+        "changes.step": "',charge,charge,charge'",
+        "changes.once_per": "',id,id,id'",
+        "changes.revision": "'{NULL,NULL,0}'",
+        "changes.undoes": f"',-,{KEY},-'",
+        "changes.undone_identity": "'{NULL,9,NULL}'",
+        "is_repeat": "false",
+    },
+    "ask_ledger": {
+        **{f"questions.{name}": "'{1,1}'" for name in ("root", "lineage", "call")},
+        **{f"questions.{name}": "'{5,-5}'" for name in ("identity", "digest")},
+        "questions.key": f"',{KEY},{KEY}'",
+        "questions.steps": '\',"charge","charge"\'',
+        "questions.once_per": "',id,id'",
+        "questions.once_per_steps": """',{"charge":"id"},{"charge":"id"}'""",
+        "questions.is_readable": "'{true,true}'",
+    },
+    "release_unreceived": {"calls.lineage": "'{1}'", "calls.call": "'{5}'", "calls.seq": "'{5}'"},
+    "is_tree_busy": {"root": "1", "run": "1", "until": "0"},
     "held_by": {"worker": "1"},
     "reap": {"error": "''", "cause": "1"},
     "wake": {"limit": "10"},
@@ -104,6 +131,10 @@ async def test_buffers_read_do_not_grow_with_history_or_backlog(sql, analyzed):
         INSERT INTO forkflow.message (mailbox, number, topic, dedupe, value)
         SELECT 1, n, 't', n, '' FROM generate_series(1, {BACKLOG // 5}) AS n
         UNION ALL VALUES (2, NULL::integer, 't', 0, '');
+        INSERT INTO forkflow.effect
+            (root, identity, key, made_by, lineage, call, run, seq, state, step, once_per, released_in)
+        SELECT 1, n, '{KEY}', 1, 1, n, 1, n, 'DONE', 'charge', 'id', nullif(n % 2, 0)
+        FROM generate_series(1, {BACKLOG // 5}) AS n;
         INSERT INTO forkflow.checkpoint
             (run, seq, began_after, started_at, occurrence, attempt, once, status, task, name)
         SELECT key, 1, 0, now(), 0, 1, false, 'SUCCESS', '', 'step' FROM forkflow.run;

@@ -6,7 +6,7 @@ from forkflow.model.ledger import Action, Answer, Entry, Question, Ruling, decid
 
 CALL = Question(
     root=1, lineage=1, call=7, seq=None, identity=10, digest=10, key="new", steps='["charge"]',
-    once_per=None, undoes=None, once_per_steps=None, run=2,
+    once_per=None, undoes=None, once_per_steps=None,
 )  # fmt: skip
 ONCE_PER = CALL._replace(once_per="customer")
 RELEASED = Entry(
@@ -61,7 +61,7 @@ def test_a_result_is_preferred_to_a_failure_and_the_one_in_place_to_others():
 def test_an_unclaimed_effect_stops_only_a_new_one():
     failed = RELEASED._replace(state="FAILED")
     assert decided(CALL, unclaimed=[UNCLAIMED]) == (Action.UNCLAIMED, UNCLAIMED)
-    assert decided(CALL, unclaimed=[UNCLAIMED], may_be_new=True) == (Action.ATTEMPT, None)
+    assert decided(CALL, unclaimed=[UNCLAIMED], since=2) == (Action.ATTEMPT, None)
     assert decided(CALL, failed, unclaimed=[UNCLAIMED]) == (Action.ATTEMPT, failed)
     assert decided(CALL, RELEASED, unclaimed=[UNCLAIMED]) == (Action.REUSE, RELEASED)
 
@@ -73,7 +73,7 @@ def test_trust_reaches_only_the_same_once_per_identity():
 
 
 def test_allow_new_never_repeats_an_identity():
-    assert decided(ONCE_PER, RELEASED._replace(digest=11), may_be_new=True)[0] is Action.OTHER_ARGUMENTS
+    assert decided(ONCE_PER, RELEASED._replace(digest=11), since=2)[0] is Action.OTHER_ARGUMENTS
 
 
 def test_an_unreadable_call_neither_takes_a_released_result_nor_runs_beside_it():
@@ -89,10 +89,10 @@ def test_undoing_a_repeat_is_a_new_effect():
 @pytest.mark.parametrize("state", ["FAILED", "UNDONE"])
 def test_a_new_try_goes_on_unless_a_later_fork_did_it_another_way(state):
     tried, since = RELEASED._replace(state=state), UNCLAIMED._replace(made_by=2)
-    assert decided(CALL._replace(run=3), tried, unclaimed=[UNCLAIMED])[0] is Action.ATTEMPT
-    assert decided(CALL._replace(run=3), tried, unclaimed=[since]) == (Action.UNCLAIMED, since)
+    assert decided(CALL, tried, unclaimed=[UNCLAIMED])[0] is Action.ATTEMPT
+    assert decided(CALL, tried, unclaimed=[since]) == (Action.UNCLAIMED, since)
 
 
 def test_allow_new_does_not_answer_for_the_forks_own_effects():
-    own = UNCLAIMED._replace(made_by=CALL.run)
-    assert decided(CALL, unclaimed=[own], may_be_new=True) == (Action.UNCLAIMED, own)
+    own = UNCLAIMED._replace(made_by=2)
+    assert decided(CALL, unclaimed=[own], since=2) == (Action.UNCLAIMED, own)

@@ -71,8 +71,6 @@ class Question(NamedTuple):
     once_per_steps: str | None  # for a `once_per` call: the app's, as a JSON object of their paths by name
     is_readable: bool = True  # every argument that identifies it
     is_branch: bool = False
-    target_made_by: int = 0  # for an undo: the `made_by` of what it reverses
-    run: int = 2**63 - 1  # the key of the run that asks
 
 
 class Answer(NamedTuple):
@@ -139,9 +137,12 @@ def decide(
     is_in_history: Callable[[int], bool],
     *,
     is_trusted: bool = False,
-    may_be_new: bool = False,
+    since: float = 0,
 ) -> tuple[Action, Entry | None]:
-    """`is_in_history` says whether the calling workflow has the checkpoint with a seq."""
+    """`is_in_history` says whether the calling workflow has the checkpoint with a seq.
+
+    What was made by a run before the one with the key `since` holds no new effect back.
+    """
 
     def is_own(entry: Entry) -> bool:
         return (entry.lineage, entry.call, entry.seq) == (question.lineage, question.call, question.seq)
@@ -186,8 +187,7 @@ def decide(
     # A new try is known not to have happened, unless a fork has done it in another way since dropping the last try.
     tries = [each for each in answer.matches if has_identity(each) and (each.has_failed or each.is_spent)]
     dropped = (each.dropped_by or inf for each in tries if is_readable or is_own(each))
-    # `allow_new` answers for the effects that the operator could see, and not for this run's own.
-    since = max([question.target_made_by, question.run * may_be_new, *dropped])
+    since = max([since, *dropped])
     unclaimed = [each for each in answer.unclaimed if each.made_by >= since and not (failed and each.key == failed.key)]
     if unclaimed:
         return Action.UNCLAIMED, min(

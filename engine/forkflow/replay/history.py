@@ -1,6 +1,8 @@
 """A run's checkpoints, and how a call finds its own."""
 
+from bisect import bisect_left
 from collections import defaultdict
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from forkflow.model.checkpoint import (
@@ -60,7 +62,10 @@ class History:
 
     def withdraw(self, checkpoint: Checkpoint) -> None:
         """The database refused it."""
-        del self.outline[next(at for at in reversed(range(len(self.outline))) if self.outline[at][0] == checkpoint.seq)]
+        row = checkpoint[:OUTLINE]
+        at = bisect_left(self.outline, checkpoint.seq, key=itemgetter(0))
+        # Only a transaction's checkpoint is appended out of order.
+        del self.outline[at if self.outline[at : at + 1] == [row] else self.outline.index(row)]
 
     def has(self, seq: int) -> bool:
         if self._loaded is None:

@@ -81,7 +81,9 @@ class Ledger:
                 answer,
                 execution.history.has,
                 is_trusted=claim.trusted_below >= first_seq(claim.generation) - 1 > 0,
-                may_be_new=operation.name in allowed,
+                # `allow_new` answers for the effects that the operator could see, and not for this run's own.
+                # Nor can an effect that is older than an undo's target have undone it.
+                since=claim.run if operation.name in allowed else effect.target.made_by if effect.target else 0,
             )
             if action is Action.ATTEMPT and not entry and any(each.key == question.key for each in answer.matches):
                 effect.repeats += 1
@@ -145,8 +147,6 @@ class Ledger:
             host.ledger.once_per_steps if effect.once_per else None,
             not effect.unreadable,
             claim.is_branch,
-            effect.target.made_by if effect.target else 0,
-            claim.run,
         )
         return question, await host.ledger.ask(question)
 

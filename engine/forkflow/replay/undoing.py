@@ -1,5 +1,6 @@
 """Finds the effect that a call of a step with `undoes` reverses."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -71,6 +72,7 @@ class Targets:
         self._own: defaultdict[str, _Candidates] = defaultdict(_Candidates)
         self._others: defaultdict[str, _Candidates] = defaultdict(_Candidates)
         self._undone: set[str | None] = set()
+        self._in_turn = asyncio.Lock()
 
     def note_undone(self, target: Target) -> None:
         self._undone.add(target.key)
@@ -79,7 +81,14 @@ class Targets:
         """None where it can't be told. The call then counts as one that doesn't say what it undoes."""
         if not undo.step.undoes:
             return _NO_TARGET
-        (step,) = undo.step.undoes
+        async with self._in_turn:  # so that parallel undos share what the first of them reads
+            found = await self._candidates(undo, *undo.step.undoes)
+        if found is None:
+            return _NO_TARGET
+        return await self._target(found) if len({each.identity for each in found}) == 1 else None
+
+    async def _candidates(self, undo: "RunStep", step: Step[..., Any]) -> list[Undoable] | None:
+        """None if the tree has no effect of that step."""
         execution, given = self._execution, _values_given(undo, step)
         ledger, claim = execution.host.ledger, execution.claim
         own, others, writes = self._own[step.name], self._others[step.name], execution.ledger.writes[step.name]
@@ -95,9 +104,9 @@ class Targets:
                 others.add(await ledger.undoable(claim, step.names, own_after=None))
                 found = others.named_by(given)
             if not own.by_key and not others.by_key:
-                return _NO_TARGET
+                return None
             found = found or ([] if own.by_key and others.by_key else own.only() or others.only())
-        return await self._target(found) if len({each.identity for each in found}) == 1 else None
+        return found
 
     async def _target(self, found: list[Undoable]) -> Target | None:
         if any(each.state in (EffectState.STARTED, EffectState.UNKNOWN) for each in found):

@@ -32,7 +32,12 @@ CREATE TABLE forkflow.effect (
 ) WITH (fillfactor = 50);  -- an attempt updates its row at once, and with room on the page that touches no index
 
 CREATE INDEX effect_claim ON forkflow.effect (lineage, call);
-CREATE INDEX effect_released ON forkflow.effect (root, released_in, made_by) WHERE released_in IS NOT NULL;
+CREATE INDEX effect_undo ON forkflow.effect (undoes) WHERE undoes IS NOT NULL;
+CREATE INDEX effect_released ON forkflow.effect (
+    root, released_in,
+    (CASE WHEN undoes IS NULL AND coalesce(ruling, 'SUSPECT') = 'SUSPECT' THEN step || ' ' || coalesce(once_per, '') END) COLLATE "C",
+    made_by
+) WHERE released_in IS NOT NULL;
 
 DO $$
 BEGIN

@@ -1,4 +1,5 @@
 -- model/ledger.py has the rules. Forks change the ledger in rulings.sql.
+-- Updates join with ANY and BETWEEN, which can't be hashed. So a plan made on an empty table uses all of an index.
 
 -- name: change_effects
 -- Applies the CTE `change`, and lists what it didn't in `refused`. The primary key decides between two first tries.
@@ -40,16 +41,16 @@ allowed AS MATERIALIZED (
             OR condition = 'CLEAR' AND (run, seq) NOT IN (TABLE inserted)
         OFFSET 0
     ) AS change
-    WHERE effect.root = ANY (ARRAY[change.root]) AND effect.identity = ANY (ARRAY[change.identity])
-        AND effect.key = ANY (ARRAY[change.key::uuid]) AND CASE condition
+    WHERE effect.root = ANY (ARRAY[change.root]) AND effect.identity BETWEEN change.identity AND change.identity
+        AND effect.key BETWEEN change.key::uuid AND change.key::uuid AND CASE condition
             WHEN 'CLEAR' THEN effect.state = 'FAILED' WHEN 'AS_READ' THEN effect.revision = change.revision ELSE true
         END
     RETURNING effect.run, effect.seq
 ), undone AS (
     UPDATE forkflow.effect SET state = 'UNDONE', revision = effect.revision + 1, updated_at = forkflow.clock()
     FROM (SELECT * FROM change WHERE undone_identity IS NOT NULL OFFSET 0) AS change
-    WHERE effect.root = ANY (ARRAY[change.root]) AND effect.identity = ANY (ARRAY[undone_identity])
-        AND effect.key = ANY (ARRAY[change.undoes::uuid])
+    WHERE effect.root = ANY (ARRAY[change.root]) AND effect.identity BETWEEN undone_identity AND undone_identity
+        AND effect.key BETWEEN change.undoes::uuid AND change.undoes::uuid
 ), refused AS MATERIALIZED (
     SELECT run, seq FROM change WHERE condition <> 'OWN' EXCEPT (TABLE inserted UNION ALL TABLE updated)
 );
@@ -80,12 +81,12 @@ SELECT
     )) END AS dropped_by
 FROM (SELECT *, row_number() OVER () - 1 AS index FROM (SELECT $questions::Question[]) AS given) AS question, LATERAL (
     WITH RECURSIVE matching AS MATERIALIZED (
-        SELECT * FROM forkflow.effect
-        WHERE root = question.root AND identity = ANY (ARRAY[question.identity, question.digest])
-            AND (key = question.key::uuid OR question.steps::jsonb ? step AND (
-                question.once_per IS NOT NULL OR released_in IS NOT NULL
-                OR lineage = question.lineage AND (state IN ('FAILED', 'UNDONE') OR call = question.call OR question.is_branch)
-            ))
+        SELECT effect.* FROM (SELECT question.identity UNION SELECT question.digest) AS sought (identity),
+        LATERAL (SELECT * FROM forkflow.effect WHERE root = question.root AND identity = sought.identity OFFSET 0) AS effect
+        WHERE (key = question.key::uuid OR question.steps::jsonb ? step AND (
+            question.once_per IS NOT NULL OR released_in IS NOT NULL
+            OR lineage = question.lineage AND (state IN ('FAILED', 'UNDONE') OR call = question.call OR question.is_branch)
+        ))
         ORDER BY
             key <> question.key::uuid, {is_spent}, state = 'FAILED', digest <> question.digest, lineage <> question.lineage,
             call <> question.call, created_at, seq
@@ -96,25 +97,42 @@ FROM (SELECT *, row_number() OVER () - 1 AS index FROM (SELECT $questions::Quest
         SELECT question.lineage
         UNION ALL
         SELECT (SELECT parent FROM forkflow.run WHERE key = line.lineage) FROM line WHERE lineage IS NOT NULL
+    ), released (lineage, kind) AS (
+        -- Skips through the index from one kind to the next.
+        SELECT lineage, '' COLLATE "C" FROM line WHERE lineage IS NOT NULL
+        UNION ALL
+        SELECT released.lineage, next.kind FROM released, LATERAL (
+            SELECT {kind_of_entry} AS kind FROM forkflow.effect
+            WHERE root = question.root AND released_in = released.lineage AND {kind_of_entry} > released.kind ORDER BY 1 LIMIT 1
+        ) AS next
     )
     SELECT *, true AS is_match FROM matching
     UNION ALL
     SELECT *, true FROM in_place WHERE seq = question.seq
     UNION ALL
     SELECT *, false FROM in_place AS effect WHERE released_in IS NOT NULL AND {holds_back}
+    UNION ALL
+    SELECT *, false FROM (SELECT * FROM forkflow.effect WHERE undoes = question.undoes::uuid OFFSET 0) AS effect
+    WHERE root = question.root AND released_in IS NOT NULL AND {holds_back}
     UNION ALL (
-        SELECT effect.*, false FROM line, LATERAL (
-            SELECT * FROM forkflow.effect WHERE root = question.root AND released_in = line.lineage AND {holds_back}
-            ORDER BY released_in DESC, made_by DESC LIMIT 3
+        SELECT effect.*, false FROM released, LATERAL (
+            SELECT * FROM forkflow.effect
+            WHERE root = question.root AND released_in = released.lineage AND {kind_of_entry} = released.kind
+                AND state IN ('DONE', 'STARTED', 'UNKNOWN') AND key IS DISTINCT FROM question.undoes::uuid
+            ORDER BY made_by DESC LIMIT 2
         ) AS effect
         -- A call that will take a recorded result needn't know.
-        WHERE NOT (question.is_readable AND EXISTS (
+        WHERE {holds_back} AND NOT (question.is_readable AND EXISTS (
             SELECT FROM matching AS effect
             WHERE state = 'DONE' AND released_in IS NOT NULL AND NOT {is_spent} AND undoes IS NULL
         ))
     )
 ) AS effect CROSS JOIN LATERAL {holder}
 LEFT JOIN LATERAL ({result_of_effect}) AS recorded ON is_match;
+
+-- name: kind_of_entry
+-- As the index effect_released has it. Entries of one kind hold back the same calls, and those of none hold back few.
+(CASE WHEN undoes IS NULL AND coalesce(ruling, 'SUSPECT') = 'SUSPECT' THEN step || ' ' || coalesce(once_per, '') END) COLLATE "C";
 
 -- name: holds_back
 -- Whether a released entry keeps the effect in `question` from beginning. After `rerun`, which was meant for a call with
@@ -134,7 +152,7 @@ AND (effect.once_per = question.once_per_steps::jsonb ->> effect.step AND (
 
 -- name: release_unreceived
 UPDATE forkflow.effect SET released_in = effect.lineage FROM (SELECT $calls::Unreceived[]) AS unreceived
-WHERE effect.lineage = ANY (ARRAY[unreceived.lineage]) AND effect.call = ANY (ARRAY[unreceived.call])
+WHERE effect.lineage = ANY (ARRAY[unreceived.lineage]) AND effect.call BETWEEN unreceived.call AND unreceived.call
     AND effect.seq <= unreceived.seq AND released_in IS NULL AND state IN ('DONE', 'STARTED', 'UNKNOWN');
 
 -- name: claim_effect

@@ -11,8 +11,8 @@ LATERAL (SELECT root, mailbox AS lineage FROM forkflow.run WHERE key = given.for
 UPDATE forkflow.effect
 SET released_in = CASE WHEN NOT seq <@ seqs THEN fork.lineage END,
     released_by = CASE WHEN NOT seq <@ seqs THEN coalesce(released_by, given.fork) END,
-    ruling = coalesce(effect.ruling, CASE WHEN state = 'DONE' THEN given.ruling END),
-    ruled_by = CASE WHEN effect.ruling IS NULL AND given.ruling IS NOT NULL THEN given.fork ELSE ruled_by END
+    ruling = coalesce(effect.ruling, CASE WHEN state = 'DONE' THEN given.ruling WHEN state IN ('FAILED', 'UNDONE') THEN 'WAIVED' END),
+    ruled_by = CASE WHEN effect.ruling IS NULL THEN given.fork ELSE ruled_by END
 FROM (SELECT *, kept::int8multirange AS seqs FROM (SELECT $releases::Release[]) AS release OFFSET 0) AS given,
     {lineage_of_source}, {lineage_of_fork}
 WHERE effect.lineage = ANY (ARRAY[source.lineage]) AND CASE
@@ -37,8 +37,8 @@ WITH target AS (
     ORDER BY effect.root, effect.identity, effect.key, effect.ruling = 'WAIVED'
 )
 UPDATE forkflow.effect SET ruling = target.ruling, ruled_by = target.fork, revision = revision + 1 FROM target
-WHERE effect.root = ANY (ARRAY[target.root]) AND effect.identity = ANY (ARRAY[target.identity])
-    AND effect.key = ANY (ARRAY[target.key]);
+WHERE effect.root = ANY (ARRAY[target.root]) AND effect.identity BETWEEN target.identity AND target.identity
+    AND effect.key BETWEEN target.key AND target.key;
 
 -- name: supply_effects
 WITH supplied AS (
@@ -46,7 +46,7 @@ WITH supplied AS (
     SET state = 'DONE', run = given.fork, seq = given.seq, ruling = NULL, revision = revision + 1, updated_at = forkflow.clock(),
         released_in = CASE WHEN is_beyond_cut THEN fork.lineage END, released_by = CASE WHEN is_beyond_cut THEN given.fork END
     FROM (SELECT $supplied::Supplied[]) AS given, {lineage_of_fork}
-    WHERE effect.lineage = ANY (ARRAY[fork.lineage]) AND effect.call = ANY (ARRAY[given.call]) AND effect.seq >= source_seq
+    WHERE effect.lineage = ANY (ARRAY[fork.lineage]) AND effect.call BETWEEN given.call AND given.call AND effect.seq >= source_seq
         AND state <> 'UNDONE'
     RETURNING effect.root, undoes
 )
