@@ -30,7 +30,9 @@ CREATE TRIGGER audit_status AFTER UPDATE ON forkflow.run FOR EACH ROW
 CREATE FUNCTION chaos.checkpointed() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO chaos.event (kind, run, new, step, label)
-    SELECT 'checkpoint', run, status, name, CASE WHEN status = 'SUCCESS' AND kind IS NULL THEN btrim(value, '"') END
+    SELECT 'checkpoint', run, status, name,
+        -- A result from the ledger was made by an earlier claim.
+        CASE WHEN status = 'SUCCESS' AND kind IS NULL AND is_reused IS NULL THEN btrim(value, '"') END
     FROM written WHERE digest IS NOT NULL;  -- the others are results that the operator supplied
     RETURN NULL;
 END
