@@ -30,13 +30,13 @@ with server_for_tests() as server, migrated_template(server) as template, remova
         with new_database(server, template) as name:
             seeds = range(first, min(first + _SEEDS_PER_DATABASE, end))
             cases = asyncio.run(run_seeds(with_database(server, name), seeds))
-        failed += [case for case in cases if case.provider.faults]
+        for case in (case for case in cases if case.provider.faults):
+            failed.append(case)
+            print(report(case) if len(failed) <= given.reports else report(case).partition("\n")[0], end="\n\n")
         payments += sum(len(case.provider.payments) for case in cases)
         forks += sum(line.startswith("fork ") for case in cases for line in case.story)
         done = seeds.stop - given.first
         print(f"{done:,} seeds, {forks:,} forks asked for, {payments:,} payments, {len(failed)} failed", flush=True)
 
-for case in sorted(failed, key=lambda case: len(report(case)))[: given.reports]:
-    print(f"\n{report(case)}")
 print(*Counter(case.provider.faults[0].partition(":")[0] for case in failed).most_common(), sep="\n")
 sys.exit(bool(failed))

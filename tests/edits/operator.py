@@ -170,7 +170,8 @@ class Operator:
 
     async def _last_resort(self):
         """Settle all of one workflow's doubts at once. Or else make the code fit what was paid, and start over."""
-        for doubt in await self._doubts():
+        if doubts := await self._doubts():
+            doubt = self._random.choice(doubts)
             payments = await self._payments_in_doubt(doubt["id"])
             results = {step.position: payment.receipt for step, payment in payments if payment}
             rerun = [step.name for step, payment in payments if not payment]

@@ -34,6 +34,8 @@ from forkflow.model.rules import BY_POSITION, Rules
 
 Call = TypeVar("Call")
 
+_FAILED = (ERROR, CANCELLED)
+
 
 class ChildEffect(NamedTuple):
     """An effect that happened in one of a workflow's children, or further down."""
@@ -274,7 +276,7 @@ class _Cutter:
             first = min(row.seq for row in followers)
             earlier = [row for row in self.calls if row.seq < first and row.status == SUCCESS and row.kind != "send"]
             effects = [row.name for row in earlier if row.once] + [effect.step for effect in self.source.child_effects]
-            failed = {row.name for row in dropped if row.status == ERROR and (row.once or row.spawn_id)}
+            failed = {row.name for row in dropped if row.status in _FAILED and (row.once or row.spawn_id)}
             # The ledger can't tell that one effect was a fallback for another.
             may_stand_in = any(row.may_hold_effects and failed - {row.name} for row in followers)
             undoable = effects or [row.name for row in earlier if row.kind is None]
@@ -284,7 +286,7 @@ class _Cutter:
 
     def _on_followers(self, followers: set[Checkpoint], dropped: set[Checkpoint]) -> dict[Checkpoint, Ruling]:
         """The fork needn't ask for what a handler did, unless that was another try of the step that failed."""
-        failed = {row.name for row in dropped if row.status == ERROR}
+        failed = {row.name for row in dropped if row.status in _FAILED}
         rulings = {}
         for row in followers:
             may_have_undone = self.rules.undone and row.undoes is None and row.name not in self.rules.discard
@@ -308,11 +310,7 @@ class _Cutter:
         """A wait for a child that failed goes on waiting, now for that child's fork."""
         if self.rules.branch or self.rules.every_call or self.rules.from_step == 0:
             return set()
-        return {
-            row
-            for row in first_dropped - self.supplied.keys()
-            if row.kind == "child" and row.status in (ERROR, CANCELLED)
-        }
+        return {row for row in first_dropped - self.supplied.keys() if row.kind == "child" and row.status in _FAILED}
 
     def _kept(self, dropped: set[Checkpoint], resumed: set[Checkpoint]) -> list[Checkpoint]:
         timers = timers_to_keep(self.source.rows, [row for row in self.calls if row not in dropped], dropped)

@@ -217,9 +217,10 @@ WITH RECURSIVE line AS (
 SELECT (SELECT spawn_id FROM forkflow.run WHERE key = (SELECT * FROM forkflow.latest(line.key))) FROM line WHERE parent = $parent;
 
 -- name: earlier_calls
+-- A call may have been cancelled before it was checked.
 SELECT DISTINCT task, digest
 FROM unnest((SELECT ancestors FROM forkflow.run WHERE key = $run)) AS ancestor,
-LATERAL (SELECT task, digest FROM forkflow.checkpoint WHERE run = ancestor OFFSET 0) AS checkpoint;
+LATERAL (SELECT task, digest FROM forkflow.checkpoint WHERE run = ancestor AND status <> 'CANCELLED' OFFSET 0) AS checkpoint;
 
 -- name: subtree
 -- The lineages of the run `child` and of all its descendants.
