@@ -40,6 +40,9 @@ class Changes:
     trust_checkpoints: Annotated[bool, option("Reuse results whose arguments have changed.", None, _HOW)] = False
     branch: Annotated[bool, option("Experiment: replace nothing, and stop before `once` steps.", None, _HOW)] = False
     cancel: Annotated[bool, option("Cancel a workflow that is still live, and fork it.", None, _HOW)] = False
+    new_queue: Annotated[str | None, option("Put the fork in this queue.", "NAME", _HOW)] = None
+    new_timeout: Annotated[str | None, option("Give the fork this timeout.", "DURATION", _HOW)] = None
+    new_priority: Annotated[str | None, option("Give the fork this priority.", "N", _HOW)] = None
     reason: Annotated[str | None, option("Why, for the record.", "TEXT", _HOW)] = None
     by: Annotated[str | None, option("Who, for the record. Default: user@host.", "NAME", _HOW)] = None
 

@@ -36,10 +36,22 @@ from forkflow.errors import (
 )
 from forkflow.histories.checking import ReplayReport, check_replay
 from forkflow.histories.file import HistoryFileError
+from forkflow.histories.upgrading import Upgrade
 from forkflow.model.app import App
 from forkflow.model.call import Call
 from forkflow.model.filter import Filter
-from forkflow.model.info import Activity, EffectInfo, ErrorInfo, Folded, StepInfo, Stranded, WorkerInfo, WorkflowInfo
+from forkflow.model.info import (
+    Activity,
+    EffectInfo,
+    ErrorInfo,
+    Folded,
+    MisfitGroup,
+    StepInfo,
+    Stranded,
+    VersionInfo,
+    WorkerInfo,
+    WorkflowInfo,
+)
 from forkflow.model.problems import Problem
 from forkflow.model.progress import Progress, RecoveryState
 from forkflow.model.queue import Limit, Queue, Rate
@@ -87,6 +99,7 @@ __all__ = [
     "Limit",
     "LimitExceeded",
     "LocalDatabaseError",
+    "MisfitGroup",
     "NoLiveWorkerWarning",
     "NonRetryableError",
     "NotApplied",
@@ -121,6 +134,8 @@ __all__ = [
     "Stranded",
     "UnloadableValue",
     "UnstorableValue",
+    "Upgrade",
+    "VersionInfo",
     "WorkerInfo",
     "Workflow",
     "WorkflowCancelled",

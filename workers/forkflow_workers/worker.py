@@ -114,7 +114,7 @@ class Worker:
             self._services = services = Services(self._app, database, self._options, resources)
             resources.callback(setattr, self, "_services", None)
             services.pool.observers = self._observers(services, resources)
-            await services.declare()
+            await services.declarations.introduce()
             resources.enter_context(loop_hooks())
             try:
                 async with anyio.create_task_group() as tasks:

@@ -41,6 +41,7 @@ async def cancel(session: Session, ids: tuple[str, ...], typed: Selection, *, ye
 
 
 async def _cancel_one(session: Session, id: str) -> Exit:
+    id = (await session.client.handle(id).latest()).id
     was_live = await session.client.cancel(id)
     session.document({"matched": int(was_live), "cancelled": int(was_live), "unknown_ids": []})
     if was_live:
@@ -48,9 +49,6 @@ async def _cancel_one(session: Session, id: str) -> Exit:
         return Exit.OK
     info = await session.client.get(id, fold=1)
     session.out.say((id, "bold"), " had already ended as ", status(info.status), ".")
-    if info.forked_to and not (latest := await (await session.client.handle(id).latest()).get()).finished_at:
-        session.offer("Its fork is live. To cancel that", "cancel", latest.id)
-        return Exit.REFUSED
     return Exit.OK if info.status == Status.CANCELLED else Exit.REFUSED
 
 

@@ -28,6 +28,13 @@ async def doctor(*, json: Json = False, url: Url = None, schema: Schema = DEFAUL
         database, live = await client.database(), await client.workers()
         stranded = await client.stranded(count_to=COUNT_TO)
         paused = [queue for queue in await client.queues(count_to=COUNT_TO) if queue.paused]
-        report = {"database": database, "workers": live, "stranded": stranded, "paused_queues": paused}
-        session.show(report, lambda: show_checkup(session, database, live, stranded, paused))
+        misfits = await client.misfits()
+        report = {
+            "database": database,
+            "workers": live,
+            "stranded": stranded,
+            "misfits": misfits,
+            "paused_queues": paused,
+        }
+        session.show(report, lambda: show_checkup(session, database, live, stranded, misfits, paused))
         return Exit.FAILED if stranded else Exit.OK

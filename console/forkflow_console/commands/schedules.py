@@ -7,7 +7,7 @@ from cyclopts import Parameter
 from forkflow_console.commands import MANAGE, family
 from forkflow_console.options import DEFAULT_SCHEMA, Json, Schema, Url, Yes, option
 
-schedules = family("schedules", "List schedules, and pause, resume, trigger or backfill one.", MANAGE, 6)
+schedules = family("schedules", "List schedules, and create, change, trigger or delete one.", MANAGE, 6)
 
 Name = Annotated[str, Parameter(help="The schedule's name.")]
 
@@ -15,13 +15,72 @@ Name = Annotated[str, Parameter(help="The schedule's name.")]
 @schedules.default
 @schedules.command(name="list")
 async def list_(*, json: Json = False, url: Url = None, schema: Schema = DEFAULT_SCHEMA) -> None:
-    """List the schedules that workers have declared."""
+    """List the schedules."""
     from forkflow_console.terminal.session import open_session
     from forkflow_console.views.system import show_schedules
 
     async with open_session(url, schema, json) as session:
         found = await session.client.schedules()
         session.show(found, lambda: show_schedules(session.out, found))
+
+
+@schedules.command
+async def create(
+    name: Name,
+    cron: Annotated[str, Parameter(help="When it fires, as a cron expression.")],
+    workflow: Annotated[str, Parameter(help="The workflow's name.")],
+    /,
+    *input: Annotated[str, Parameter(help="Its arguments, as `name=value` or a JSON object.")],
+    timezone: Annotated[str, option("The zone that the expression is in. Default: UTC.", "ZONE")] = "UTC",
+    json: Json = False,
+    url: Url = None,
+    schema: Schema = DEFAULT_SCHEMA,
+) -> None:
+    """Make a schedule that no code declares."""
+    from forkflow import Call
+    from forkflow_console.terminal.session import open_session
+    from forkflow_console.text import parse_mapping
+    from forkflow_console.views.system import show_schedules
+
+    async with open_session(url, schema, json, migrate=True) as session:
+        call = Call(workflow, **parse_mapping(input))
+        info = await (await session.client.create_schedule(name, cron, call, timezone=timezone)).get()
+        session.show(info, lambda: show_schedules(session.out, [info]))
+
+
+@schedules.command
+async def update(
+    name: Name,
+    /,
+    *,
+    cron: Annotated[str | None, option("Another cron expression.", "CRON")] = None,
+    timezone: Annotated[str | None, option("Another time zone.", "ZONE")] = None,
+    json: Json = False,
+    url: Url = None,
+    schema: Schema = DEFAULT_SCHEMA,
+) -> None:
+    """Change when a schedule that was created at run time fires."""
+    from forkflow_console.terminal.session import open_session
+    from forkflow_console.views.system import show_schedules
+
+    async with open_session(url, schema, json) as session:
+        await (schedule := session.client.schedule(name)).update(cron, timezone=timezone)
+        info = await schedule.get()
+        session.show(info, lambda: show_schedules(session.out, [info]))
+
+
+@schedules.command
+async def delete(
+    name: Name, /, *, yes: Yes = False, json: Json = False, url: Url = None, schema: Schema = DEFAULT_SCHEMA
+) -> None:
+    """Delete a schedule that no live worker declares. Asks."""
+    from forkflow_console.terminal.session import open_session
+
+    async with open_session(url, schema, json) as session:
+        info = await (schedule := session.client.schedule(name)).get()
+        session.confirm(f"Delete the schedule {name}, which starts {info.workflow} at {info.cron}?", yes=yes)
+        await schedule.delete()
+        session.show(info, lambda: session.out.say("Deleted ", (name, "bold"), "."))
 
 
 @schedules.command

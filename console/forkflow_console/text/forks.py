@@ -49,6 +49,9 @@ _READERS: dict[str, Reader] = {
     **dict.fromkeys(("rerun", "discard", "allow_new"), list),
     "undone": lambda texts: list(map(_step, texts)),
     **dict.fromkeys(("every_call", "trust_checkpoints", "branch", "cancel"), one(parse_flag)),
+    "new_queue": one(str),
+    "new_timeout": one(parse_duration),
+    "new_priority": one(parse_integer),
     "results": _results,
     "input": parse_mapping,
     "canary": one(parse_integer),
@@ -56,6 +59,7 @@ _READERS: dict[str, Reader] = {
     "max_failure_rate": one(_share),
     "rate": one(parse_rate),
 }
+_NEW = "new_"  # tells these from the filter's queue, and from how long a command waits
 FORK_FIELDS = tuple(_READERS)
 CONTROL_FIELDS = ("canary", "canary_timeout", "max_failure_rate", "rate", "hold_before")  # these don't change the cut
 
@@ -65,14 +69,16 @@ def fork_options_from_fields(fields: Fields) -> dict[str, Any]:
 
     `results` and `input` are read as they are for one workflow.
     """
-    return read_fields(fields, _READERS)
+    return {name.removeprefix(_NEW): value for name, value in read_fields(fields, _READERS).items()}
 
 
 def fork_options_to_fields(options: Mapping[str, Any]) -> list[tuple[str, str]]:
     """A remedy's options, without results that are still to be filled in and parameters that are to be removed."""
     fields = []
     for name, value in options.items():
-        if isinstance(value, dict):
+        if _NEW + name in _READERS:
+            fields.append((_NEW + name, f"{value:f}s" if isinstance(value, float) else str(value)))
+        elif isinstance(value, dict):
             known = {str(key): item for key, item in value.items() if item is not ...}
             fields += [(name, to_json(known))] if known else []
         elif value is not None and value is not False:

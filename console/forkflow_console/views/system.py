@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from forkflow import DatabaseInfo, QueueInfo, Rate, ScheduleInfo, Stranded, WorkerInfo
+from forkflow import DatabaseInfo, MisfitGroup, QueueInfo, Rate, ScheduleInfo, Stranded, WorkerInfo
 from forkflow_console.terminal.flags import Flag
 from forkflow_console.terminal.screen import Part, Screen
 from forkflow_console.terminal.session import Session
@@ -42,7 +42,7 @@ def show_schedules(screen: Screen, schedules: list[ScheduleInfo]) -> None:
             [
                 each.name,
                 each.workflow,
-                _state(each.paused),
+                _state(each.paused) if each.is_declared or each.is_dynamic else ("undeclared", "yellow"),
                 each.cron,
                 each.timezone,
                 each.catch_up,
@@ -51,7 +51,7 @@ def show_schedules(screen: Screen, schedules: list[ScheduleInfo]) -> None:
             for each in schedules
         ),
         optional=["AT", "CATCH UP", "WORKFLOW"],
-        empty="No worker has declared a schedule.",
+        empty="There are no schedules.",
     )
 
 
@@ -81,6 +81,7 @@ def show_checkup(
     database: DatabaseInfo,
     workers: list[WorkerInfo],
     stranded: list[Stranded],
+    misfits: list[MisfitGroup],
     paused: list[QueueInfo],
 ) -> None:
     out = session.out
@@ -104,6 +105,15 @@ def show_checkup(
             _BAD, f"No live worker can run {capped(lane.count)} of {lane.workflow}{version} in queue {lane.queue}"
         )
         _offer_rescue(session, lane, workers)
+    for group in misfits:
+        place = f" at step {group.step}" if group.step else ""
+        out.finding(
+            _ODD,
+            f"Version {group.target} doesn't fit {group.count:,} of {group.workflow} on version {group.version}: "
+            f"{group.error}{place}, such as {', '.join(group.sample_ids)}",
+        )
+        to: list[Flag] = [("--to", group.target)]
+        session.offer("To see why", "upgrade", group.sample_ids[0], flags=to, indent=_UNDER)
     if not stranded:
         out.finding(_GOOD, "No work is stranded")
 
@@ -114,8 +124,8 @@ def _offer_rescue(session: Session, lane: Stranded, workers: list[WorkerInfo]) -
     session.offer("Start a worker for them. To list them", "list", flags=[*flags, *own], indent=_UNDER)
     serving = [worker for worker in workers if worker.queues is None or lane.queue in worker.queues]
     for version in live_versions(serving, lane.workflow):
-        move: list[Flag] = [("--from-version", lane.version), ("--cancel", None), ("--version", version)]
-        session.offer(f"Or move them to {version}", "fork", flags=[*flags, *move], indent=_UNDER)
+        move: list[Flag] = [*flags, *own, ("--to", version)]
+        session.offer(f"Or upgrade them to {version}", "upgrade", flags=move, indent=_UNDER)
 
 
 def _state(is_paused: bool) -> Part:

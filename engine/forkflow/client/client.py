@@ -7,26 +7,38 @@ from contextlib import aclosing, nullcontext
 from os import PathLike
 from typing import Any, Literal, TypeVar, Unpack, overload
 from uuid import uuid4
+from zoneinfo import ZoneInfo
 
 from forkflow import tracing
 from forkflow.client.handle import Handle
 from forkflow.client.lineage import StepComparison, compare_steps
-from forkflow.client.overview import DatabaseInfo, describe_database, read_activity
+from forkflow.client.overview import DatabaseInfo, describe_database, live_version, read_activity
 from forkflow.client.plans import ForkPlan, make_plan
 from forkflow.client.queues import QueueHandle, QueueInfo, find_queues
-from forkflow.client.schedules import ScheduleHandle, ScheduleInfo, schedule_info
+from forkflow.client.schedules import ScheduleHandle, ScheduleInfo, create_schedule, schedule_info
 from forkflow.client.watcher import Watcher
 from forkflow.errors import InvalidArgument, no_workflow
 from forkflow.forks.request import ForkOptions, Request, make_request
 from forkflow.forks.single import fork_one, fork_together
 from forkflow.forks.versions import warn
 from forkflow.histories.exporting import export
+from forkflow.histories.upgrading import Upgrade, upgrade
 from forkflow.limits import Duration, check_integer, check_name, seconds
 from forkflow.model.call import Call, Options
 from forkflow.model.filter import Filter, check_filter
-from forkflow.model.info import Activity, EffectInfo, StepInfo, Stranded, WorkerInfo, WorkflowInfo
+from forkflow.model.info import (
+    Activity,
+    EffectInfo,
+    MisfitGroup,
+    StepInfo,
+    Stranded,
+    VersionInfo,
+    WorkerInfo,
+    WorkflowInfo,
+)
 from forkflow.model.queue import Queue
 from forkflow.model.rules import StepName
+from forkflow.model.schedule import CatchUp, Schedule
 from forkflow.model.start import new_start
 from forkflow.model.workflow import Workflow
 from forkflow.recovery.controls import Controls, RecoveryOptions, split_options
@@ -43,10 +55,13 @@ from forkflow.runs.starting import insert, start_all, start_one
 from forkflow.store.batcher import Batcher
 from forkflow.store.connection import Borrowed
 from forkflow.store.database import Database
+from forkflow.store.hints import Hint
 from forkflow.store.queries import ledger, manage, overview, read
 from forkflow.store.queries import triage as triage_queries
-from forkflow.store.queries.client import find
+from forkflow.store.queries.client import find, latest
 from forkflow.store.queries.recovery import recoveries
+from forkflow.store.queries.upgrade import misfits
+from forkflow.store.queries.versions import promote_version, versions
 from forkflow.store.query import Store
 from forkflow.store.statements import DEFAULT_SCHEMA
 
@@ -144,9 +159,16 @@ class Client:
     @overload
     async def cancel(self, target: Filter, /) -> int: ...
     async def cancel(self, target: str | Filter, /, *, connection: Any = None) -> int:
-        """Cancel with all descendants. For an id: whether that came before the end. For a filter: how many did."""
+        """Cancel with all descendants. For an id: whether that came before the end. For a filter: how many did.
+
+        The id of a workflow that has been forked stands for its latest fork.
+        """
         if not isinstance(target, Filter):
-            return bool(await self._cancel([await self._key(target, connection)], connection))
+            tried = None  # it may be forked again between the look and the cancellation
+            while (key := _found(target, await latest(self._store(connection), id=_id(target))).key) != tried:
+                if await self._cancel([tried := key], connection):
+                    return True
+            return False
         if connection is not None:
             raise InvalidArgument("Cancelling by filter works in batches, so it can't join a transaction. Pass an id.")
         conditions, cancelled = (await self._checked(target)).conditions() | {"is_live": True}, 0
@@ -171,6 +193,45 @@ class Client:
 
     async def schedules(self) -> builtins.list[ScheduleInfo]:
         return [schedule_info(row) for row in await manage.schedules(self._database)]
+
+    async def create_schedule(
+        self,
+        name: str,
+        cron: str,
+        call: Workflow[..., Any] | Call[Any],
+        *,
+        timezone: str | ZoneInfo = "UTC",
+        catch_up: CatchUp | bool = "latest",
+    ) -> ScheduleHandle:
+        """Make a schedule that no code declares. Making the same one again does nothing."""
+        handle = self.schedule(name)
+        await create_schedule(self._database, Schedule.of(cron, call, timezone, catch_up, name))
+        return handle
+
+    async def versions(self) -> builtins.list[VersionInfo]:
+        """Every version that has had a worker, the one most recently introduced or made current first."""
+        return await versions(self._database)
+
+    async def set_current_version(self, version: str) -> None:
+        """Send new workflows to this live version, and apply its declarations, until a new one is introduced."""
+        await promote_version(self._database, version=await live_version(self._database, version))
+        self._database.hints.announce(Hint.VERSIONS)
+        self._database.hints.announce(Hint.WORK)
+
+    async def upgrade(self, target: str | Filter, /, version: str | None = None) -> Upgrade:
+        """Move live workflows and their children to `version`, by default the current one, under the same ids.
+
+        A worker of that version replays each history first, and one that doesn't fit stays where it is.
+        The workers finish the job even if this call is interrupted.
+        """
+        if isinstance(target, str):
+            target = Filter(ids=[_found(target, await latest(self._database, id=_id(target))).id])
+        chosen = None if version is None else await live_version(self._database, version)
+        return await upgrade(self._database, await self._checked(target), chosen)
+
+    async def misfits(self) -> builtins.list[MisfitGroup]:
+        """The PENDING and WAITING workflows that an upgrade has left behind, by cause, largest group first."""
+        return await misfits(self._database)
 
     async def stranded(self, *, count_to: int | None = None) -> builtins.list[Stranded]:
         """PENDING or WAITING work that no live worker can run, by workflow, version and queue."""
@@ -214,6 +275,9 @@ class Client:
             trust_checkpoints: Keep results whose arguments have changed.
             branch: Experiment: supersede nothing, and stop before any new effect.
             cancel: Cancel a live workflow, and fork it.
+            queue: Another queue for the fork.
+            timeout: Another timeout. Without it, a declared timeout is that of the fork's version.
+            priority: Another priority.
             reason: Why, for the record.
             by: Who, for the record.
 

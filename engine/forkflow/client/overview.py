@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from datetime import timedelta
 from math import ceil
 
-from forkflow.errors import InvalidArgument
-from forkflow.limits import Duration, seconds
+from forkflow.errors import InvalidArgument, NotFound
+from forkflow.limits import Duration, check_name, seconds
 from forkflow.log import logger
 from forkflow.model.info import Activity
 from forkflow.store.database import Database
 from forkflow.store.queries.migration import applied_migrations
-from forkflow.store.queries.overview import activity, stranded
+from forkflow.store.queries.overview import activity, stranded, workers
 from forkflow.store.queries.setup import probe
 
 ACTIVITY_KEPT = timedelta(days=31)
@@ -40,8 +40,15 @@ async def read_activity(database: Database, since: Duration, step: Duration) -> 
     return await activity(database, count=ceil(span / width), minutes=int(width // 60))
 
 
+async def live_version(database: Database, version: str) -> str:
+    live = sorted({worker.version for worker in await workers(database)})
+    if check_name("A version", version) not in live:
+        raise NotFound(f"Version {version!r} has no live worker. Start one first. Live: {', '.join(live) or 'none'}.")
+    return version
+
+
 async def report_stranded(database: Database) -> None:
     for lane in await stranded(database, count_to=None):
         logger().warning(
-            "No live worker can run these workflows; start one, or fork them to a live version", **vars(lane)
+            "No live worker can run these workflows; start one, or upgrade them to a live version", **vars(lane)
         )

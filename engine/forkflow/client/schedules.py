@@ -1,20 +1,28 @@
-"""Looks at schedules, and pauses, triggers or backfills them."""
+"""Looks at schedules, and creates, changes, triggers or deletes them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
+from zoneinfo import ZoneInfo
 
 from forkflow.client.handle import Handle
-from forkflow.errors import InvalidArgument, NotFound, suggest
+from forkflow.errors import IdConflict, InvalidArgument, NotFound, suggest
 from forkflow.limits import check_moment
-from forkflow.model.schedule import Schedule
+from forkflow.model.call import Call
+from forkflow.model.schedule import CatchUp, Schedule
 from forkflow.model.start import Start, new_start
+from forkflow.model.workflow import Workflow
 from forkflow.runs.starting import announce, insert, start_batch
+from forkflow.store.connection import Connection
+from forkflow.store.database import Database
 from forkflow.store.hints import Hint
+from forkflow.store.queries import manage
 from forkflow.store.queries.manage import StoredSchedule, pause_schedule, schedules
+from forkflow.store.queries.versions import lock_declarations
+from forkflow.store.query import Store
 
 if TYPE_CHECKING:
     from forkflow.client.client import Client
@@ -31,6 +39,8 @@ class ScheduleInfo:
     catch_up: str
     paused: bool
     next_at: datetime
+    is_dynamic: bool  # made by `create_schedule`
+    is_declared: bool  # by a live worker of the current version. One that is neither doesn't fire.
 
 
 class ScheduleHandle:
@@ -69,16 +79,75 @@ class ScheduleHandle:
             self._client.handle(id if isinstance(id, str) else run.id) for id, (run, _) in zip(ids, batch, strict=True)
         ]
 
+    async def update(
+        self,
+        cron: str | None = None,
+        call: Workflow[..., Any] | Call[Any] | None = None,
+        *,
+        timezone: str | ZoneInfo | None = None,
+        catch_up: CatchUp | bool | None = None,
+    ) -> None:
+        """Change a schedule that `create_schedule` made. What is left out stays as it is."""
+
+        async def change(connection: Connection) -> None:
+            await lock_declarations(connection)
+            if not (row := await _find(connection, self.name)).is_dynamic:
+                raise InvalidArgument(f"Schedule {self.name!r} comes from app.schedule. Change it there, and deploy.")
+            old = Schedule.load(row.definition)
+            new = Schedule.of(
+                old.timing.cron if cron is None else cron,
+                Call(old.workflow) if call is None else call,
+                old.timing.timezone if timezone is None else timezone,
+                old.catch_up if catch_up is None else catch_up,
+                self.name,
+            )
+            await _save(connection, replace(old, timing=new.timing, catch_up=new.catch_up) if call is None else new)
+
+        await self._database.transact(change)
+        self._database.hints.announce(Hint.SCHEDULES)
+
+    async def delete(self) -> None:
+        """The workflows that it has started stay."""
+        if (await self._row()).is_declared:
+            raise InvalidArgument(
+                f"A live worker declares schedule {self.name!r}. Pause it, or deploy a version without it first."
+            )
+        await manage.delete_schedule(self._database, name=self.name)
+
     async def _set_paused(self, paused: bool) -> None:
         await self._row()
         await pause_schedule(self._database, name=self.name, paused=paused)
         self._database.hints.announce(Hint.SCHEDULES)
 
     async def _row(self) -> StoredSchedule:
-        rows = {row.name: row for row in await schedules(self._database)}
-        if self.name not in rows:
-            raise NotFound(f"No worker has declared a schedule named {self.name!r}. {suggest(self.name, rows)}")
-        return rows[self.name]
+        return await _find(self._database, self.name)
+
+
+async def create_schedule(database: Database, schedule: Schedule) -> None:
+    async def create(connection: Connection) -> None:
+        await lock_declarations(connection)
+        row = await manage.schedule(connection, name=schedule.name)
+        if row and not (row.is_dynamic and Schedule.load(row.definition) == schedule):
+            raise IdConflict(f"Another schedule is named {schedule.name!r}. Update or delete it, or use a new name.")
+        await _save(connection, schedule)
+
+    await database.transact(create)
+    database.hints.announce(Hint.SCHEDULES)
+
+
+async def _save(store: Store, schedule: Schedule) -> None:
+    next_at = next(schedule.timing.after(await manage.clock(store)))
+    await manage.declare_schedule(
+        store, name=schedule.name, next_at=next_at, definition=schedule.dump(), is_dynamic=True
+    )
+
+
+async def _find(store: Store, name: str) -> StoredSchedule:
+    if row := await manage.schedule(store, name=name):
+        return row
+    raise NotFound(
+        f"There is no schedule named {name!r}. {suggest(name, [row.name for row in await schedules(store)])}"
+    )
 
 
 def starts(schedule: Schedule, ticks: Iterable[datetime]) -> list[Start]:
@@ -89,5 +158,13 @@ def schedule_info(row: StoredSchedule) -> ScheduleInfo:
     schedule = Schedule.load(row.definition)
     timing = schedule.timing
     return ScheduleInfo(
-        schedule.name, schedule.workflow, timing.cron, timing.timezone, schedule.catch_up, row.paused, row.next_at
+        schedule.name,
+        schedule.workflow,
+        timing.cron,
+        timing.timezone,
+        schedule.catch_up,
+        row.paused,
+        row.next_at,
+        row.is_dynamic,
+        row.is_declared,
     )

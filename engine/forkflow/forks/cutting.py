@@ -74,6 +74,7 @@ async def _plan(store: Store, request: Request, group: Group, rows: list[Checkpo
         load_repeats(group.repeats),
         is_descendant=request.is_for_children,
         ruled_out=group.ruled_out or (),
+        keeps_attempts=group.status in LIVE and request.cancel and not (override.input or override.results),
     )
     if any(row.status in IN_DOUBT for row in {row.call: row for row in rows}.values()):
         source = source._replace(verifiable=await verifiable_steps(store, workflow=group.workflow, version=version))

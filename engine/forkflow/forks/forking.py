@@ -11,7 +11,7 @@ from forkflow.errors import ForkRefused
 from forkflow.forks.cutting import Plan, without
 from forkflow.forks.planning import plan_all
 from forkflow.forks.releasing import settles_its_entry, update_ledger
-from forkflow.forks.request import Request
+from forkflow.forks.request import SETTINGS, Request
 from forkflow.model.checkpoint import STOPPED, SUCCESS, Checkpoint, first_seq
 from forkflow.model.rules import dump_repeats
 from forkflow.model.status import LIVE
@@ -52,11 +52,18 @@ async def fork_all(connection: Connection, request: Request, members: list[int],
     if done := [key for plan in plans.own if plan.group.superseded_by == request.key for key in plan.members]:
         forks = {row.source: row.key for row in await queries.successors(connection, sources=done)}
         plans.own = without(plans.own, set(done))
-    if request.cancel:  # without their children, which the forks take over
-        live = [key for plan in plans.own if plan.group.status in LIVE for key in plan.members]
+    live = [key for plan in plans.own if request.cancel and plan.group.status in LIVE for key in plan.members]
+    if live:  # without their children, which the forks take over
+        await queries.note_delays(connection, keys=live)
         await cancel(connection, keys=live, withdraw=False, by_parent=False)
     if forked := plans.own + plans.descendants:
         forks |= await _insert(connection, request, forked)
+    if live and not request.is_for_children:
+        await queries.continue_live_sources(connection, sources=live, forks=[forks[key] for key in live])
+    if settings := request.settings:
+        own = [forks[key] for plan in plans.own for key in plan.members]
+        queue, timeout, priority = map(settings.get, SETTINGS)
+        await queries.change_settings(connection, keys=own, queue=queue, timeout=timeout, priority=priority)
     if supplied := [(forks[plan.members[0]], row) for plan in forked for row in supplied_rows(plan)]:
         runs, checkpoints = zip(*supplied, strict=True)
         await queries.supply_results(connection, runs=runs, tokens=(), checkpoints=checkpoints)

@@ -13,12 +13,16 @@ from typing import Any, TypedDict
 import orjson
 
 from forkflow.errors import ForkRefused, InvalidArgument, suggest
-from forkflow.limits import check_integer, check_name, check_text
+from forkflow.limits import Duration, check_integer, check_name, check_text
+from forkflow.model.call import check_options
+from forkflow.model.queue import Queue
 from forkflow.model.rules import BY_POSITION, Rules, StepName, step_name
 from forkflow.store.connection import Connection
 from forkflow.store.queries.fork import StoredRequest, create_request
 from forkflow.values.codec import load_plain
 from forkflow.values.incoming import dump_incoming
+
+SETTINGS = ("queue", "timeout", "priority")  # the options of a start that a fork can change
 
 
 class ForkOptions(TypedDict, total=False):
@@ -32,6 +36,9 @@ class ForkOptions(TypedDict, total=False):
     trust_checkpoints: bool
     branch: bool
     cancel: bool
+    queue: str | Queue | None
+    timeout: Duration | None
+    priority: int | None
     reason: str | None
     by: str | None
 
@@ -63,6 +70,7 @@ class Request:
     reason: str | None = None
     id: str = field(default_factory=lambda: token_hex(16))
     key: int = 0
+    settings: dict[str, Any] = field(default_factory=dict)
     is_held: bool = False  # its forks stop at the recovery's hold_before
     is_for_children: bool = False
     members: Container[int] | None = None  # of a plan. A recovery's are in the database.
@@ -72,13 +80,20 @@ class Request:
         undone = [step for step in self.rules.undone if isinstance(step, str)]
         rules = replace(self.rules, from_step=0 if restart else None, every_call=bool(undone), undone=[*undone])
         return replace(
-            self, rules=rules, version=None, cancel=restart, statuses=None, versions={}, is_for_children=True
+            self,
+            rules=rules,
+            version=None,
+            cancel=restart,
+            statuses=None,
+            versions={},
+            settings={},
+            is_for_children=True,
         )
 
     def completed(self, refusal: ForkRefused, id: str | None) -> ForkRefused:
         """The same refusal, with each remedy's options added to this request's. `id` is that of a single fork."""
         given = {name: value for name, value in asdict(self.rules).items() if value or type(value) is int}
-        given |= {"version": self.version, "cancel": self.cancel}
+        given |= {"version": self.version, "cancel": self.cancel} | self.settings
         if override := self.overrides.get(id or ""):
             given |= override.as_options()
         remedies = [
@@ -93,6 +108,7 @@ class Request:
             "version": self.version,
             "cancel": self.cancel,
             "statuses": self.statuses,
+            **self.settings,
         }
         options["input"] = any(each.input is not None for each in self.overrides.values())
         options["results"] = sorted({name.strip() for each in self.overrides.values() for name in each.results})
@@ -123,6 +139,7 @@ class Request:
             row.reason,
             row.id,
             row.key,
+            {name: options[name] for name in SETTINGS if name in options},
         )
 
 
@@ -197,6 +214,7 @@ def make_request(
         overrides,
         forked_by=_optional(check_name, "by", options.get("by")) or _whoami(),
         reason=_optional(check_text, "reason", options.get("reason")),
+        settings=dict(check_options({name: options.get(name) for name in SETTINGS})),
     )
 
 

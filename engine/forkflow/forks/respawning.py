@@ -13,6 +13,7 @@ from forkflow.model.checkpoint import Checkpoint
 from forkflow.model.start import NewRun, Start
 from forkflow.model.stops import from_child
 from forkflow.replay.execution import Execution
+from forkflow.runs.starting import as_declared
 from forkflow.store.connection import Connection
 from forkflow.store.queries import start as queries
 from forkflow.store.queries.fork import LatestChild, latest_children
@@ -101,7 +102,8 @@ async def spawn_again(
         forks, _, refused = await fork_all(connection, request, sorted(runs))
         ids = {row.key: row.id for row in await queries.latest_of(connection, keys=list(forks.values()))}
         outcomes |= {runs[key][0]: ids[fork] for key, fork in forks.items()}
-        respawned = (spawns[runs[key][0]][1].run._replace(id=ids[fork]) for key, fork in forks.items())
+        starts = await as_declared(connection, [spawns[runs[key][0]][1] for key in forks])
+        respawned = (start.run._replace(id=ids[fork]) for start, fork in zip(starts, forks.values(), strict=True))
         await queries.respawn(connection, runs=list(respawned))
         for key, refusal in refused.items():
             number, row = runs[key]

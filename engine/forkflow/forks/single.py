@@ -46,7 +46,7 @@ async def fork_together(connection: Connection, calls: list[ForkCall]) -> list[M
     alike: defaultdict[str, dict[int, str]] = defaultdict(dict)
     for index, (id, request) in enumerate(calls):
         asked = (*vars(request.rules).values(), request.version, request.cancel, request.forked_by, request.reason)
-        alike[repr(asked)][index] = id
+        alike[repr((asked, request.settings))][index] = id
     forks: dict[int, MadeFork | None] = {}
     for ids in alike.values():
         with suppress(ForkRefused):
@@ -97,7 +97,7 @@ async def _same_request_or_refuse(
 ) -> queries.Fork:
     earlier = Request.load(await queries.request(connection, key=successor.request))
     is_same = (earlier.rules, earlier.overrides.get(id)) == (request.rules, request.overrides.get(id))
-    if is_same and request.version in (None, successor.version):
+    if is_same and earlier.settings == request.settings and request.version in (None, successor.version):
         return successor
     newest = await latest(connection, id=id) or successor
     problem = f"{earlier.forked_by} already forked it with other options."

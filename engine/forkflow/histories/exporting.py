@@ -13,6 +13,7 @@ from forkflow.model.recording import Recording
 from forkflow.runs.matching import key_slices
 from forkflow.store.database import Database
 from forkflow.store.queries import export as queries
+from forkflow.store.query import Conditions
 from forkflow.store.statements import BATCH_CHARACTERS
 
 _PAGE = 1000
@@ -21,18 +22,24 @@ _PAGE = 1000
 async def export(database: Database, filter: Filter, path: str | PathLike[str], limit: int | None) -> int:
     most, count = MAX_INTEGER if limit is None else check_integer("limit", limit), 0
     with writing(Path(path)) as write:
-        async for keys in _batches(database, filter, most):
-            for row in await queries.export_histories(database, keys=keys):
-                checkpoints = sorted(map(Checkpoint._make, row.checkpoints))
-                write(Recording(**row._replace(checkpoints=list(checkpoints))._asdict()))
+        async for recordings in read_histories(database, filter.conditions(), most):
+            for recording in recordings:
+                write(recording)
                 count += 1
         if not count:
             raise NotFound(f"No workflow matches {filter}, so nothing was exported. Check it, and the database.")
     return count
 
 
-async def _batches(database: Database, filter: Filter, most: int) -> AsyncIterator[list[int]]:
-    conditions = filter.conditions()
+async def read_histories(database: Database, conditions: Conditions, most: int) -> AsyncIterator[list[Recording]]:
+    async for keys in _batches(database, conditions, most):
+        yield [
+            Recording(**row._replace(checkpoints=[*sorted(map(Checkpoint._make, row.checkpoints))])._asdict())
+            for row in await queries.export_histories(database, keys=keys)
+        ]
+
+
+async def _batches(database: Database, conditions: Conditions, most: int) -> AsyncIterator[list[int]]:
     async for page in key_slices(database, conditions, min(_PAGE, most), newest_first=True):
         rows = await queries.export_page(database, where=conditions, keys=page, limit=most)
         keys: list[int] = []

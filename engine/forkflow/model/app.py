@@ -53,7 +53,9 @@ class WorkflowDecorator(Protocol):
 
 
 class App:
-    def __init__(self, version: str = DEFAULT_VERSION) -> None:
+    def __init__(self, version: str = DEFAULT_VERSION, *, adopt: bool = False) -> None:
+        """With `adopt`, its workers upgrade the workflows whose own version has no live worker."""
+        self.adopt = adopt
         self.version = check_name("An app's version", version)
         self.steps: dict[str, Step[..., Any]] = {}
         self.steps_by_any_name: dict[str, Step[..., Any]] = {}  # former names too

@@ -56,6 +56,7 @@ class Source(NamedTuple):
     child_effects: Collection[ChildEffect] = ()
     is_descendant: bool = False  # it is cut as part of an ancestor's fork, whose options may be about others
     ruled_out: Collection[int] = ()  # the seqs of calls in doubt that, as an ancestor's fork was told, had no effect
+    keeps_attempts: bool = False  # a step that is between two attempts goes on counting and waiting
 
 
 class Children(NamedTuple):
@@ -184,9 +185,8 @@ class _Cutter:
             if not (more := set(filter(None, undone)) - reversed_calls):
                 break
             reversed_calls |= more
-        unfinished = {
-            row for row in self.calls if row.status in (RETRYING, STOPPED) or (row.once and row.status == WAITING)
-        }
+        afresh = (STOPPED,) if self.source.keeps_attempts else (RETRYING, STOPPED)
+        unfinished = {row for row in self.calls if row.status in afresh or (row.once and row.status == WAITING)}
         return dropped | unfinished, later, reversed_calls
 
     def _call_to_supply(self, key: str) -> Checkpoint:

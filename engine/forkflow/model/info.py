@@ -131,6 +131,28 @@ class Stranded:
     count: int
 
 
+@dataclass(frozen=True)
+class VersionInfo:
+    name: str
+    introduced_at: datetime
+    workers: int  # that are live
+    is_current: bool
+    current_for: list[str]  # the workflows whose starts go to it
+
+
+@dataclass(frozen=True)
+class MisfitGroup:
+    """Live workflows that stayed on `version`, because their histories don't fit the code of `target`."""
+
+    workflow: str
+    version: str
+    target: str
+    step: str | None
+    error: str
+    count: int
+    sample_ids: list[str]
+
+
 Info = TypeVar("Info", WorkflowInfo, StepInfo)
 
 _READERS = {cls: itemgetter(*cls.__match_args__) for cls in (WorkflowInfo, StepInfo)}

@@ -28,12 +28,14 @@ class Problems:
         self._by_cause: dict[tuple[str | None, ...], Problem] = {}
 
     def add(self, workflow: str, id: str, step: str | None, error: str, message: str, remedies: Any) -> None:
-        cause = (workflow, step, error, pattern_of(message.partition("\n")[0].replace(repr(id), "")))
-        problem = self._by_cause.setdefault(
-            cause, Problem(workflow, step, error, message, 0, [], load_remedies(remedies))
-        )
-        problem.count += 1
-        problem.sample_ids = [*problem.sample_ids, id][:_SAMPLE_IDS]
+        self.merge(Problem(workflow, step, error, message, 1, [id], load_remedies(remedies)))
+
+    def merge(self, new: Problem) -> None:
+        first_line = new.message.partition("\n")[0].replace(repr(new.sample_ids[0]), "")
+        problem = self._by_cause.setdefault((new.workflow, new.step, new.error, pattern_of(first_line)), new)
+        if problem is not new:
+            problem.count += new.count
+            problem.sample_ids = [*problem.sample_ids, *new.sample_ids][:_SAMPLE_IDS]
 
     def commonest_first(self) -> list[Problem]:
         return sorted(self._by_cause.values(), key=lambda problem: -problem.count)

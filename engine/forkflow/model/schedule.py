@@ -1,5 +1,6 @@
 """A cron schedule, and which of its ticks are due."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
@@ -28,6 +29,7 @@ _ALIASES = {
 }
 _ON_TIME = timedelta(minutes=1)  # a tick later than this was missed
 _MOST_AT_ONCE = 1000
+_TICK_IN_ID = re.compile(r".@(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)(\+[0-9a-f]{12})?$")  # a trigger adds the suffix
 _LONGEST_NAME = MAX_NAME_LENGTH - 55
 
 
@@ -83,7 +85,7 @@ class Schedule:
                 )
             target = target(*[datetime.now(UTC)] * bool(time_parameter))
         if not isinstance(target, Call) or "id" in target.settings:
-            raise DefinitionError("app.schedule takes a workflow, or a call of one that has no id.")
+            raise DefinitionError("A schedule takes a workflow, or a call of one that has no id.")
         check_debounce(target.settings)
         name = check_name("A schedule's name", target.workflow if name is None else name)
         if len(name) > _LONGEST_NAME:
@@ -117,6 +119,12 @@ class Schedule:
     def load(cls, stored: str) -> "Schedule":
         fields = orjson.loads(stored)
         return cls(**fields | {"timing": Timing(**fields["timing"])})
+
+
+def tick_of(id: str) -> datetime | None:
+    """The time in an id that `Schedule.call` made."""
+    found = _TICK_IN_ID.search(id)
+    return datetime.fromisoformat(found[1]) if found else None
 
 
 def _timing(cron: str, timezone: str | ZoneInfo) -> Timing:

@@ -27,6 +27,7 @@ class NewRun(NamedTuple):
     dedupe: str | None
     is_debounced: bool | None
     trace: str | None = None
+    is_timeout_declared: bool | None = None
     parent: int | None = None
     spawn_id: int | None = None
     spawned_in: int | None = None
@@ -49,7 +50,7 @@ def new_start(call: Call[Any], stored_input: str | None = None, trace: str | Non
         hint = f"To go by name, use forkflow.Call({call!r:.80}, ...)." if isinstance(call, str) else hint
         raise InvalidArgument(f"Expected a call of a workflow, such as bill('c42'), not {type(call).__name__}. {hint}")
     option: Any = call.settings.get
-    attributes, debounce = option("attributes"), option("debounce")
+    attributes, debounce, timeout = option("attributes"), option("debounce"), option("timeout")
     if debounce:
         check_debounce(call.settings)
     run = NewRun(
@@ -62,11 +63,12 @@ def new_start(call: Call[Any], stored_input: str | None = None, trace: str | Non
         stored_input or call.stored_input(),
         dump_plain(attributes, "attributes") if attributes else None,
         debounce or option("delay") or None,
-        option("timeout"),
+        timeout,
         option("key"),
         option("dedupe"),
         True if debounce else None,
         trace,
+        True if timeout and call.definition and timeout == call.definition.timeout else None,
     )
     check_lane(run.workflow, run.queue, run.key)
     return tuple.__new__(Start, (run, call))  # in a third of the constructor's time

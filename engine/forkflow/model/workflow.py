@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable
 from functools import cached_property, update_wrapper
-from typing import Any, Generic, ParamSpec, TypedDict, TypeVar
+from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, cast
 from weakref import WeakValueDictionary
 
 from forkflow.errors import DefinitionError
@@ -29,6 +29,8 @@ class Workflow(Generic[P, R]):
         self.function = function
         self.name = name
         self.options = check_options(options)
+        self.queue = cast(str | None, self.options.get("queue"))
+        self.timeout = cast(float | None, self.options.get("timeout"))
         self.parameters = Parameters(function, f"workflow {name}")
         loaded[name, version] = self
 

@@ -1,6 +1,9 @@
 """What user code may know of the workflow and step that it runs in."""
 
+from datetime import datetime
+
 from forkflow.errors import ForkflowError
+from forkflow.model.schedule import tick_of
 from forkflow.model.scope import scope
 from forkflow.replay.execution import Execution
 from forkflow.replay.step_call import StepCall
@@ -18,6 +21,11 @@ class Current:
         self.version = execution.host.version
         self.step = call.operation.name if call else None
         self.attempt = call.attempt if call else None
+
+    @property
+    def scheduled_at(self) -> datetime | None:
+        """The tick that started this workflow, in UTC. None unless a schedule did."""
+        return tick_of(self.first_id)
 
     @property
     def idempotency_key(self) -> str:

@@ -12,6 +12,7 @@ from forkflow.store.batcher import Batcher
 from forkflow.store.database import Database
 from forkflow.store.hints import Hint, Hints
 from forkflow.store.queries import start as queries
+from forkflow.store.queries.versions import declaration
 from forkflow.store.query import Store
 from forkflow.store.statements import BATCH_CHARACTERS
 from forkflow.values.codec import load_plain
@@ -28,7 +29,7 @@ Calls = Iterable[Call[Any]] | AsyncIterable[Call[Any]]
 async def insert(store: Store, batch: Batch) -> list[str | IdConflict]:
     """For each start, the id of the workflow that it became or joined, or why it couldn't."""
     ids: list[str | IdConflict] = [start.run.id for start in batch]
-    unsettled = dict(enumerate(batch))
+    unsettled = dict(enumerate(await as_declared(store, batch)))
     while unsettled:  # again only if the holder of a deduplication key ended meanwhile
         runs = [start.run for start in unsettled.values()]
         if await queries.start(store, runs=runs) == len(runs):
@@ -46,6 +47,25 @@ async def insert(store: Store, batch: Batch) -> list[str | IdConflict]:
                     ids[index] = holder
                     del unsettled[index]
     return ids
+
+
+async def as_declared(store: Store, batch: Batch) -> Batch:
+    """Gives each start by name its workflow's declared queue and timeout, unless it has its own."""
+    by_name = {(run.workflow, run.version) for run, call in batch if call.definition is None}
+    if not by_name:
+        return batch
+    found = {each: await declaration(store, workflow=each[0], version=each[1]) for each in by_name}
+
+    def completed(start: Start) -> Start:
+        run, call = start
+        declared = None if call.definition else found[run.workflow, run.version]
+        if not declared or not (declared.queue or declared.timeout):
+            return start
+        queue = run.queue if "queue" in call.settings else declared.queue or run.queue
+        timeout = run.timeout or declared.timeout
+        return Start(run._replace(queue=queue, timeout=timeout, is_timeout_declared=timeout == declared.timeout), call)
+
+    return list(map(completed, batch))
 
 
 async def start_one(database: Database, batcher: "Batcher[Start, str | IdConflict]", start: Start, store: Store) -> str:

@@ -29,6 +29,8 @@ class Hint(StrEnum):
     SIGNALLED = "signalled"
     PUBLISHED = "published"
     SCHEDULES = "schedules"
+    VERSIONS = "versions"
+    UPGRADE = "upgrade"
 
 
 class Alarm(asyncio.Event):

@@ -1,4 +1,4 @@
-"""Starts a workflow for each tick of the app's schedules. Any worker that declares a schedule may do it."""
+"""Starts a workflow for each tick of the current version's schedules, and of those made at run time."""
 
 from typing import NoReturn
 
@@ -9,28 +9,22 @@ from forkflow.store.connection import Connection
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Hint
 from forkflow.store.queries import manage as queries
+from forkflow_workers.services.declarations import Declarations
 from forkflow_workers.services.outage import repeat
 
 
-async def declare_schedules(database: Database, schedules: list[Schedule]) -> None:
-    for schedule in schedules:
-        now = await queries.clock(database)
-        next_at = next(schedule.timing.after(now))
-        await queries.declare_schedule(database, name=schedule.name, next_at=next_at, definition=schedule.dump())
-
-
-async def tick(database: Database, names: list[str]) -> NoReturn:
+async def tick(database: Database, declarations: Declarations) -> NoReturn:
     alarm = database.hints.alarm(Hint.SCHEDULES)
 
     async def start_due(connection: Connection) -> None:
-        for row in await queries.due_schedules(connection, names=names):
+        for row in await queries.due_schedules(connection, names=declarations.schedules):
             schedule = Schedule.load(row.definition)
             ticks, next_at = schedule.due(row.next_at, row.now)
             await insert(connection, starts(schedule, ticks))  # a tick whose id is taken has already run
             await queries.advance_schedule(connection, name=schedule.name, next_at=next_at)
 
     async def turn() -> None:
-        seconds = await queries.seconds_to_next_tick(database, names=names)
+        seconds = await queries.seconds_to_next_tick(database, names=declarations.schedules)
         if seconds is not None and seconds <= 0:
             await database.transact(start_due)
             database.hints.announce(Hint.WORK)

@@ -6,7 +6,7 @@ from typing import NoReturn
 from forkflow.client.overview import ACTIVITY_KEPT, report_stranded
 from forkflow.errors import WorkflowCrashed
 from forkflow.log import logger
-from forkflow.model.app import Retention
+from forkflow.model.app import App
 from forkflow.model.checkpoint import failure
 from forkflow.model.filter import Filter
 from forkflow.runs.purging import purge
@@ -15,8 +15,10 @@ from forkflow.store.hints import POLL_SECONDS, Hint
 from forkflow.store.queries import wake as queries
 from forkflow.store.queries.manage import forget_recoveries
 from forkflow.store.queries.overview import forget_tallies
+from forkflow.store.queries.upgrade import forget_old_upgrades
 from forkflow.store.queries.worker import expire_workers
 from forkflow.store.queries.worker import reap as take_back
+from forkflow_workers.services.declarations import Declarations
 from forkflow_workers.services.lease import Lease
 from forkflow_workers.services.outage import repeat
 
@@ -79,9 +81,12 @@ async def deliver_wakeups(database: Database) -> NoReturn:
     await repeat("wakeups", turn)
 
 
-async def apply_retention(database: Database, workflows: list[str], policy: Retention) -> NoReturn:
+async def apply_retention(database: Database, app: App, declarations: Declarations) -> NoReturn:
     async def turn() -> None:
-        await purge(database, Filter(workflow=workflows), *policy)
+        if not (declarations.is_current and (policy := app.retention_policy)):
+            await asyncio.sleep(POLL_SECONDS)
+            return
+        await purge(database, Filter(workflow=list(app.workflows)), *policy)
         await forget_recoveries(database, age=policy.seconds)
         await asyncio.sleep(min(max(policy.seconds / 10, 1), _RETENTION_SECONDS))
 
@@ -93,5 +98,6 @@ async def report(database: Database) -> NoReturn:
         await asyncio.sleep(_REPORT_SECONDS)
         await report_stranded(database)
         await forget_tallies(database, days=ACTIVITY_KEPT.days)
+        await forget_old_upgrades(database)
 
     await repeat("reporter", turn)

@@ -12,8 +12,8 @@ from forkflow.store.connection import Connection
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS
 from forkflow.store.queries.claim import Abilities
-from forkflow.store.queries.manage import declare_queue
-from forkflow_workers.services import recoveries, schedules, upkeep
+from forkflow_workers.services import recoveries, schedules, upgrades, upkeep
+from forkflow_workers.services.declarations import Declarations
 from forkflow_workers.services.inbox import Inbox
 from forkflow_workers.services.lease import Lease
 from forkflow_workers.services.loader import Loader
@@ -45,6 +45,7 @@ class Services:
             Abilities(app.version, list(app.workflows), list(app.steps), options.queues, verifies),
         )
         self.lease = Lease(database.server, abilities, options.lease, on_loss=lambda: self.pool.interrupt_all())
+        self._abilities, self.declarations = abilities, Declarations(app, database, abilities, self.lease)
         self.writer = Writer(
             own_connection(),
             hints,
@@ -58,25 +59,23 @@ class Services:
         resources.callback(self.pool.transactions.close)
         resources.push_async_callback(self.lease.wait_until_given_up)
 
-    async def declare(self) -> None:
-        for queue in self._app.queues.values():
-            await declare_queue(self._database, limits=queue.stored(), declared=repr(queue.stored()._asdict()))
-        await schedules.declare_schedules(self._database, list(self._app.schedules.values()))
-
     async def start(self, tasks: TaskGroup) -> None:
         app, database = self._app, self._database
         tasks.start_soon(self.lease.keep)
         await self.lease.wait_until_valid()
+        await self.declarations.refresh()  # a queue's limits apply before anything is claimed
+        tasks.start_soon(self.declarations.run)
         for service in (self.writer, self.inbox, self.pool, self.pool.children, self.pool.ledger, self.scheduler):
             tasks.start_soon(service.run)
         tasks.start_soon(upkeep.reap, database, self.lease)
         for chore in (upkeep.wake, upkeep.deliver_wakeups, upkeep.report, recoveries.drive, recoveries.settle):
             tasks.start_soon(chore, database)
         tasks.start_soon(recoveries.dry_run_for_plans, database, app)
-        if app.schedules:
-            tasks.start_soon(schedules.tick, database, list(app.schedules))
-        if app.retention_policy:
-            tasks.start_soon(upkeep.apply_retention, database, list(app.workflows), app.retention_policy)
+        tasks.start_soon(schedules.tick, database, self.declarations)
+        tasks.start_soon(upkeep.apply_retention, database, app, self.declarations)
+        tasks.start_soon(upgrades.take_over, database, app)
+        if app.adopt:
+            tasks.start_soon(upgrades.adopt, database, self._abilities)
 
     def is_working(self) -> bool:
         silence = monotonic() - min(self.scheduler.reviewed_at, self.writer.sending_since)

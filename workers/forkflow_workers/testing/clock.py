@@ -30,11 +30,9 @@ class Clock:
         await queries.set_clock(self._database, moment=moment)
         self._announce()
 
-    async def hop(self, schedules: Collection[str], awaited: Collection[str], most_ahead: float | None) -> Hop:
+    async def hop(self, awaited: Collection[str], most_ahead: float | None) -> Hop:
         """Go to the next moment at which something is due, unless something is due now."""
-        hop = await queries.skip_to_next_event(
-            self._database, schedules=list(schedules), awaited=list(awaited), most_ahead=most_ahead
-        )
+        hop = await queries.skip_to_next_event(self._database, awaited=list(awaited), most_ahead=most_ahead)
         if hop.has_moved:
             self._announce()
         return hop

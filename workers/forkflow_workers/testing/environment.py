@@ -36,7 +36,7 @@ class Environment:
         async with AsyncExitStack() as resources:
             self._failures = await resources.enter_async_context(AsyncExitStack())
             self._clock = await resources.enter_async_context(movable_clock(self.url))
-            self._skipper = Skipper(self._clock, self._schedules)
+            self._skipper = Skipper(self._clock)
             resources.push_async_callback(_cancel, asyncio.create_task(self._skipper.run()))
             self.client = SkippingClient(await Database.open(self.url, DEFAULT_SCHEMA), self._skipper)
             resources.push_async_callback(self.client.close)
@@ -122,9 +122,6 @@ class Environment:
                 yield
         finally:
             await self._skipper.finish_hop()
-
-    def _schedules(self) -> set[str]:
-        return {name for app in self._workers.values() for name in app.schedules}
 
     def _step_named(self, name: object) -> Step[..., Any]:
         if not isinstance(name, str):

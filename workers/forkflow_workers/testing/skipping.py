@@ -1,7 +1,7 @@
 """Decides when time is skipped: while the test waits for a result, and nothing is left to do but wait."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from math import inf
 from time import monotonic
@@ -23,8 +23,8 @@ _NO_SKIP = "Time isn't skipped while a step runs, or an asyncio timer in a workf
 
 
 class Skipper:
-    def __init__(self, clock: Clock, schedules: Callable[[], Collection[str]]) -> None:
-        self._clock, self._schedules = clock, schedules
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self._waits: list[tuple[asyncio.Task[Any] | None, str | None]] = []
         self._holds = 0
         self._has_waits = asyncio.Event()
@@ -72,7 +72,7 @@ class Skipper:
             wanted = {id for task, id in self._waits if id is None or _is_awaited(task)}
             try:
                 if wanted and not self._holds:
-                    return await self._clock.hop(self._schedules(), list(filter(None, wanted)), None)
+                    return await self._clock.hop(list(filter(None, wanted)), None)
             except ForkflowError as error:  # or the test would wait in real time
                 self.on_error(error)
             return Hop(has_moved=False, busy_with=None)
@@ -83,7 +83,7 @@ class Skipper:
             await self.finish_hop()
             most_ahead = await self._clock.seconds_ahead() + seconds
             pauses, give_up_at = back_off(_LONGEST_PAUSE), monotonic() + patience
-            while any(hop := await self._clock.hop(self._schedules(), (), most_ahead)):
+            while any(hop := await self._clock.hop((), most_ahead)):
                 if hop.has_moved:
                     pauses, give_up_at = back_off(_LONGEST_PAUSE), monotonic() + patience
                 elif monotonic() > give_up_at:

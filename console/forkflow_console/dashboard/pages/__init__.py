@@ -41,4 +41,7 @@ ACTIONS: dict[str, View] = {
     "/schedule/pause": system.pause_schedule,
     "/schedule/resume": system.resume_schedule,
     "/schedule/trigger": system.trigger_schedule,
+    "/schedule/delete": system.delete_schedule,
+    "/version/current": system.set_current_version,
+    "/version/upgrade": system.upgrade_version,
 }

@@ -1,7 +1,8 @@
-"""Queues, schedules and workers."""
+"""Queues, schedules, versions and workers."""
 
 from starlette.responses import Response
 
+from forkflow import Filter
 from forkflow_console.dashboard.visit import Visit
 
 COUNT_TO = 1000  # where a page stops counting a backlog; the exact number follows once it has loaded
@@ -23,10 +24,14 @@ async def schedules(visit: Visit) -> Response:
 
 async def workers(visit: Visit) -> Response:
     client = visit.client
+    stranded = await client.stranded(count_to=COUNT_TO)
+    with_work = {lane.version for lane in stranded}
     return visit.render(
         "workers.html",
         workers=await client.workers(),
-        stranded=await client.stranded(count_to=COUNT_TO),
+        versions=[each for each in await client.versions() if each.workers or each.name in with_work],
+        stranded=stranded,
+        misfits=await client.misfits(),
         database=await client.database(),
         cap=COUNT_TO,
     )
@@ -55,3 +60,18 @@ async def resume_schedule(visit: Visit) -> Response:
 async def trigger_schedule(visit: Visit) -> Response:
     handle = await visit.client.schedule(visit.get("name")).trigger()
     return visit.redirect(visit.url("/workflow", id=handle.id))
+
+
+async def delete_schedule(visit: Visit) -> Response:
+    await visit.client.schedule(visit.get("name")).delete()
+    return visit.redirect(visit.url("/schedules"))
+
+
+async def set_current_version(visit: Visit) -> Response:
+    await visit.client.set_current_version(visit.get("name"))
+    return visit.redirect(visit.url("/workers"))
+
+
+async def upgrade_version(visit: Visit) -> Response:
+    await visit.client.upgrade(Filter(version=visit.get("name")))
+    return visit.redirect(visit.url("/workers"))

@@ -24,7 +24,8 @@ queue, workflow, version, in_bulk, fair_key, -priority, key;
 -- The ones that have work for this worker.
 {ready_lanes}, lane AS MATERIALIZED (
     SELECT *, coalesce((SELECT is_limited FROM forkflow.queue WHERE name = queue), false) AS is_limited
-    FROM ready_lane WHERE {is_mine} AND (NOT in_bulk OR $bulk_limit::integer > 0)
+    FROM ready_lane AS lane
+    WHERE {is_mine} AND (NOT in_bulk OR $bulk_limit::integer > 0) AND (version <> '' OR {is_current_for_lane})
 );
 
 -- name: is_ready

@@ -26,7 +26,12 @@ SET status = 'CANCELLED', finished_at = forkflow.clock(), worker = NULL, token =
     supersedes = CASE WHEN started_at IS NOT NULL OR NOT $withdraw
         OR spawned_in > (SELECT spawned_in FROM forkflow.run AS source WHERE source.key = run.supersedes) THEN supersedes END
 WHERE key = ANY (ARRAY(SELECT key FROM live))
-RETURNING coalesce(mailbox, key) AS mailbox, CASE WHEN started_at IS NULL AND supersedes IS NULL THEN request END AS withdrawn_from;
+RETURNING coalesce(mailbox, key) AS mailbox, CASE
+    -- A source that was cancelled for this fork has left its children to it.
+    WHEN started_at IS NULL AND supersedes IS NULL
+        AND (SELECT status FROM forkflow.run AS source WHERE source.key = run.ancestors[cardinality(run.ancestors)]) <> 'CANCELLED'
+    THEN request
+END AS withdrawn_from;
 
 -- name: children_of
 -- A fork that is withdrawn never took its source's children over, so only the forks made with it go too.

@@ -149,6 +149,20 @@ async def insert_forks(
 
 
 @query
+async def note_delays(store: Store, *, keys: Sequence[int]) -> None: ...
+
+
+@query
+async def continue_live_sources(store: Store, *, sources: Sequence[int], forks: Sequence[int]) -> None: ...
+
+
+@query
+async def change_settings(
+    store: Store, *, keys: Sequence[int], queue: str | None, timeout: float | None, priority: int | None
+) -> None: ...
+
+
+@query
 async def supply_results(
     store: Store, *, runs: Sequence[int], tokens: Sequence[int], checkpoints: Sequence[Checkpoint]
 ) -> None: ...

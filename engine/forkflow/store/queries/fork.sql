@@ -28,7 +28,8 @@ SELECT
         SELECT seq FROM forkflow.effect WHERE lineage = coalesce(run.mailbox, run.key) AND state <> 'DONE' AND ruling = 'RERUN'
     ) END AS ruled_out,
     is_branch, coalesce(cardinality(ancestors), 0) AS generation,
-    CASE WHEN in_bulk THEN request END AS recovery,
+    -- A live fork that its recovery doesn't hold back may be moved on.
+    CASE WHEN in_bulk AND (finished_at IS NOT NULL OR held_by IS NOT NULL OR wake_at = {NEVER}) THEN request END AS recovery,
     ancestors IS NOT NULL AND supersedes IS NULL AND NOT is_branch AS is_withdrawn,
     (SELECT request FROM forkflow.run AS successor WHERE successor.supersedes = run.key) AS superseded_by
 FROM forkflow.run
@@ -53,10 +54,13 @@ SELECT member.key AS member, child.*
 FROM forkflow.run AS member, LATERAL (
     SELECT key, id, request, spawn_id, spawned_in, call_digest, workflow, version,
         status = 'ERROR' OR cancelled_by_parent IS TRUE AS needs_repair, status = 'ERROR' AS has_failed,
-        (status = 'ERROR' OR cancelled_by_parent IS TRUE) AND EXISTS (
+        (status = 'ERROR' OR cancelled_by_parent IS TRUE) AND (EXISTS (
             SELECT FROM unnest(member.ancestors || member.key) AS line (key)
             WHERE run.version = (SELECT version FROM forkflow.run AS parent WHERE parent.key = line.key)
-        ) AS follows_parent
+        ) OR (  -- its parent was upgraded after it had ended
+            (SELECT true FROM forkflow.declaration WHERE (workflow, version) = (run.workflow, member.version))
+            AND NOT EXISTS (SELECT FROM ({live_workers}) AS worker WHERE version = run.version OFFSET 0)
+        ) IS TRUE) AS follows_parent
     FROM forkflow.run
     WHERE parent = coalesce(member.mailbox, member.key) AND {is_latest}
     OFFSET 0
@@ -74,13 +78,15 @@ WITH plan AS MATERIALIZED (  -- takes its keys in one go, so that they form few 
     SELECT nextval('forkflow.run_key') AS key, $forks::NewFork[]
 ), fork AS (
     INSERT INTO forkflow.run (
-        key, id, workflow, queue, priority, attributes, timeout, version, in_bulk, is_branch,
+        key, id, workflow, queue, priority, attributes, timeout, is_timeout_declared, version, in_bulk, is_branch,
         ancestors, inherited, input, input_of, supersedes, request, trusted_below, repeats, allow_new, root,
         fair_key, mailbox, parent, spawn_id, spawned_in, call_digest, held_by, is_heavy, trace
     )
     SELECT
         plan.key, left(split_part(source.id, {FORK_MARK}, 1), {FORK_STEM_LENGTH}) || {FORK_MARK} || plan.key,
-        source.workflow, source.queue, source.priority, source.attributes, source.timeout,
+        source.workflow, source.queue, source.priority, source.attributes,
+        CASE WHEN declared.workflow IS NULL THEN source.timeout ELSE declared.timeout END,
+        CASE WHEN declared.workflow IS NULL THEN source.is_timeout_declared WHEN declared.timeout IS NOT NULL THEN true END,
         plan.version, $in_bulk, $branch OR source.is_branch,
         source.ancestors || source.key, plan.inherited::int8multirange, plan.input,
         CASE WHEN plan.input IS NULL THEN coalesce(source.input_of, source.key) END,
@@ -92,9 +98,36 @@ WITH plan AS MATERIALIZED (  -- takes its keys in one go, so that they form few 
         '~' || ltrim(source.trace, '~')
     FROM (SELECT * FROM plan ORDER BY source) AS plan,
     LATERAL (SELECT * FROM forkflow.run WHERE key = plan.source OFFSET 0) AS source
+    LEFT JOIN LATERAL (
+        SELECT * FROM forkflow.declaration
+        WHERE (workflow, version) = (source.workflow, plan.version) AND (source.timeout IS NULL OR source.is_timeout_declared) OFFSET 0
+    ) AS declared ON true
     RETURNING key, ancestors[cardinality(ancestors)] AS source
 )
 SELECT coalesce(array_agg(source), '{}') AS sources, coalesce(array_agg(key), '{}') AS forks FROM fork;
+
+-- name: note_delays
+-- Cancelling clears wake_at.
+UPDATE forkflow.run SET not_before = wake_at WHERE key = ANY ($keys::bigint[]) AND started_at IS NULL AND wake_at < {NEVER};
+
+-- name: continue_live_sources
+-- These forks take over what is left of their sources' delays, and their deduplication keys.
+UPDATE forkflow.run
+SET wake_at = source.not_before, not_before = source.not_before, dedupe = source.dedupe, is_debounced = source.is_debounced
+FROM (SELECT unnest($sources::bigint[]) AS source, unnest($forks::bigint[]) AS fork) AS pair, LATERAL (
+    SELECT
+        CASE WHEN started_at IS NULL THEN not_before END AS not_before, is_debounced,
+        CASE WHEN is_debounced IS NULL OR started_at IS NULL THEN dedupe END AS dedupe
+    FROM forkflow.run WHERE key = pair.source OFFSET 0
+) AS source
+WHERE run.key = ANY (ARRAY[pair.fork]) AND num_nonnulls(source.not_before, source.dedupe) > 0;
+
+-- name: change_settings
+UPDATE forkflow.run
+SET queue = coalesce($queue, queue), priority = coalesce($priority, priority),
+    timeout = coalesce(make_interval(secs => $timeout), timeout),
+    is_timeout_declared = CASE WHEN $timeout IS NULL THEN is_timeout_declared END
+WHERE key = ANY ($keys::bigint[]);
 
 -- name: supply_results
 {insert_checkpoints};

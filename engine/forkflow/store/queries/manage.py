@@ -14,6 +14,8 @@ class StoredSchedule(NamedTuple):
     next_at: datetime
     definition: str
     now: datetime
+    is_dynamic: bool
+    is_declared: bool
 
 
 class Candidate(NamedTuple):
@@ -39,7 +41,9 @@ async def clock(store: Store) -> datetime: ...
 
 
 @query
-async def declare_schedule(store: Store, *, name: str, next_at: datetime, definition: str) -> None: ...
+async def declare_schedule(
+    store: Store, *, name: str, next_at: datetime, definition: str, is_dynamic: bool
+) -> None: ...
 
 
 @query
@@ -60,6 +64,14 @@ async def pause_schedule(store: Store, *, name: str, paused: bool) -> None: ...
 
 @query
 async def schedules(store: Store) -> list[StoredSchedule]: ...
+
+
+@query
+async def schedule(store: Store, *, name: str) -> StoredSchedule | None: ...
+
+
+@query
+async def delete_schedule(store: Store, *, name: str) -> None: ...
 
 
 @query

@@ -25,30 +25,45 @@ SELECT forkflow.clock();
 
 -- name: declare_schedule
 -- Ticks that were missed stay due unless the timing itself has changed.
-INSERT INTO forkflow.schedule AS schedule (name, next_at, definition) VALUES ($name, $next_at, $definition)
+INSERT INTO forkflow.schedule AS schedule (name, next_at, definition, is_dynamic) VALUES ($name, $next_at, $definition, $is_dynamic)
 ON CONFLICT (name) DO UPDATE
-SET definition = excluded.definition,
+SET definition = excluded.definition, is_dynamic = excluded.is_dynamic,
     next_at = CASE
         WHEN schedule.definition::jsonb -> 'timing' = excluded.definition::jsonb -> 'timing' THEN schedule.next_at
         ELSE excluded.next_at
     END;
 
 -- name: due_schedules
-SELECT *, forkflow.clock() AS now FROM forkflow.schedule
-WHERE name = ANY ($names::text[]) AND NOT paused AND next_at <= forkflow.clock() FOR UPDATE SKIP LOCKED;
+SELECT {schedule_columns} FROM forkflow.schedule
+WHERE {is_fired_here} AND NOT paused AND next_at <= forkflow.clock() FOR UPDATE SKIP LOCKED;
 
 -- name: advance_schedule
 UPDATE forkflow.schedule SET next_at = $next_at WHERE name = $name;
 
 -- name: seconds_to_next_tick
 SELECT date_part('epoch', min(next_at) - forkflow.clock()) FROM forkflow.schedule
-WHERE name = ANY ($names::text[]) AND NOT paused;
+WHERE {is_fired_here} AND NOT paused;
 
 -- name: pause_schedule
 UPDATE forkflow.schedule SET paused = $paused WHERE name = $name;
 
 -- name: schedules
-SELECT *, forkflow.clock() AS now FROM forkflow.schedule ORDER BY name;
+SELECT {schedule_columns} FROM forkflow.schedule ORDER BY name;
+
+-- name: schedule
+SELECT {schedule_columns} FROM forkflow.schedule WHERE name = $name;
+
+-- name: schedule_columns
+*, forkflow.clock() AS now, {is_declared} AS is_declared;
+
+-- name: is_declared
+EXISTS (SELECT FROM ({live_workers}) AS worker WHERE name = ANY (schedules));
+
+-- name: is_fired_here
+name = ANY ($names::text[] || ARRAY(SELECT name FROM forkflow.schedule WHERE is_dynamic AND NOT paused AND next_at <= forkflow.clock() + interval '1 s'));
+
+-- name: delete_schedule
+DELETE FROM forkflow.schedule WHERE name = $name;
 
 -- name: purge_candidates
 -- Keys grow with time, so paging ends at the first young one.

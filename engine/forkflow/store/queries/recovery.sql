@@ -130,7 +130,8 @@ SELECT count(*) FROM (
             SELECT forks FROM forkflow.recovery_chunk WHERE request = $request AND forks IS NOT NULL ORDER BY number LIMIT 100
         ) AS newest, unnest(forks) AS span
     ) AS spans, LATERAL (
-        SELECT FROM forkflow.run WHERE key >= lower(span) AND key < upper(span) AND started_at IS NULL AND finished_at IS NULL OFFSET 0
+        SELECT FROM forkflow.run WHERE key >= lower(span) AND key < upper(span) AND started_at IS NULL AND finished_at IS NULL
+            AND not_before IS NULL OFFSET 0
     ) AS fork LIMIT $limit
 ) AS unstarted;
 
@@ -203,7 +204,7 @@ WITH resumed AS (
             THEN forkflow.clock() + make_interval(secs => $canary_timeout) END
     WHERE request = $request
 )
-UPDATE forkflow.run SET wake_at = NULL WHERE key = ANY (ARRAY({lock_unstarted})) AND wake_at IS NOT NULL;
+UPDATE forkflow.run SET wake_at = not_before WHERE key = ANY (ARRAY({lock_unstarted})) AND wake_at IS NOT NULL;
 
 -- name: release_held
 -- Up to $limit forks, each with its descendants. Returns how many.

@@ -2,12 +2,13 @@
 WITH started AS (
     INSERT INTO forkflow.run (
         key, root, id, workflow, queue, version, priority, input, attributes, wake_at, timeout, fair_key, dedupe, is_debounced,
-        parent, spawn_id, spawned_in, call_digest, is_branch, in_bulk, held_by, trace, allow_new
+        parent, spawn_id, spawned_in, call_digest, is_branch, in_bulk, held_by, trace, allow_new, is_timeout_declared
     )
     SELECT
         run_key, coalesce(root, run_key), id, workflow, queue, version, priority, input, attributes,
         forkflow.clock() + make_interval(secs => delay), make_interval(secs => timeout), coalesce(key, ''), dedupe,
-        is_debounced, parent, spawn_id, spawned_in, call_digest, is_branch IS TRUE, in_bulk IS TRUE, held_by, trace, allow_new
+        is_debounced, parent, spawn_id, spawned_in, call_digest, is_branch IS TRUE, in_bulk IS TRUE, held_by, trace, allow_new,
+        is_timeout_declared
     FROM (SELECT nextval('forkflow.run_key') AS run_key, * FROM (SELECT $runs::NewRun[]) AS given) AS call
     ON CONFLICT DO NOTHING
     RETURNING 1
@@ -44,7 +45,7 @@ SET input = call.input, input_of = NULL, version = call.version, queue = call.qu
     fair_key = coalesce(call.key, ''), attributes = call.attributes, timeout = make_interval(secs => call.timeout),
     wake_at = forkflow.clock() + make_interval(secs => call.delay), spawned_in = call.spawned_in,
     in_bulk = call.in_bulk IS TRUE, held_by = call.held_by, spawn_id = call.spawn_id, call_digest = call.call_digest,
-    trace = call.trace
+    trace = call.trace, is_timeout_declared = call.is_timeout_declared
 FROM (SELECT $runs::NewRun[]) AS call WHERE run.id = ANY (ARRAY[call.id]);
 
 -- name: latest_of

@@ -53,7 +53,7 @@ SELECT 'a message', '-infinity' FROM forkflow.worker
 WHERE EXISTS (SELECT FROM forkflow.wakeup) OR EXISTS (SELECT FROM forkflow.message WHERE number IS NULL)
 UNION ALL
 SELECT format('schedule %L', name), next_at FROM forkflow.schedule
-WHERE name = ANY ($schedules::text[]) AND NOT paused AND ($most_ahead::float8 IS NOT NULL OR next_at <= forkflow.clock())
+WHERE (is_dynamic OR {is_declared}) AND NOT paused AND ($most_ahead::float8 IS NOT NULL OR next_at <= forkflow.clock())
 UNION ALL
 SELECT 'a recovery', next_fork_at FROM forkflow.recovery, forkflow.worker
 WHERE is_active AND paused_because IS NULL AND NOT is_cancelled

@@ -1,0 +1,113 @@
+-- name: request_upgrade
+-- Puts the live matches in batches, with their live descendants on the same version. Those that are due come first.
+WITH RECURSIVE member AS (
+    SELECT {upgrade_member} FROM forkflow.run
+    WHERE {conditions} AND finished_at IS NULL AND version <> '' AND ($is_awaited OR misfit_version IS DISTINCT FROM $target::text)
+    UNION
+    SELECT child.* FROM member, LATERAL (
+        SELECT {upgrade_member} FROM forkflow.run
+        WHERE parent = member.mailbox AND finished_at IS NULL AND version = member.version OFFSET 0
+    ) AS child WHERE $is_awaited
+), batch AS (
+    SELECT workflow, version, place / $size::integer AS number, array_agg(key) AS members
+    FROM (SELECT *, row_number() OVER (PARTITION BY workflow, version ORDER BY due_at, key) - 1 AS place FROM member) AS numbered
+    GROUP BY 1, 2, 3
+)
+INSERT INTO forkflow.upgrade_batch (request, workflow, source, number, target, is_awaited, members)
+SELECT $request, workflow, batch.version, number, target.version, $is_awaited, members
+FROM batch LEFT JOIN LATERAL (
+    SELECT version FROM ({live_workers}) AS worker
+    WHERE batch.workflow = ANY (workflows) AND version = coalesce($target, version) ORDER BY rank DESC LIMIT 1
+) AS target ON true
+WHERE batch.version IS DISTINCT FROM coalesce(target.version, $target)
+    AND NOT EXISTS (SELECT FROM forkflow.upgrade_batch WHERE request = $request)
+ON CONFLICT DO NOTHING;
+
+-- name: upgrade_member
+key, workflow, version, coalesce(mailbox, key) AS mailbox, CASE WHEN status = 'PENDING' THEN coalesce(wake_at, '-infinity') ELSE wake_at END AS due_at;
+
+-- name: lanes_to_adopt
+-- A worker counts until it is reaped, since after an outage every lease has run out. A version that has never had a
+-- worker is yet to be deployed.
+WITH RECURSIVE {unclaimed_lanes}
+SELECT queue, workflow, version FROM unclaimed_lane AS lane
+WHERE workflow = ANY ($abilities.workflows::text[]) AND ($abilities.queues::text[] IS NULL OR queue = ANY ($abilities.queues))
+    AND (SELECT true FROM forkflow.version WHERE name = lane.version) AND {is_current_for_lane}
+    AND NOT EXISTS (
+        SELECT FROM forkflow.worker
+        WHERE key > 0 AND version = lane.version AND lane.workflow = ANY (workflows) AND (queues IS NULL OR lane.queue = ANY (queues))
+        OFFSET 0
+    );
+
+-- name: take_upgrade_batch
+-- One that a worker took and didn't finish is offered again.
+UPDATE forkflow.upgrade_batch SET due_at = now() + interval '15 s'
+WHERE (request, workflow, source, number) = (
+    SELECT request, workflow, source, number FROM forkflow.upgrade_batch
+    WHERE target = $version AND members <> '{}' AND due_at <= now() AND workflow = ANY ($workflows::text[])
+    ORDER BY due_at, number LIMIT 1 FOR UPDATE SKIP LOCKED
+)
+RETURNING {Batch};
+
+-- name: upgrade_candidates
+-- Read before the histories. A history grows only under a claim, and a claim gives the row a new xmin.
+SELECT key, id, xmin::text::bigint AS revision, worker IS NOT NULL AS is_running,
+    (SELECT hold_before FROM forkflow.recovery WHERE request = held_by) AS hold_before
+FROM forkflow.run WHERE key = ANY ($keys::bigint[]) AND (finished_at IS NULL AND version = $version) IS TRUE;
+
+-- name: apply_verdicts
+-- Only to workflows that haven't changed since they were read.
+WITH unchanged AS MATERIALIZED (
+    SELECT verdict.* FROM (SELECT $verdicts::Fit[]) AS verdict, LATERAL (
+        SELECT xmin::text::bigint AS revision FROM forkflow.run WHERE key = verdict.key OFFSET 0 FOR NO KEY UPDATE SKIP LOCKED
+    ) AS locked
+    WHERE locked.revision = verdict.revision
+)
+UPDATE forkflow.run
+SET version = CASE WHEN unchanged.error IS NULL THEN $version ELSE version END,
+    misfit_version = CASE WHEN unchanged.error IS NOT NULL THEN $version END,
+    misfit_step = unchanged.step, misfit_error = unchanged.error
+FROM unchanged WHERE run.key = ANY (ARRAY[unchanged.key])
+RETURNING run.key;
+
+-- name: is_this_batch
+(request, workflow, source, number) = ($batch.request, $batch.workflow, $batch.source, $batch.number);
+
+-- name: note_upgraded
+WITH done AS (
+    DELETE FROM forkflow.upgrade_batch WHERE {is_this_batch} AND NOT is_awaited AND $left::bigint[] = '{}'
+)
+UPDATE forkflow.upgrade_batch
+SET members = $left::bigint[], upgraded = upgraded + $upgraded, problems = problems || $problems::text[], due_at = now() + interval '0.5 s'
+WHERE {is_this_batch} AND (is_awaited OR $left::bigint[] <> '{}');
+
+-- name: upgrade_progress
+SELECT coalesce(sum(upgraded), 0) AS upgraded, coalesce(sum(cardinality(members)) FILTER (WHERE target IS NOT NULL), 0) AS pending
+FROM forkflow.upgrade_batch WHERE request = $request;
+
+-- name: upgrade_problems
+SELECT unnest(problems) AS problem FROM forkflow.upgrade_batch WHERE request = $request;
+
+-- name: without_target
+SELECT workflow, count, ARRAY(SELECT id FROM forkflow.run WHERE key = ANY (samples)) AS sample_ids FROM (
+    SELECT workflow, sum(cardinality(members)) AS count, min(members[1:5]) AS samples
+    FROM forkflow.upgrade_batch WHERE request = $request AND target IS NULL GROUP BY workflow
+) AS lane;
+
+-- name: forget_upgrade
+-- Workers carry on with what is left.
+WITH done AS (DELETE FROM forkflow.upgrade_batch WHERE request = $request AND (members = '{}' OR target IS NULL))
+UPDATE forkflow.upgrade_batch SET is_awaited = false, problems = '{}' WHERE request = $request AND members <> '{}' AND target IS NOT NULL;
+
+-- name: forget_old_upgrades
+-- Those whose client died, or whose target has gone.
+DELETE FROM forkflow.upgrade_batch WHERE request > '' AND due_at < now() - interval '1 day';
+
+-- name: misfits
+SELECT
+    workflow, version, misfit_version AS target, misfit_step AS step, misfit_error AS error, count(*) AS count,
+    (array_agg(id ORDER BY key))[1:5] AS sample_ids
+FROM (
+    SELECT * FROM forkflow.run WHERE {is_ready} UNION ALL SELECT * FROM forkflow.run WHERE {is_parked}
+) AS run
+WHERE misfit_version IS NOT NULL GROUP BY 1, 2, 3, 4, 5 ORDER BY count DESC;

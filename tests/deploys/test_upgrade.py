@@ -1,0 +1,120 @@
+import asyncio
+import json
+
+import pytest
+
+import forkflow
+from forkflow import Call, Filter
+from forkflow.histories import upgrading
+from forkflow_console.exits import Exit
+from forkflow_workers import Worker
+from tests.deploys.shop import MONTH, shop, until_count
+from tests.support import until
+
+
+async def test_an_upgrade_keeps_ids_timers_attempts_messages_children_and_dedupe(client, url, clock):
+    log = []
+    async with Worker(shop("v1", log), url):
+        family, dunning = await client.start(Call("family"), dedupe="d"), await client.start(Call("dunning"))
+        delayed = await client.start(Call("which"), delay=MONTH, version="v1")
+        await family.send("note", "hello")
+        await until_count(client, 3, status="WAITING")
+    before = {each.id: each.wake_at async for each in client.list()}
+
+    async with Worker(shop("v2", log), url):
+        assert await client.upgrade(family.id) == forkflow.Upgrade(2, [], 0)
+        assert await client.upgrade(Filter(), "v2") == forkflow.Upgrade(2, [], 0)
+        assert {each.id: each.wake_at async for each in client.list(Filter(version="v2"))} == before
+        assert (await client.start(Call("family"), dedupe="d")).id == family.id
+        await clock.skip(days=31)
+        assert [await each.result() for each in (family, dunning, delayed)] == [["v2", "hello"], "v2", "v2"]
+    assert sorted(log) == [("attempt", 1), ("attempt", 2), ("charge", "child")]
+
+
+async def test_misfits_stay_and_are_named_until_code_that_fits_adopts_them(client, url, processes, monkeypatch):
+    monkeypatch.setattr(upgrading, "BATCH_SIZE", 2)
+    log = []
+    async with Worker(shop("v1", log), url):
+        await client.start_many(Call("subscribe", customer=str(n)).options(id=f"s{n}") for n in range(5))
+        await client.start(Call("dunning"))
+        await until_count(client, 6, status="WAITING")
+
+    async with Worker(shop("v2", log, checks_fraud=True), url):
+        result = await client.upgrade(Filter(version="v1"))
+        assert (result.upgraded, [(each.step, each.count) for each in result.problems]) == (1, [("charge", 5)])
+        assert "check_fraud" in result.problems[0].message
+        code, output = await processes.run("doctor", "--url", url)
+        assert code == Exit.FAILED
+        assert "v2 doesn't fit 5 of subscribe" in output
+        code, output = await processes.run("upgrade", "s0", "--json", "--url", url)
+        assert (code, json.loads(output)["problems"][0]["sample_ids"]) == (Exit.FAILED, ["s0"])
+
+    async with Worker(shop("v3", log, adopt=True), url):
+        await until_count(client, 6, version="v3", status="WAITING")
+    assert await client.misfits() == []
+    assert len(log) == 6
+
+
+async def test_adoption_leaves_versions_that_are_live_or_yet_to_be_deployed(client, url):
+    for version in ("gone", "live"):
+        async with Worker(shop(version, []), url):
+            pass
+    for version in ("gone", "live", "next"):
+        await client.start(Call("which"), delay=MONTH, version=version, id=version)
+    async with Worker(shop("live", []), url), Worker(shop("new", [], adopt=True), url):
+        await until_count(client, 1, version="new")
+        assert [each.version async for each in client.list()] == ["new", "live", "next"]
+
+
+async def test_a_running_workflow_is_upgraded_when_it_waits_although_the_caller_has_gone(client, url, monkeypatch):
+    monkeypatch.setattr(upgrading, "PATIENCE_SECONDS", 0)
+    gate = asyncio.Event()
+
+    def gated(app):
+        @app.step
+        async def wait() -> None:
+            await gate.wait()
+
+        @app.workflow
+        async def job() -> None:
+            await wait()
+            await forkflow.sleep(MONTH)
+
+        return app
+
+    apps = [gated(forkflow.App(version)) for version in ("v1", "v2")]
+
+    async with Worker(apps[0], url):
+        await client.start(Call("job"), id="j")
+        await until_count(client, 1, status="RUNNING")
+        async with Worker(apps[1], url):
+            assert await client.upgrade("j") == forkflow.Upgrade(0, [], 1)
+            gate.set()
+            await until_count(client, 1, version="v2", status="WAITING")
+
+
+async def test_a_history_that_grows_during_its_check_is_checked_again(client, url, sql, monkeypatch):
+    checked, find_misfit = [], upgrading.find_misfit
+
+    async def check(app, recording):
+        checked.append(recording.version)
+        if len(checked) == 1:
+            await sql.execute("UPDATE forkflow.run SET crashes = 0")  # as any claim would
+        return await find_misfit(app, recording)
+
+    monkeypatch.setattr(upgrading, "find_misfit", check)
+    await client.start(Call("which"), delay=MONTH, version="v1", id="w")
+    async with Worker(shop("v2", []), url):
+        assert (await client.upgrade("w")).upgraded == 1
+    assert checked == ["v1", "v1"]
+
+
+async def test_what_no_live_worker_could_run_is_not_upgraded(client, url):
+    await client.start(Call("retired"), version="v1", id="r")
+    await client.start(Call("subscribe", client="ann"), version="v1")
+    async with Worker(shop("v2", []), url):
+        with pytest.raises(forkflow.NotFound, match="'v3' has no live worker"):
+            await client.upgrade("r", "v3")
+        result = await client.upgrade(Filter())
+    assert (result.upgraded, {each.workflow for each in result.problems}) == (0, {"retired", "subscribe"})
+    assert await until(client.stranded)
