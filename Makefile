@@ -3,7 +3,7 @@ VENV ?= .venv
 JOBS ?= auto
 BIN := $(VENV)/bin
 
-.PHONY: demo agent orders test unit lint matrix floors edits chaos soak bench
+.PHONY: demo agent orders test unit lint matrix floors edits deploys chaos soak bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python -m examples.billing.demo $(ARGS)
@@ -34,6 +34,9 @@ floors: $(VENV)/.installed
 
 edits: $(VENV)/.dev
 	$(BIN)/python -m tests.edits $(ARGS)
+
+deploys: $(VENV)/.dev
+	$(BIN)/python -m tests.deploys $(ARGS)
 
 chaos: $(VENV)/.dev
 	$(BIN)/python -m tests.chaos $(ARGS)

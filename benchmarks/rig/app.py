@@ -7,7 +7,9 @@ import random
 import forkflow
 from benchmarks import workload
 
-app = forkflow.App()
+VERSION_VARIABLE = "BENCH_VERSION"
+
+app = forkflow.App(os.environ.get(VERSION_VARIABLE, "default"))
 app.queue("limited", concurrency=5000)
 app.queue("keyed", per_key=5)
 steps = [app.step(step) for step in workload.STEPS]
@@ -48,6 +50,14 @@ async def work(size: int, jitter: bool = False) -> str:
     if jitter:
         await asyncio.sleep(random.random() / 20)
     return os.urandom(size // 2).hex()
+
+
+@app.workflow
+async def subscriber() -> None:
+    """Has the history of `failing`, with a sleep in place of the failure."""
+    for _ in range(2):
+        await work(120)
+    await forkflow.sleep(30 * 86400)
 
 
 @app.step

@@ -1,6 +1,7 @@
 """Forkflow as it is deployed: a fresh database, a client, and `forkflow worker` processes on demand."""
 
 import asyncio
+import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Iterable
 from contextlib import asynccontextmanager
@@ -54,10 +55,10 @@ class Deployment:
         self._worker: asyncio.subprocess.Process | None = None
 
     @asynccontextmanager
-    async def worker(self) -> AsyncIterator[psutil.Process]:
+    async def worker(self, version: str = "default") -> AsyncIterator[psutil.Process]:
         """At its default settings."""
         arguments = ("worker", f"{app.__name__}:app", "--url", self.worker_url, "--log-level", "error")
-        async with python(*FORKFLOW, *arguments) as self._worker:
+        async with python(*FORKFLOW, *arguments, env=os.environ | {app.VERSION_VARIABLE: version}) as self._worker:
             await self._until("SELECT EXISTS (SELECT FROM forkflow.worker)")
             yield psutil.Process(self._worker.pid)
         self._worker = None

@@ -144,7 +144,7 @@ async def test_bad_calls_name_their_cause_and_start_nothing(client):
         (lambda: client.start(bill("c"), connection="url"), "asyncpg connection"),
         (lambda: client.send("nobody", "topic"), "no workflow"),
         (lambda: client.queue("q").update(concurency=1), "Did you mean 'concurrency'"),
-        (lambda: client.schedule("none").pause(), "No worker has declared"),
+        (lambda: client.schedule("none").pause(), "There is no schedule"),
         (lambda: forkflow.sleep(1), "only in a workflow's own code"),
         (lambda: client.count("bill"), r"Filter\(ids="),
         (lambda: client.fork_many(["a"]), r"Filter\(ids="),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import islice, takewhile
@@ -123,8 +124,10 @@ class Schedule:
 
 def tick_of(id: str) -> datetime | None:
     """The time in an id that `Schedule.call` made."""
-    found = _TICK_IN_ID.search(id)
-    return datetime.fromisoformat(found[1]) if found else None
+    if found := _TICK_IN_ID.search(id):
+        with suppress(ValueError):  # a user's own id may only look like one
+            return datetime.fromisoformat(found[1])
+    return None
 
 
 def _timing(cron: str, timezone: str | ZoneInfo) -> Timing:

@@ -19,7 +19,7 @@ FROM batch LEFT JOIN LATERAL (
     SELECT version FROM ({live_workers}) AS worker
     WHERE batch.workflow = ANY (workflows) AND version = coalesce($target, version) ORDER BY rank DESC LIMIT 1
 ) AS target ON true
-WHERE batch.version IS DISTINCT FROM coalesce(target.version, $target)
+WHERE batch.version IS DISTINCT FROM coalesce(target.version, $target) AND ($is_awaited OR target.version IS NOT NULL)
     AND NOT EXISTS (SELECT FROM forkflow.upgrade_batch WHERE request = $request)
 ON CONFLICT DO NOTHING;
 
