@@ -216,7 +216,7 @@ async def test_cancelling_many_needs_a_yes(cli, client):
     assert await ids(cli, "--status", "pending") == ["d"]
 
     fork = await client.fork("a")
-    await cli(*(await cli("cancel", "a", code=4)).offer())
+    assert fork.id in (await cli("cancel", "a")).text
     assert (await fork.get()).status == "CANCELLED"
 
 
