@@ -104,3 +104,23 @@ async def test_a_withdrawn_fork_leaves_the_ledger_as_it_was(shop, client, option
     assert await ledger() == before
     async with shop.worker():
         assert result_of(await shop.fork(0)) == ["ann-1"]
+
+
+@pytest.mark.parametrize("options", [{}, {"once_per": "customer"}], ids=["once", "once_per"])
+async def test_an_effect_whose_result_was_supplied_after_a_mismatch_can_be_undone(shop, options):
+    async def order():
+        receipt = await shop.charge("ann", 200)
+        try:
+            await shop.ship()
+        except ValueError:
+            await shop.refund(receipt)
+            raise
+        return receipt
+
+    await shop.fail(shop.charging("ann"), **options)
+    shop.is_broken = True
+    async with shop.deploy(order, **options):
+        stopped = await shop.fork(0)
+        assert (await shop.follow(stopped.error, "results", "ann-1")).error.type == "ValueError"
+        shop.is_broken = False
+        assert (result_of(await shop.fork()), shop.refunds) == ("ann-2", ["ann-1"])

@@ -157,25 +157,41 @@ WHERE effect.lineage = ANY (ARRAY[unreceived.lineage]) AND effect.call BETWEEN u
 
 -- name: claim_effect
 -- Claims a checkpoint's entry. A result that was supplied for a call which the ledger had stopped has none yet. It
--- answers for what stopped that call.
+-- takes over the entry with its `once_per` identity, or else gets a new one that answers for what stopped that call.
 WITH entry AS MATERIALIZED (
     SELECT FROM forkflow.effect WHERE lineage = $change.lineage AND call = $change.call AND seq = $change.seq
+), namesake AS MATERIALIZED (
+    SELECT key, once_per IS NOT NULL AND state = 'DONE' AND NOT {is_spent} AS is_the_same FROM forkflow.effect
+    WHERE root = $change.root AND identity = $change.identity AND (step = $change.step OR key = $change.key::text::uuid)
+), maker (run) AS (
+    SELECT coalesce(ancestors[($change.seq >> 32)::integer + 1], key) FROM forkflow.run WHERE key = $change.run
 ), claimed AS (
     UPDATE forkflow.effect SET released_in = NULL, released_by = NULL, revision = revision + 1
     WHERE lineage = $change.lineage AND call = $change.call AND seq = $change.seq AND released_by IS NOT NULL AND ruling IS NULL
-), waived AS (
+), taken_over AS (
+    UPDATE forkflow.effect
+    SET lineage = $change.lineage, call = $change.call, run = (TABLE maker), seq = $change.seq, step = $change.step,
+        digest = $change.digest, arguments = $change.arguments, released_in = NULL, released_by = NULL, ruling = NULL,
+        revision = revision + 1
+    WHERE NOT EXISTS (TABLE entry) AND root = $change.root AND identity = $change.identity AND released_in IS NOT NULL
+        AND key = (SELECT key FROM namesake WHERE is_the_same LIMIT 1)
+), is_new AS MATERIALIZED (
+    SELECT WHERE NOT EXISTS (TABLE entry) AND NOT EXISTS (SELECT FROM namesake WHERE is_the_same)
+), answered AS (
     UPDATE forkflow.effect SET ruling = 'UNSURE'
-    WHERE NOT EXISTS (TABLE entry) AND root = $change.root AND released_in IS NOT NULL AND coalesce(ruling, 'SUSPECT') = 'SUSPECT' AND state = 'DONE'
+    WHERE EXISTS (TABLE is_new) AND root = $change.root AND released_in IS NOT NULL AND state = 'DONE'
+        AND coalesce(ruling, 'SUSPECT') = 'SUSPECT'
         AND ((lineage, call) = ($change.lineage, $change.call) OR (identity, step) = ($change.identity, $change.step))
 )
 INSERT INTO forkflow.effect (
     root, identity, key, made_by, lineage, call, run, seq, state, step, digest, arguments, once_per, identity_values
 )
 SELECT
-    $change.root, $change.identity, $change.key::text::uuid, maker, $change.lineage, $change.call, maker, $change.seq, 'DONE',
-    $change.step, $change.digest, $change.arguments, $change.once_per, $change.identity_values
-FROM (SELECT coalesce(ancestors[($change.seq >> 32)::integer + 1], key) FROM forkflow.run WHERE key = $change.run) AS run (maker)
-WHERE NOT EXISTS (TABLE entry)
+    $change.root, $change.identity,
+    CASE WHEN $change.key::text::uuid IN (SELECT key FROM namesake) THEN gen_random_uuid() ELSE $change.key::text::uuid END,
+    run, $change.lineage, $change.call, run, $change.seq, 'DONE', $change.step, $change.digest, $change.arguments,
+    $change.once_per, $change.identity_values
+FROM maker, is_new
 ON CONFLICT DO NOTHING;
 
 -- name: is_tree_busy

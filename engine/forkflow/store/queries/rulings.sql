@@ -1,7 +1,7 @@
 -- A fork copies no entry. It marks those that it lets go of with its own key, so that withdrawing it can undo that.
 
 -- name: lineage_of_source
-LATERAL (SELECT root, coalesce(mailbox, key) AS lineage FROM forkflow.run WHERE key = given.source OFFSET 0) AS source;
+LATERAL (SELECT root, coalesce(mailbox, key) AS lineage, ancestors || key AS runs FROM forkflow.run WHERE key = given.source OFFSET 0) AS source;
 
 -- name: lineage_of_fork
 LATERAL (SELECT root, mailbox AS lineage FROM forkflow.run WHERE key = given.fork OFFSET 0) AS fork;
@@ -31,8 +31,12 @@ WITH target AS (
         SELECT effect.root, identity, key, given.ruling FROM forkflow.checkpoint, LATERAL (
             SELECT * FROM forkflow.effect WHERE root = source.root AND identity = checkpoint.effect OFFSET 0
         ) AS effect
-        WHERE is_stopped AND (checkpoint.run, checkpoint.seq) = (given.source, given.seq) AND step = checkpoint.name
-            AND state = 'DONE' AND NOT {is_spent} AND (once_per IS NOT NULL OR effect.ruling IN ('UNSURE', 'SUSPECT'))
+        -- A call that was stopped, or that shares another's `once_per` identity, claims no entry itself.
+        WHERE (checkpoint.run, checkpoint.seq) = (runs[(given.seq >> 32)::integer + 1], given.seq) AND step = checkpoint.name
+            AND state = 'DONE' AND NOT {is_spent} AND CASE
+                WHEN once_per IS NOT NULL THEN is_stopped OR given.ruling = 'UNDONE'
+                ELSE is_stopped AND effect.ruling IN ('UNSURE', 'SUSPECT')
+            END
     ) AS effect
     ORDER BY effect.root, effect.identity, effect.key, effect.ruling = 'WAIVED'
 )
