@@ -29,6 +29,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.fixture(autouse=True)
 def no_configured_database(monkeypatch, tmp_path):
     monkeypatch.delenv("FORKFLOW_DATABASE_URL", raising=False)
+    monkeypatch.delenv("FORKFLOW_KEYS", raising=False)
     monkeypatch.setenv("FORKFLOW_HOME", str(tmp_path / "forkflow-home"))
     yield
     LocalDatabase(tmp_path / "forkflow-home").stop(crash=True)  # it would outlive the command that started it

@@ -26,6 +26,13 @@ def program(name):
     return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} isn't installed")
 
 
+async def dump_of(url):
+    dumping = await asyncio.create_subprocess_exec(program("pg_dump"), url, stdout=asyncio.subprocess.PIPE)
+    text, _ = await dumping.communicate()
+    assert dumping.returncode == 0
+    return text.decode()
+
+
 def with_options(url, **options):
     return f"{url}{'&' if '?' in url else '?'}{urlencode(options, quote_via=quote)}"
 

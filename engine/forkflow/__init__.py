@@ -1,5 +1,7 @@
 """Durable asyncio workflows on PostgreSQL that you can fork from any step."""
 
+from typing import TYPE_CHECKING
+
 from forkflow.client.client import Client, connect, migrate
 from forkflow.client.handle import Handle
 from forkflow.client.lineage import Change, StepComparison
@@ -17,6 +19,7 @@ from forkflow.errors import (
     InvalidArgument,
     LimitExceeded,
     LocalDatabaseError,
+    MissingKey,
     NoLiveWorkerWarning,
     NonRetryableError,
     NotApplied,
@@ -69,6 +72,20 @@ from forkflow.replay.messages import emit, publish, receive, send
 from forkflow.replay.time import now, patched, sleep, sleep_until, uuid
 from forkflow.values.codec import from_json, to_json
 from forkflow.values.conversions import register_type
+from forkflow.values.encryption import new_key
+from forkflow.values.secrets import Masked
+
+if TYPE_CHECKING:
+    from pydantic import Secret
+else:
+
+    def __getattr__(name):
+        if name != "Secret":
+            raise AttributeError(f"module 'forkflow' has no attribute {name!r}")
+        from pydantic import Secret  # which is slow to import
+
+        return Secret
+
 
 __all__ = [
     "Activity",
@@ -99,7 +116,9 @@ __all__ = [
     "Limit",
     "LimitExceeded",
     "LocalDatabaseError",
+    "Masked",
     "MisfitGroup",
+    "MissingKey",
     "NoLiveWorkerWarning",
     "NonRetryableError",
     "NotApplied",
@@ -122,6 +141,7 @@ __all__ = [
     "Retry",
     "ScheduleHandle",
     "ScheduleInfo",
+    "Secret",
     "SkipReason",
     "Status",
     "Step",
@@ -149,6 +169,7 @@ __all__ = [
     "from_json",
     "log_context",
     "migrate",
+    "new_key",
     "now",
     "patched",
     "publish",

@@ -70,6 +70,10 @@ class UnloadableValue(ForkflowError):
     """A stored value doesn't fit the annotation that it is loaded with."""
 
 
+class MissingKey(ForkflowError):
+    """A stored value is encrypted with a key that FORKFLOW_KEYS lacks."""
+
+
 class LimitExceeded(ForkflowError):
     """A workflow has more steps, or a larger history, than the limit."""
 

@@ -20,6 +20,7 @@ from forkflow.model.rules import BY_POSITION, Rules, StepName, step_name
 from forkflow.store.connection import Connection
 from forkflow.store.queries.fork import StoredRequest, create_request
 from forkflow.values.codec import load_plain
+from forkflow.values.encryption import seal, seal_each
 from forkflow.values.incoming import dump_incoming
 
 SETTINGS = ("queue", "timeout", "priority")  # the options of a start that a fork can change
@@ -194,7 +195,7 @@ def make_request(
             if value is ...:
                 raise InvalidArgument(f"The result for {key.strip()!r} is still to be filled in. Find out what it was.")
             text = dump_incoming(value, f"The result supplied for {key.strip()!r} can't be stored: result")
-            overrides.setdefault(check_name("A workflow id", id), Override()).results[key] = text
+            overrides.setdefault(check_name("A workflow id", id), Override()).results[key] = seal(text)
     for id, arguments in _mapping("input", inputs).items():
         named = {
             check_name("A parameter", name): item
@@ -202,7 +203,8 @@ def make_request(
         }
         changed = {name: item for name, item in named.items() if item is not ...}
         removed = orjson.dumps(sorted(named.keys() - changed.keys())).decode()
-        text = f"[{dump_incoming(changed, 'The corrected input cannot be stored: input', name_enums=False)},{removed}]"
+        corrected = dump_incoming(changed, "The corrected input cannot be stored: input", name_enums=False)
+        text = f"[{seal_each(corrected)},{removed}]"
         overrides.setdefault(check_name("A workflow id", id), Override()).input = text
     for name in {name for each in overrides.values() for name in each.results}.intersection(rules.rerun):
         raise InvalidArgument(f"Step {name!r} is given a result, and is also to run again. Choose one.")

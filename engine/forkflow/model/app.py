@@ -23,6 +23,7 @@ from forkflow.model.queue import Limit, Queue, RateLike
 from forkflow.model.schedule import CatchUp, Schedule
 from forkflow.model.step import Step, StepOptions, TransactionOptions
 from forkflow.model.workflow import Workflow
+from forkflow.values.encryption import SET_A_KEY, encrypts_all, keys
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -172,11 +173,15 @@ class App:
         return declare if function is None else declare(function)
 
     def check(self) -> None:
-        """Raise DefinitionError for an annotation that no stored value could be rebuilt from."""
+        """Raise DefinitionError for an annotation that no stored value could be rebuilt from, or for lack of a key."""
+        has_keys = keys() is not None
+        if encrypts_all() and not has_keys:
+            raise DefinitionError(f"FORKFLOW_ENCRYPT is 'all', and {SET_A_KEY}.")
         for step in self.steps.values():
-            _ = step.results
+            step.results.check_key()
         for workflow in self.workflows.values():
-            _ = workflow.inputs, workflow.results
+            _ = workflow.inputs
+            workflow.results.check_key()
 
 
 def _new_name(kind: str, function: object, name: str | None, taken: Mapping[str, object]) -> str:

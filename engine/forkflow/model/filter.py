@@ -16,6 +16,8 @@ from forkflow.model.status import Status
 from forkflow.model.step import Step
 from forkflow.model.workflow import Workflow
 from forkflow.values.codec import dump_plain
+from forkflow.values.encryption import encrypts_all
+from forkflow.values.secrets import holds_secret
 
 Names: TypeAlias = str | Iterable[str] | None
 
@@ -114,8 +116,16 @@ def _data(what: str, value: object) -> dict[str, Any]:
     data = {
         step_name(key) if isinstance(key, Step) else check_text(f"A key of {what}", key): value[key] for key in value
     }
+    if holds_secret(data):
+        raise InvalidArgument(f"{what} has a secret, and encrypted values can't be searched.")
     dump_plain(data, what)
     return data
+
+
+def _stored_data(what: str, value: object) -> dict[str, Any]:
+    if encrypts_all():
+        raise InvalidArgument(f"{what} can't be searched under FORKFLOW_ENCRYPT=all. Filter by attributes.")
+    return _data(what, value)
 
 
 def _flag(what: str, value: object) -> bool:
@@ -139,7 +149,8 @@ def _cause(what: str, value: object) -> str:
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("workflow", "version", "queue", "key", "ids", "failed_step"), _each(_name)),
     **dict.fromkeys(("created_after", "created_before", "finished_after", "finished_before"), check_moment),
-    **dict.fromkeys(("attributes", "input", "step_result"), _data),
+    **dict.fromkeys(("input", "step_result"), _stored_data),
+    "attributes": _data,
     **dict.fromkeys(("id_prefix", "parent", "recovery", "forked_in"), check_name),
     "status": _each(_one_of(Status)),
     "skip_reason": _each(_one_of(SkipReason)),

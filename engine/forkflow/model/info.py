@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 import orjson
 
-from forkflow.errors import Remedy
+from forkflow.errors import MissingKey, Remedy
 from forkflow.model.status import EffectState, Status, StepStatus
 from forkflow.values.codec import UNREADABLE, load_plain
+from forkflow.values.encryption import masked
 from forkflow.values.exceptions import load_fields, load_remedies
 from forkflow.values.tags import Tree
 
@@ -183,7 +184,7 @@ def _build(cls: type[Info], row: Mapping[str, Any], **loaded: Any) -> Info:
     info = object.__new__(cls)
     fields = vars(info)
     fields.update(zip(cls.__match_args__, _READERS[cls](row), strict=True), **loaded)
-    fields.update(result=_value(row["result"]), error=row["error"] and _error_info(orjson.loads(row["error"])))
+    fields.update(result=_value(row["result"]), error=row["error"] and _error_info(orjson.loads(masked(row["error"]))))
     return info
 
 
@@ -193,8 +194,8 @@ def _value(text: str | None) -> Any:
         size, fingerprint, preview = text[1:].split(" ", 2)
         return Folded(preview, int(size), fingerprint)
     try:
-        return None if text is None else load_plain(text)
-    except UNREADABLE:
+        return None if text is None else load_plain(masked(text))
+    except (*UNREADABLE, MissingKey):
         return text
 
 

@@ -14,6 +14,7 @@ from forkflow.model.checkpoint import CallId, Checkpoint, describe
 from forkflow.model.ledger import Entry, Ruling
 from forkflow.model.status import EffectState
 from forkflow.values.arguments import fingerprints
+from forkflow.values.encryption import masked
 
 _LONGEST_VALUE = 200
 ON_OTHER_CODE = Remedy({}, "Once the code makes the recorded calls again, the workflow goes on from where it stopped.")
@@ -138,7 +139,7 @@ def _value(arguments: dict[str, Any], name: str) -> str:
 
 
 def _short(stored: str | None) -> str:
-    text = stored or "arguments that weren't stored"
+    text = masked(stored or "") or "arguments that weren't stored"
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"
 
 

@@ -7,7 +7,7 @@ from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, cast
 from weakref import WeakValueDictionary
 
 from forkflow.errors import DefinitionError
-from forkflow.model.call import Call, Options, check_options
+from forkflow.model.call import Call, Options, check_options, taking_secrets
 from forkflow.model.parameters import Parameters
 from forkflow.values.codec import Codec
 from forkflow.values.tags import SCALARS
@@ -62,7 +62,10 @@ class Workflow(Generic[P, R]):
     @cached_property
     def inputs(self) -> Codec:
         annotation = TypedDict("Input", self._hints, total=False)  # type: ignore[misc]
-        return Codec(annotation, f"The input of workflow {self.name!r}", "input", checked=True)
+        codec = Codec(annotation, f"The input of workflow {self.name!r}", "input", checked=True)
+        if codec.has_secrets:
+            taking_secrets[self.name] = self
+        return codec
 
     @cached_property
     def results(self) -> Codec:

@@ -14,6 +14,7 @@ from forkflow.model.step import Step
 from forkflow.model.stops import unknown_outcome, ways_to_settle
 from forkflow.replay.operation import Operation
 from forkflow.values.digest import changed_arguments
+from forkflow.values.encryption import encrypts_all, seal
 from forkflow.values.exceptions import dump_exception, load_exception
 from forkflow.values.snapshot import copy_flat, snapshot
 
@@ -91,7 +92,7 @@ class RunStep(Operation):
             stored, call.result = self.step.results.round_trip(returned)
         except UnstorableValue as error:
             raise ResultLost(error) from None
-        return stored
+        return seal(stored) if encrypts_all() else stored
 
     def as_failure(self, error: BaseException) -> BaseException:
         """Raises what isn't the step's own failure."""

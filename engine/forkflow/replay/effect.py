@@ -14,6 +14,7 @@ from forkflow.model.ledger import Condition, Entry
 from forkflow.model.step import Step
 from forkflow.values.arguments import describe_arguments
 from forkflow.values.digest import Canonical, digest, digest_of_call
+from forkflow.values.encryption import encrypts_all, seal_each
 
 if TYPE_CHECKING:
     from forkflow.replay.step_call import StepCall
@@ -38,6 +39,9 @@ class Effect:
         if self.once_per:
             self.identity, self.identity_values = _identify(step, step.parameters.defaults | arguments)
             self.unreadable = []
+        if encrypts_all():
+            self.arguments = seal_each(self.arguments)
+            self.identity_values = self.identity_values and seal_each(self.identity_values)
         self.target: Target | None = None  # what it undoes
         self.repeats = 0  # beyond those that the workflow counts for this call
         self.condition, self.entry_identity, self.key = Condition.CLEAR, self.identity, ""

@@ -9,9 +9,21 @@ from functools import cached_property, partial
 from math import inf
 from typing import Any, NamedTuple, NoReturn
 
-from forkflow.errors import ForkflowError, LimitExceeded, WorkflowCancelled, WorkflowTimeout
+from forkflow.errors import ForkflowError, LimitExceeded, MissingKey, WorkflowCancelled, WorkflowTimeout
 from forkflow.limits import FORK_MARK, MAX_HISTORY_BYTES, MAX_STEPS
-from forkflow.model.checkpoint import CANCELLED, ERROR, RELEASED, SUCCESS, Checkpoint, Claim, Outcome, Verdict, describe
+from forkflow.log import logger
+from forkflow.model.checkpoint import (
+    CANCELLED,
+    ERROR,
+    RELEASED,
+    SUCCESS,
+    WAITING,
+    Checkpoint,
+    Claim,
+    Outcome,
+    Verdict,
+    describe,
+)
 from forkflow.model.ledger import Change
 from forkflow.model.scope import scope
 from forkflow.model.workflow import Workflow
@@ -29,12 +41,14 @@ from forkflow.replay.waits import HOLD, Waits
 from forkflow.replay.work import Work
 from forkflow.values.causes import cause_of
 from forkflow.values.digest import digest_without_floats
+from forkflow.values.encryption import encrypts_all, seal
 from forkflow.values.exceptions import dump_exception
 from forkflow.values.record import made_up_fields
 from forkflow.values.remnants import stop_workflow
 
 _UNWIND_SECONDS = 1.0  # for cancelled tasks to run their `finally` blocks
 _MOST_REFUSALS = 100
+_KEY_PAUSE_SECONDS = 5.0
 _PARTS = {"waits", "strictness", "ledger", "blame", "_body", "_unwinding"}
 
 
@@ -216,6 +230,9 @@ class Execution:
 
     def halt(self, error: BaseException, at: Checkpoint | None = None, *, mismatched: bool = False) -> None:
         """Fail the workflow with an error that its code can't catch."""
+        if isinstance(error, MissingKey) and self.host.worker:
+            self._wait_for_key()
+            return
         seqs = (at.seq,) if at else ()
         verdict = Verdict(mismatched=seqs) if mismatched else Verdict(fatal=seqs)
         ending = Ending(ERROR, error=error, step=at.name if at else None, verdict=verdict)
@@ -225,6 +242,15 @@ class Execution:
             self.ending = ending  # a `once` step that it left running has ended badly
         self._decide(ending)
         self._close_when_saved()
+
+    def _wait_for_key(self) -> None:
+        if self.is_open or self.phase is Phase.DRAINING:
+            logger().warning(
+                "FORKFLOW_KEYS lacks a key that the workflow needs, so it waits", workflow_id=self.claim.id
+            )
+            self.ending = Outcome(WAITING, wake_at=self.host.clock.latest() + _KEY_PAUSE_SECONDS)
+            self._enter(Phase.ENDING)
+            self._close_when_saved()
 
     def stop_before(self, call: StepCall) -> None:
         stopped = WorkflowCancelled(f"Branch {self.claim.id!r} stopped before {describe(call.id)}, a once step.")
@@ -251,6 +277,8 @@ class Execution:
         made_up_fields.set({})
         stop_workflow.set(self.halt)
         try:
+            if self.workflow.inputs.has_secrets and not self.history.last_loaded:  # its sender may lack the code
+                self.workflow.inputs.check_secrets(stored_input)
             result, _ = self.workflow.results.round_trip(await self.workflow.invoke(stored_input))
             if call := self.tasks.never_awaited():  # outside a workflow it needs no await, so this slip is easy
                 raise ForkflowError(f"The workflow called {describe(call.id)} and never awaited it, so it didn't run.")
@@ -262,7 +290,7 @@ class Execution:
             self._decide(Ending(ERROR, error=error))
         else:
             self.tasks.cancel_calls()  # as at the end of asyncio.run
-            self._decide(Ending(SUCCESS, result))
+            self._decide(Ending(SUCCESS, seal(result) if encrypts_all() else result))
         if self._unwinding or self.work.has_company or self.work.is_in_flight or self.tasks.has_steps:
             self._close_when_saved()
         else:  # nothing is left to unwind

@@ -15,6 +15,7 @@ from forkflow.replay.effects import RunEffect
 from forkflow.replay.operation import Operation
 from forkflow.replay.step_call import StepCall
 from forkflow.values.codec import Codec, dump_plain
+from forkflow.values.encryption import seal
 from forkflow.values.exceptions import dump_exception
 from forkflow.values.incoming import dump_incoming
 
@@ -143,11 +144,11 @@ def dump_message(id: str, topic: str, value: Any, key: str | None) -> str:
     check_name("A topic", topic)
     if key is not None:
         check_name("A message's key", key)
-    return dump_incoming(value, f"The message on topic {topic!r} can't be stored: message")
+    return seal(dump_incoming(value, f"The message on topic {topic!r} can't be stored: message"))
 
 
 def _publish(kind: str, topic: str, value: Any) -> Coroutine[Any, Any, None]:
-    stored = dump_plain(value, f"The value for {topic!r} can't be stored: value")
+    stored = seal(dump_plain(value, f"The value for {topic!r} can't be stored: value"))
     if isinstance(step := scope.get(), StepCall):
         return _note(step, kind, topic, stored)
     return new_call(Publish(kind, stored), this_task(f"forkflow.{kind}", "It works in steps too."), topic=topic).begin()

@@ -6,6 +6,7 @@ import orjson
 
 from forkflow.errors import UnstorableValue
 from forkflow.values.digest import Canonical, digest
+from forkflow.values.encryption import keys
 from forkflow.values.flatten import Flattener, are_flat, flat_json, tree_json
 from forkflow.values.models import Model
 from forkflow.values.record import Record
@@ -24,6 +25,9 @@ class _Describer(Canonical):
         if self.as_format_1:
             self.unreadable.append(type(value).__name__)
         return super().newly_read(value, depth)
+
+    def secret(self, value: Any, depth: int) -> Tree:
+        return Flattener.secret(self, value, depth) if keys() else "<secret>"
 
     def keyed(self, trees: dict[Any, Tree], depth: int) -> Tree:
         try:

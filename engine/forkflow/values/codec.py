@@ -8,10 +8,12 @@ import orjson
 
 from forkflow.errors import DefinitionError, InvalidArgument, UnloadableValue, UnstorableValue
 from forkflow.values.comparing import compare
+from forkflow.values.encryption import ENCRYPTED, MASK, MASKED, SET_A_KEY, keys, unseal
 from forkflow.values.exact import Inexact, Plan, plan_for
 from forkflow.values.flatten import Flattener, are_flat, flat_json, tree_json
 from forkflow.values.loaders import Loader, Loaders
-from forkflow.values.tags import BadValue, untag
+from forkflow.values.secrets import Masked, refuses_plain_secrets
+from forkflow.values.tags import BadValue, Tree, untag
 
 UNREADABLE = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)  # from a malformed tag
 _ADVICE = "Fix the annotation or the value, then fork the workflow."
@@ -33,7 +35,7 @@ class Codec:
             load = loaders.compile(annotation, {})
         except BadValue as bad:
             raise DefinitionError(f"{subject}: {bad.describe(root)}.") from None
-        self._has_classes = loaders.has_classes
+        self._has_classes, self.has_secrets = loaders.has_classes, loaders.has_secrets
         self._load: Loader | None = load if checked or loaders.has_classes else None
         self._checked = checked
         self._plan: Plan | None = None
@@ -83,11 +85,23 @@ class Codec:
                 f"{self._subject} can't be loaded: {bad.describe(self._root)}. {self._advice}"
             ) from bad.__cause__
 
+    def check_key(self) -> None:
+        if self.has_secrets and not keys():
+            raise DefinitionError(f"{self._subject} holds a secret, which is stored encrypted, and {SET_A_KEY}.")
+
+    def check_secrets(self, text: str) -> None:
+        """Raise UnloadableValue if a plain value is where the annotation has a secret."""
+        token = refuses_plain_secrets.set(True)
+        try:
+            self.load(text)
+        finally:
+            refuses_plain_secrets.reset(token)
+
     def _parse(self, text: str, unless: Callable[[dict[str, Any]], bool] | None = None) -> Any:
         try:
             if self._load is None:
                 return load_plain(text)
-            tree = orjson.loads(text)
+            tree = orjson.loads(unseal(text) if ENCRYPTED in text else text)
             return tree if unless and type(tree) is dict and unless(tree) else self._load(tree)
         except UNREADABLE as error:
             raise BadValue(f"isn't a value that Forkflow wrote ({error})") from error
@@ -96,10 +110,18 @@ class Codec:
         return UnstorableValue(f"{self._subject} can't be stored: {bad.describe(self._root)}.")
 
 
-def dump_plain(value: Any, root: str) -> str:
+class _Masking(Flattener):
+    def secret(self, value: Any, depth: int) -> Tree:
+        return {MASKED: MASK}
+
+    def foreign(self, value: Any, depth: int) -> Tree:
+        return {MASKED: MASK} if type(value) is Masked else super().foreign(value, depth)
+
+
+def dump_plain(value: Any, root: str, flattener: type[Flattener] = Flattener) -> str:
     """The text for a value that is read without its classes."""
     try:
-        return tree_json(Flattener().flatten(value))
+        return tree_json(flattener().flatten(value))
     except BadValue as bad:
         raise UnstorableValue(f"{bad.describe(root)}.") from None
 
@@ -111,8 +133,11 @@ def load_plain(text: str) -> Any:
 
 
 def to_json(value: Any) -> str:
-    """A value as Forkflow stores it: JSON, with tags such as `{"$decimal": "1.50"}` for what JSON lacks."""
-    return dump_plain(value, "value")
+    """A value as Forkflow stores it: JSON, with tags such as `{"$decimal": "1.50"}` for what JSON lacks.
+
+    Secrets are masked.
+    """
+    return dump_plain(value, "value", _Masking)
 
 
 def from_json(text: str) -> Any:

@@ -9,6 +9,7 @@ from forkflow.values.conversions import convert, registration_of, settings_of, v
 from forkflow.values.flatten import FLAT, Flattener
 from forkflow.values.record import Record
 from forkflow.values.records import record_of
+from forkflow.values.secrets import is_secret
 from forkflow.values.tags import BadValue, a_type, load_at, spell_clock
 
 
@@ -30,6 +31,8 @@ def compare(before: Any, after: Any) -> None:
         _compare_converted(registration.dump, before, after)
     elif record := record_of(kind):
         _compare_records(record, before, after)
+    elif is_secret(kind):
+        _check(are_same(before.get_secret_value(), after.get_secret_value()))
     elif variant := variant_of(kind):
         if settings_of(before) != settings_of(after):
             raise BadValue("would come back without its maxlen or default_factory. Use a list or a dict")

@@ -16,9 +16,11 @@ from xxhash import xxh3_64_intdigest
 from forkflow.errors import UnstorableValue
 from forkflow.limits import FORK_MARK
 from forkflow.values.conversions import convert, registration_of, variant_of
+from forkflow.values.encryption import SECRET
 from forkflow.values.flatten import FLAT, Flattener, are_flat, flat_json, respell_exponents, sorted_json
 from forkflow.values.record import Record, made_up_fields
 from forkflow.values.records import Attrs, Struct, record_of
+from forkflow.values.secrets import hash_secret, is_secret
 from forkflow.values.snapshot import is_data
 from forkflow.values.tags import DICT, SCALARS, BadValue, Tree
 
@@ -53,6 +55,8 @@ class Canonical(Flattener):
                 return self.record(record, value, depth)
             if is_data(value):  # or else it is a service, whose state may change
                 return self.newly_read(value, depth)
+        elif is_secret(kind):
+            return self.newly_read(value, depth)
         elif kind is not range and (variant := variant_of(kind)):
             self.differs_from_format_1 = True
             with suppress(BadValue):
@@ -63,6 +67,9 @@ class Canonical(Flattener):
         """An instance of a class that format 1 couldn't read."""
         self.differs_from_format_1 = True
         return super().instance(value, depth)
+
+    def secret(self, value: Any, depth: int) -> Tree:
+        return {SECRET: hash_secret(sorted_json(self.inside_secret(value, depth)))}
 
     def keyed(self, trees: dict[Any, Tree], depth: int) -> Tree:
         # Keys that aren't data all look alike, so each entry is digested whole.

@@ -10,10 +10,11 @@ from weakref import WeakValueDictionary
 
 import orjson
 
-from forkflow.errors import ForkflowError, Remedy, StoredError
+from forkflow.errors import ForkflowError, Remedy, ReplayMismatch, StoredError
 from forkflow.limits import UNSTORABLE_CHARACTER
 from forkflow.values.codec import Codec
 from forkflow.values.conversions import registration_of
+from forkflow.values.encryption import ENCRYPTED, MASK, check_keys_for, encrypt, encrypts_all, unseal
 from forkflow.values.flatten import Flattener
 from forkflow.values.records import record_of
 from forkflow.values.remnants import Headers, LostValue, attributes_to_keep, headers_to_keep, stop_workflow
@@ -56,13 +57,25 @@ def dump_exception(error: BaseException) -> str:
     if isinstance(error, ForkflowError):  # each front end words the remedies in its own way
         text = text.replace(str(error), error.problem)
     tree["traceback"] = _storable(text)
-    return orjson.dumps(tree).decode()
+    return orjson.dumps(_sealed(tree, error) if encrypts_all() else tree).decode()
 
 
-@_as_the_engine()
+def _sealed(tree: dict[str, Tree], error: BaseException) -> dict[str, Tree]:
+    """Its classes and the options of its remedies stay readable, for triage."""
+    shown = {"type": tree["type"], "classes": tree["classes"], "message": MASK}
+    if "remedies" in tree:
+        shown["remedies"] = tree["remedies"]
+        if type(error) is ReplayMismatch:  # it quotes only arguments, which are masked
+            shown["message"] = tree["message"]
+    return shown | {"whole": {ENCRYPTED: encrypt(orjson.dumps(tree))}}
+
+
 def load_exception(text: str, where: str = "") -> Exception:
+    check_keys_for(text := unseal(text))  # here, where a missing key still stops the workflow
     tree = orjson.loads(text)
-    error = root = _rebuild(tree)
+    tree = tree.get("whole", tree)
+    with _as_the_engine():
+        error = root = _rebuild(tree)
     while root.__cause__ is not None:
         root = root.__cause__  # type: ignore[assignment]
     # Through `object`, since the class may be a frozen dataclass.

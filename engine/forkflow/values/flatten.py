@@ -12,9 +12,11 @@ import orjson
 
 from forkflow.limits import MAX_NESTING, MAX_VALUE_BYTES, UNSTORABLE_CHARACTER
 from forkflow.values.conversions import convert, registration_of, variant_of
+from forkflow.values.encryption import SECRET, SET_A_KEY, keys
 from forkflow.values.models import Model
 from forkflow.values.record import Record
 from forkflow.values.records import marks_of, record_of
+from forkflow.values.secrets import Masked, encrypt_secret, is_secret
 from forkflow.values.tags import COLLECTIONS, DICT, ENUM, SCALARS, SERIALIZED, TEXTS, UNSET, BadValue, Tree, a_type
 
 _AWAIT_IT = "Put an await before the call that gave it"
@@ -105,6 +107,8 @@ class Flattener:
             return self.flatten(convert(registration.dump, value, kind), depth + 1)
         if record := record_of(kind):
             return self.record(record, value, depth)
+        if is_secret(kind):
+            return self.secret(value, depth)
         if kind in TEXTS:  # in a model, as pydantic spells it
             text = self.flatten(str(value), depth)
             return text if self.in_model and not self.named else {TEXTS[kind][0]: text}
@@ -114,11 +118,24 @@ class Flattener:
             return self.flatten(convert(variant.dump, value, kind), depth)
         return self.foreign(value, depth)
 
+    def secret(self, value: Any, depth: int) -> Tree:
+        if not keys():
+            raise Refused(f"is {a_type(value)}, which is stored encrypted, and {SET_A_KEY}")
+        return {SECRET: encrypt_secret(type(value), self.inside_secret(value, depth))}
+
+    def inside_secret(self, value: Any, depth: int) -> Tree:
+        self.spend(0, depth)
+        was_in_model, self.in_model = self.in_model, False
+        try:
+            return self.flatten(value.get_secret_value(), depth + 1)
+        except BadValue:  # whose path and problem may quote the secret
+            raise Refused(f"is {a_type(value)} whose value can't be stored. {USE_A_KNOWN_TYPE}") from None
+        finally:
+            self.in_model = was_in_model
+
     def foreign(self, value: Any, depth: int) -> Tree:
-        if hasattr(type(value), "get_secret_value"):
-            raise Refused(
-                f"is {a_type(value)}, and Forkflow doesn't store secrets. Pass its name, and look it up in the step"
-            )
+        if type(value) is Masked:
+            raise Refused("is the mask of an encrypted value. Pass the value itself")
         advice = _AWAIT_IT if isawaitable(value) else USE_A_KNOWN_TYPE
         raise BadValue(f"is {a_type(value)}, which can't be stored. {advice}")
 

@@ -21,12 +21,14 @@ from typing import (
 import orjson
 
 from forkflow.values.conversions import Conversion, convert, registration_of, variant_of
+from forkflow.values.encryption import SECRET
 from forkflow.values.flatten import USE_A_KNOWN_TYPE
 from forkflow.values.hints import class_hints, required_keys
 from forkflow.values.models import Model
 from forkflow.values.rebuilding import rebuild, record_subclasses, stored_class
 from forkflow.values.record import Record
 from forkflow.values.records import record_of
+from forkflow.values.secrets import class_name, decrypt_secret, is_secret, refuses_plain_secrets
 from forkflow.values.tags import (
     BASES,
     CLASS,
@@ -65,6 +67,7 @@ class Loaders:
         self._compiled: dict[Any, Loader] = {}
         self.has_classes = False
         self.has_choice_of_class = False
+        self.has_secrets = False
 
     def compile(self, hint: Any, bindings: Bindings) -> Loader:
         origin, arguments = get_origin(hint) or hint, get_args(hint)
@@ -89,6 +92,8 @@ class Loaders:
             return self._mapping(arguments or (Any, Any), bindings)
         if not isinstance(origin, type) or origin in (Any, object):
             return untag
+        if is_secret(origin):
+            return self._secret(origin, arguments, bindings)
         return self._class(hint, origin, _bind(origin, arguments, bindings))
 
     def _class(self, hint: Any, cls: type, bindings: Bindings) -> Loader:
@@ -111,6 +116,25 @@ class Loaders:
             return self._or_subclass(cls, lambda tree: self._mismatch(cls, tree), bindings)
         advice = f"Annotate it as {variant.base.__name__}" if variant and variant.base else USE_A_KNOWN_TYPE
         raise BadValue(f"is annotated as {cls.__name__}, which can't be stored. {advice}")
+
+    def _secret(self, cls: type, arguments: tuple[Any, ...], bindings: Bindings) -> Loader:
+        self.has_classes = self.has_secrets = True
+        inner = {"SecretStr": str, "SecretBytes": bytes}.get(class_name(cls), arguments[0] if arguments else Any)
+        load_inner = self.compile(inner, bindings)
+
+        def load(tree: Tree) -> Any:
+            if tag_of(tree) == SECRET:
+                _, tree = decrypt_secret(tree[SECRET])
+            elif tree is None or self._on_mismatch == "refuse":
+                return self._mismatch(cls, tree)
+            elif refuses_plain_secrets.get():
+                raise BadValue(f"is a secret, and was given unencrypted. Pass it as a {cls.__name__}")
+            try:
+                return cls(load_inner(tree))
+            except BadValue:  # whose path and problem may quote the secret
+                raise BadValue(f"is a secret that isn't a valid {_name_of(inner)}") from None
+
+        return load
 
     def _or_subclass(self, cls: type, load_own: Loader, bindings: Bindings) -> Loader:
         self.has_classes = True
@@ -267,6 +291,7 @@ class Loaders:
         compiler = _ModelFields("keep") if is_model and not isinstance(self, _ModelFields) else self
         loaders = compiler._field_loaders(record.cls, record.annotations, bindings)
         self.has_choice_of_class |= compiler.has_choice_of_class
+        self.has_secrets |= compiler.has_secrets
 
         def load(tree: Tree) -> Any:
             if not _is_object(tree):
@@ -298,6 +323,7 @@ class Loaders:
         choices.sort(key=lambda choice: choice[2])
         self.has_classes |= exact.has_classes
         self.has_choice_of_class |= exact.has_classes
+        self.has_secrets |= exact.has_secrets
 
         def load(tree: Tree) -> Any:
             stored_as = _class_name(tree)

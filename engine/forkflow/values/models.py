@@ -1,12 +1,14 @@
 """pydantic's models as records."""
 
 import sys
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import orjson
 
 from forkflow.values.record import NO_DEFAULT, Record
+from forkflow.values.secrets import holds_secret
 
 _PASSIVE_SETTINGS = frozenset({"extra", "frozen", "title", "from_attributes", "validate_assignment", "defer_build"})
 
@@ -117,11 +119,19 @@ class Model(Record):
                 if names & {name, "*"} or any(type(each).__name__.endswith(suffix) for each in field.metadata)
             }
 
-        return having(decorators.field_serializers, "Serializer") & having(decorators.field_validators, "Validator")
+        # The whole model's serializer spells every field, so it counts only for text, which JSON leaves as it is.
+        texts = {name for name, field in self.cls.model_fields.items() if field.annotation in (str, str | None)}
+        dumped = having(decorators.field_serializers, "Serializer") | (texts if decorators.model_serializers else set())
+        loaded = having(decorators.field_validators, "Validator") | (texts if decorators.model_validators else set())
+        return dumped & loaded
 
     def serialized(self, value: Any, fields: dict[str, Any]) -> dict[str, Any]:
         """The output of each serializer that changes its field, and that the model's validation undoes."""
-        dumped = {name: self.as_json(value, name) for name in self.two_way_fields}
+        dumped = {}
+        for name in self.two_way_fields:
+            with suppress(KeyError, TypeError):  # the model's serializer leaves it out
+                if not holds_secret(fields[name]):  # which a serializer would reveal or mask
+                    dumped[name] = self.as_json(value, name)
         dumped = {name: item for name, item in dumped.items() if item != fields[name]}
         if not dumped:
             return {}

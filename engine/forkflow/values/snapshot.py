@@ -7,6 +7,7 @@ from typing import Any
 from forkflow.limits import MAX_NESTING
 from forkflow.values.conversions import convert, registration_of, variant_of
 from forkflow.values.records import record_of
+from forkflow.values.secrets import holds_secret, is_secret
 from forkflow.values.tags import SCALARS, TEXTS
 
 _IMMUTABLE = frozenset({*SCALARS, *TEXTS, bool, type(None), frozenset})
@@ -60,6 +61,8 @@ def _snapshot_of_variant(value: Any, records: int) -> Any:
     kind = type(value)
     if kind is deque:
         return deque(snapshot(list(value), records), value.maxlen)
+    if is_secret(kind):
+        return kind(snapshot(value.get_secret_value()))
     if kind is bytearray:
         return value.copy()
     if kind in (OrderedDict, defaultdict, Counter):
@@ -78,4 +81,4 @@ def is_data(value: Any) -> bool:
         snapshot(value, 1)
     except _NotData:
         return False
-    return True
+    return not holds_secret(value)  # a service's credentials may be replaced at any time

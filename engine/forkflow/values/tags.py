@@ -28,6 +28,9 @@ from zoneinfo import ZoneInfo
 
 import orjson
 
+from forkflow.values.encryption import ENCRYPTED, MASKED, SECRET, decrypt
+from forkflow.values.secrets import Masked, decrypt_secret, wrap
+
 Tree: TypeAlias = Any  # what orjson reads and writes
 Clock = TypeVar("Clock", datetime, time)
 
@@ -144,6 +147,11 @@ _READERS: dict[str, Callable[[Tree], Any]] = {
     "$frozenset": lambda items: frozenset(map(_untag_key, items)),
     DICT: lambda items: {_untag_key(orjson.loads(key)): untag(item) for key, item in items.items()},
     ENUM: lambda named: untag(named[1]),
+    SECRET: lambda token: _untag_secret(*decrypt_secret(token)),
+    ENCRYPTED: lambda token: untag(orjson.loads(decrypt(token))),
+    MASKED: lambda _: Masked(),
+    # Never stored. It is how a secret is typed on the command line.
+    "$new_secret": lambda tree: _untag_secret("SecretStr" if type(tree) is str else "Secret", tree),
 }
 
 
@@ -162,6 +170,10 @@ def untag(tree: Tree) -> Any:
     if tag := tag_of(tree):
         return _READERS[tag](tree[tag])
     return {key: untag(item) for key, item in tree.items() if key not in MARKS}
+
+
+def _untag_secret(name: str, tree: Tree) -> Any:
+    return wrap(name, untag(tree))
 
 
 def _untag_key(tree: Tree) -> Any:

@@ -1,0 +1,228 @@
+"""Secrets are encrypted on every way in, and their plain text is nowhere to be found."""
+
+import gzip
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import httpx
+import pydantic
+import pytest
+from pydantic import SecretBytes, SecretStr
+
+import forkflow
+from forkflow import Call, Filter, Secret
+from forkflow.values.codec import Codec
+from forkflow.values.digest import digest_of_call
+from forkflow.values.encryption import encrypts_all
+from forkflow_console.dashboard import Dashboard
+from forkflow_workers import Worker
+from tests.support import dump_of, until
+
+PLAIN = "hunter" + "2"  # in two parts, since tracebacks quote the source
+
+
+class Login(pydantic.BaseModel):
+    user: str
+    password: SecretStr
+
+
+class Revealing(Login):
+    @pydantic.field_serializer("password")
+    def reveal(self, password):
+        return password.get_secret_value()
+
+    @pydantic.field_validator("password")
+    @classmethod
+    def check(cls, password):
+        return password
+
+
+@dataclass
+class Card:
+    number: str
+    limit: Decimal
+
+
+class Wallet(pydantic.BaseModel):
+    card: Secret[Card]
+
+
+class Denied(Exception):
+    def __init__(self, login):
+        self.login = login
+
+
+LOGIN = Login(user="ada", password=PLAIN)
+
+
+@pytest.fixture
+def key(monkeypatch):
+    monkeypatch.setenv("FORKFLOW_KEYS", key := forkflow.new_key())
+    return key
+
+
+@pytest.fixture
+def everything(key, monkeypatch):
+    monkeypatch.setenv("FORKFLOW_ENCRYPT", "all")
+    encrypts_all.cache_clear()
+    yield
+    encrypts_all.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("value", "annotation"),
+    [
+        (LOGIN, Login),
+        (Revealing(user="ada", password=PLAIN), Revealing),
+        ({"a": [SecretStr(PLAIN), SecretBytes(PLAIN.encode()), Secret((PLAIN, 1))]}, Any),
+        (Secret(Card(PLAIN, Decimal(5))), Secret[Card]),
+        (Wallet(card=Card(PLAIN, Decimal(5))), Wallet),
+        ([SecretStr(PLAIN), "open", 1, None], list[str | SecretStr | int | None]),
+        ([SecretStr(PLAIN), "open"], list[SecretStr | str]),
+    ],
+)
+def test_a_secret_comes_back_and_is_never_spelled(key, value, annotation):
+    text, copy = (codec := Codec(annotation, "", "")).round_trip(value)
+    assert copy == value == codec.load(text)
+    assert PLAIN not in text + forkflow.to_json(value)
+
+
+async def test_with_no_key_a_secret_is_refused_before_any_work(app, client, monkeypatch):
+    @app.step
+    async def issue() -> Login: ...
+
+    with pytest.raises(forkflow.DefinitionError, match=r"step 'issue' holds a secret.*forkflow keys new"):
+        app.check()
+    with pytest.raises(forkflow.UnstorableValue, match=r"input\.login\.password is a SecretStr.*FORKFLOW_KEYS"):
+        await client.start(Call("use", login=LOGIN))
+    monkeypatch.setenv("FORKFLOW_KEYS", f"{forkflow.new_key()},{PLAIN}")
+    with pytest.raises(forkflow.DefinitionError, match="Key 2 in FORKFLOW_KEYS isn't one"):
+        app.check()
+
+
+def test_a_digest_tells_secrets_apart_under_any_key(key, monkeypatch):
+    before = digest_of_call("", {"login": LOGIN}, {})
+    monkeypatch.setenv("FORKFLOW_KEYS", forkflow.new_key())
+    assert before == digest_of_call("", {"login": LOGIN}, {})
+    assert before != digest_of_call("", {"login": Login(user="ada", password="other")}, {})
+
+
+async def everything_shown(client, direct_url, tmp_path, caplog):
+    await client.export(Filter(), path := tmp_path / "histories")
+    exported = path.read_bytes()
+    texts = [await dump_of(direct_url), (gzip.decompress(exported) if exported[0] == 0x1F else exported).decode()]
+    ids = [info.id async for info in client.list(Filter())]
+    dashboard = httpx.ASGITransport(Dashboard(client, authenticate=lambda request: "ada"))
+    async with httpx.AsyncClient(transport=dashboard, base_url="http://localhost") as browser:
+        for page in ["/workflows", "/failures", *(f"/workflow?id={id}" for id in ids)]:
+            texts.append((await browser.get(page)).raise_for_status().text)
+    assert "**********" in texts[-1]
+    return "".join([*texts, caplog.text])
+
+
+@pytest.mark.parametrize("mode", ["key", "everything"])
+async def test_no_way_in_leaves_plain_text(app, client, url, direct_url, tmp_path, caplog, request, mode):
+    request.getfixturevalue(mode)
+    note, seen = PLAIN if mode == "everything" else "open", []
+
+    @app.step(once_per="login.password")
+    async def register(login: Login, note: str) -> Login:
+        seen.append((login.password.get_secret_value(), note))
+        return login
+
+    @app.step(once=True, undoes=register)
+    async def unregister(login: Login) -> str:
+        return note
+
+    @app.step
+    async def sign_in(login: Login, note: str) -> Login:
+        raise Denied(login) from ValueError(note)
+
+    @app.workflow
+    async def child(login: Login) -> Login:
+        return login
+
+    @app.workflow
+    async def enrol(login: Login, note: str) -> Login:
+        await forkflow.publish("login", [login, note])
+        await unregister(await register(await child(login), note))
+        await register(received := await forkflow.receive("login", type=Login), note)
+        return await sign_in(received, note)
+
+    other = Login(user="bob", password=PLAIN + "!")
+    async with Worker(app, url):
+        handle = await client.start(enrol(LOGIN, note), id="a")
+        await client.start(Call("enrol", login=LOGIN, note=note), id="a")
+        with pytest.raises(forkflow.IdConflict):
+            await client.start(enrol(Login(user="ada", password="other"), note), id="a")
+        await handle.send("login", other)
+        with pytest.raises(Denied) as denied:
+            await handle.result(timeout=20)
+        assert (denied.value.login, str(denied.value.__cause__)) == (other, note)
+        assert [each.state for each in await client.effects("a")] == ["UNDONE", "DONE", "DONE"]
+        assert seen == [(PLAIN, note), (PLAIN + "!", note)]
+        assert (await handle.value("login"))[0]["password"] == LOGIN.password
+
+        fork = await client.fork("a", results={"sign_in": LOGIN})
+        assert await fork.result(timeout=20) == LOGIN
+        changed = await client.fork(fork.id, from_step=None, input={"login": LOGIN, "note": note + "?"}, branch=True)
+        with pytest.raises(forkflow.ReplayMismatch, match="note"):
+            await changed.result(timeout=20)
+
+    if mode == "key":
+        assert await client.count(Filter(workflow="enrol", input={"login": {"user": "ada"}})) == 3
+    with pytest.raises(forkflow.InvalidArgument, match="can't be searched"):
+        Filter(input={"login": LOGIN})
+    with pytest.raises(forkflow.UnstorableValue, match="is the mask"):
+        await client.start(Call("enrol", **(await handle.get()).input))
+    assert PLAIN not in await everything_shown(client, direct_url, tmp_path, caplog)
+
+
+async def test_plain_text_in_place_of_a_secret_is_refused(app, client, url, key):
+    @app.workflow
+    async def greet(login: Login) -> str:
+        return login.user
+
+    call = Call("greet", login={"user": "ada", "password": PLAIN})
+    unchecked = await client.start(call)
+    async with Worker(app, url):
+        with pytest.raises(forkflow.UnloadableValue, match=r"input\.login\.password is a secret"):
+            await unchecked.result(timeout=20)
+        with pytest.raises(forkflow.UnstorableValue, match=r"input\.login\.password is a secret"):
+            await client.start(call)
+        typed = forkflow.from_json('{"user": "ada", "password": {"$new_secret": "x"}}')
+        assert await (await client.start(Call("greet", login=typed))).result(timeout=20) == "ada"
+
+
+async def test_a_missing_key_pauses_work_and_rotation_repeats_nothing(app, client, url, sql, clock, key, monkeypatch):
+    ran = []
+
+    @app.step(once=True)
+    async def issue(user: str) -> Login:
+        ran.append(user)
+        return LOGIN
+
+    @app.workflow
+    async def renew() -> str:
+        try:
+            login = await issue("ada")
+        except Exception:
+            login = await issue("fallback")
+        await forkflow.sleep(3600)
+        return login.password.get_secret_value()
+
+    async def until_waiting_since(moment):
+        await until(lambda: sql.fetchval("SELECT status = 'WAITING' AND wake_at > $1 FROM forkflow.workflows", moment))
+        return (await handle.get()).wake_at
+
+    handle = await client.start(renew())
+    async with Worker(app, url):
+        wake_at = await until_waiting_since((await handle.get()).created_at)
+        monkeypatch.setenv("FORKFLOW_KEYS", new := forkflow.new_key())
+        await clock.skip(hours=1)
+        await until_waiting_since(wake_at)
+        monkeypatch.setenv("FORKFLOW_KEYS", f"{new},{key}")
+        await clock.skip(seconds=10)
+        assert await handle.result(timeout=20) == PLAIN
+    assert ran == ["ada"]
