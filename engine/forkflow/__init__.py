@@ -57,6 +57,7 @@ from forkflow.model.info import (
 )
 from forkflow.model.problems import Problem
 from forkflow.model.progress import Progress, RecoveryState
+from forkflow.model.purged import Kept, Purged
 from forkflow.model.queue import Limit, Queue, Rate
 from forkflow.model.retry import Retry
 from forkflow.model.rules import SkipReason
@@ -113,6 +114,7 @@ __all__ = [
     "HistoryFileError",
     "IdConflict",
     "InvalidArgument",
+    "Kept",
     "Limit",
     "LimitExceeded",
     "LocalDatabaseError",
@@ -126,6 +128,7 @@ __all__ = [
     "OutcomeUnknown",
     "Problem",
     "Progress",
+    "Purged",
     "Queue",
     "QueueHandle",
     "QueueInfo",

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from forkflow import Filter, InvalidArgument, Status
+from forkflow import Filter, InvalidArgument, Purged, Status
 from forkflow_console.exits import Exit
 from forkflow_console.options import Selection
 from forkflow_console.terminal.selecting import Selected, check_names, select
@@ -69,7 +69,7 @@ async def purge(
     if age:
         cutoff = datetime.now(UTC) - age
         ended = replace(ended, finished_before=min(cutoff, ended.finished_before or cutoff))
-    matched, deleted = await _preview(session, selected, ended, "ended"), 0
+    matched, deleted = await _preview(session, selected, ended, "ended"), Purged()
     if matched:
         kept = "is live" + (", is younger" if age else "") + (" or is an unrecovered failure" if keep_failures else "")
         session.out.say(f"Each is deleted for good with its forks and children, unless any of them {kept}.")
@@ -79,11 +79,16 @@ async def purge(
         with on_interrupt(session, _INTERRUPTED, "list", flags=selected.flags(ended)), session.err.busy("Deleting"):
             deleted = await session.client.purge(selected.filter, older_than=age or 0, keep_failures=keep_failures)
         session.out.say((f"Deleted {format_count(deleted, 'workflow')}.", "bold"))
-        if deleted < matched and keep_failures:
+        for each in deleted.kept[:_SAMPLES]:
+            session.out.say(str(each))
+        if len(deleted.kept) > _SAMPLES:
+            session.out.say("Others stay too. --json lists them.")
+        if any(each.reason == "unrecovered" for each in deleted.kept):
             session.out.say("--include-failures deletes unrecovered failures too.")
     elif dry_run:
         session.out.say("Nothing was changed.")
-    session.document({"matched": matched, "deleted": deleted, "unknown_ids": selected.unknown_ids})
+    stay = [each._asdict() for each in deleted.kept]
+    session.document({"matched": matched, "deleted": int(deleted), "kept": stay, "unknown_ids": selected.unknown_ids})
     return selected.exit()
 
 

@@ -36,6 +36,7 @@ from forkflow.model.info import (
     WorkerInfo,
     WorkflowInfo,
 )
+from forkflow.model.purged import Purged
 from forkflow.model.queue import Queue
 from forkflow.model.rules import StepName
 from forkflow.model.schedule import CatchUp, Schedule
@@ -50,7 +51,7 @@ from forkflow.runs.cancelling import announce_cancellation, cancel_trees
 from forkflow.runs.listing import list_workflows
 from forkflow.runs.matching import key_slices
 from forkflow.runs.messaging import send_message
-from forkflow.runs.purging import purge
+from forkflow.runs.purging import erase
 from forkflow.runs.starting import insert, start_all, start_one
 from forkflow.store.batcher import Batcher
 from forkflow.store.connection import Borrowed
@@ -176,10 +177,13 @@ class Client:
             cancelled += await self._cancel(await read.keys_among(self._database, where=conditions, keys=keys))
         return cancelled
 
-    async def purge(self, filter: Filter, *, older_than: Duration = 0, keep_failures: bool = True) -> int:
-        """Delete the matching workflows with their forks and descendants, where all have ended. Returns how many."""
+    async def purge(self, filter: Filter, *, older_than: Duration = 0, keep_failures: bool = True) -> Purged:
+        """Delete the matching workflows with their forks and descendants, where all have ended.
+
+        Returns how many, as an int whose `kept` says which matching workflows stay, and why.
+        """
         age = seconds("older_than", older_than, zero=True)
-        return await purge(self._database, await self._checked(filter), age, keep_failures)
+        return await erase(self._database, await self._checked(filter), age, keep_failures)
 
     def queue(self, name: str | Queue) -> QueueHandle:
         return QueueHandle(self._database, name.name if isinstance(name, Queue) else check_name("A queue's name", name))

@@ -1,6 +1,6 @@
 """Goes through the workflows that match a filter, a slice at a time."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
 from forkflow.store.database import Database
@@ -16,7 +16,7 @@ async def key_slices(
     after: int | None = None,
     *,
     newest_first: bool = False,
-) -> AsyncIterator[list[int]]:
+) -> AsyncGenerator[list[int], None]:
     """The keys may be minutes old, so act only on those that the `still_matching` statement finds.
 
     With stale statistics one search can read every match, however few it returns. So each takes more than the last.

@@ -1,14 +1,17 @@
 """Deletes ended workflows. The unit is a tree: a first workflow, its forks, and all their descendants."""
 
+from contextlib import aclosing
 from functools import partial
 
 from forkflow.model.filter import Filter
+from forkflow.model.purged import MOST_KEPT, Purged
 from forkflow.runs.matching import key_slices
 from forkflow.store.connection import Connection
 from forkflow.store.database import Database
 from forkflow.store.queries import manage as queries
 
 _TREES_AT_ONCE = 500
+_FIELDS_WITH_DATA = ("attributes", "error", "id_prefix", "ids", "input", "key", "parent", "step_result")
 
 
 async def purge(database: Database, filter: Filter, age: float, keep_failures: bool) -> int:
@@ -24,3 +27,21 @@ async def purge(database: Database, filter: Filter, age: float, keep_failures: b
         if page and page[0].is_young:
             break
     return deleted
+
+
+async def erase(database: Database, filter: Filter, age: float, keep_failures: bool) -> Purged:
+    """Purge, remove what other records quote of deleted workflows, and say which matches stay."""
+
+    async def erase_quotes(connection: Connection) -> None:
+        await queries.keep_forks_out(connection)
+        await queries.erase_overrides(connection)
+        await queries.erase_filters(connection, fields=_FIELDS_WITH_DATA)
+
+    purged, conditions = Purged(await purge(database, filter, age, keep_failures)), filter.conditions()
+    await database.transact(erase_quotes, search=True)  # even if nothing went, since a purge may have been interrupted
+    async with aclosing(key_slices(database, conditions, MOST_KEPT)) as slices:
+        if keys := await anext(slices, None):
+            purged.kept = await queries.kept_by_purge(
+                database, where=conditions, keys=keys, age=age, keep_failures=keep_failures
+            )
+    return purged

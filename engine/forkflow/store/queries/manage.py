@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from forkflow.model.purged import Kept
 from forkflow.model.queue import QueueLimits
 from forkflow.store.query import Conditions, Store, query
 
@@ -92,3 +93,17 @@ async def purge(store: Store, *, roots: Sequence[int], age: float, keep_failures
 
 @query
 async def forget_recoveries(store: Store, *, age: float) -> None: ...
+
+
+@query
+async def kept_by_purge(
+    store: Store, *, where: Conditions, keys: Sequence[int], age: float, keep_failures: bool
+) -> list[Kept]: ...
+
+
+@query
+async def erase_overrides(store: Store) -> None: ...
+
+
+@query
+async def erase_filters(store: Store, *, fields: Sequence[str]) -> None: ...

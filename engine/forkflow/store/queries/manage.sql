@@ -132,3 +132,58 @@ WITH gone AS MATERIALIZED (
     DELETE FROM forkflow.recovery WHERE request = ANY (ARRAY(TABLE gone))
 )
 DELETE FROM forkflow.fork_request WHERE key = ANY (ARRAY(TABLE gone));
+
+-- name: kept_by_purge
+-- Why each of these is still here. The conditions are those of `purge`, in the order in which a user can remove them.
+WITH RECURSIVE matching AS MATERIALIZED (
+    SELECT id, root, number FROM ({still_matching}) AS run
+    WHERE created_at <= forkflow.clock() - make_interval(secs => $age)
+), tree (root, key) AS (
+    SELECT root, root FROM matching
+    UNION
+    SELECT root, relative.key FROM tree AS member, LATERAL (
+        {forks_of_member}
+        UNION ALL SELECT key FROM forkflow.run WHERE parent = member.key
+        OFFSET 0
+    ) AS relative
+), judged AS MATERIALIZED (
+    SELECT member.root, min(id) FILTER (WHERE run.key = member.root) AS root_id, CASE
+        WHEN bool_or(finished_at IS NULL) THEN 'live'
+        WHEN bool_or(({step_in_doubt}) IS NOT NULL) THEN 'in_doubt'
+        WHEN bool_or(finished_at > forkflow.clock() - make_interval(secs => $age)) THEN 'too_recent'
+        WHEN $keep_failures AND bool_or(EXISTS (SELECT FROM (SELECT run.*) AS run WHERE {where_unrecovered}))
+            THEN 'unrecovered'
+        ELSE 'root_not_selected'
+    END AS reason
+    FROM tree AS member, LATERAL (SELECT * FROM forkflow.run WHERE key = member.key OFFSET 0) AS run
+    GROUP BY member.root
+)
+SELECT id, root_id, reason FROM matching JOIN judged USING (root) ORDER BY number;
+
+-- name: erase_overrides
+-- A request that is shared with other workflows stays, without the results and inputs of those that are gone.
+WITH stale AS MATERIALIZED (
+    SELECT request.key, array_agg(named) AS ids
+    FROM forkflow.fork_request AS request, jsonb_object_keys(overrides::jsonb) AS named
+    WHERE overrides <> '{}' AND NOT EXISTS (SELECT FROM forkflow.run WHERE id = named OFFSET 0)
+    GROUP BY request.key
+)
+UPDATE forkflow.fork_request AS request SET overrides = (overrides::jsonb - ids)::text
+FROM stale WHERE request.key = stale.key;
+
+-- name: erase_filters
+-- A recovery's members are fixed, so its filter and reason are only a record. They may quote a member that is gone.
+WITH quoting AS MATERIALIZED (
+    SELECT key, reason, ARRAY(SELECT name FROM unnest($fields::text[]) AS name WHERE filter::jsonb ? name) AS names
+    FROM forkflow.recovery, LATERAL (SELECT * FROM forkflow.fork_request WHERE key = request OFFSET 0) AS request
+), counted AS MATERIALIZED (
+    SELECT key, names, members.* FROM quoting, LATERAL (
+        SELECT count(*) AS selected, count((SELECT true FROM forkflow.run WHERE run.key = member)) AS remaining
+        FROM forkflow.recovery_chunk, unnest(members) AS member WHERE request = quoting.key
+    ) AS members
+    WHERE names <> '{}' OR reason IS NOT NULL
+)
+UPDATE forkflow.fork_request AS request
+SET filter = CASE WHEN names = '{}' THEN filter ELSE (filter::jsonb - names || jsonb_build_object('erased', names))::text END,
+    reason = CASE WHEN remaining > 0 THEN reason END
+FROM counted WHERE request.key = counted.key AND (remaining = 0 OR (remaining < selected AND names <> '{}'));
