@@ -51,8 +51,8 @@ def test_the_state_of_a_service_is_no_part_of_its_methods_digests():
     assert one.earlier != two.earlier
 
 
-async def test_a_step_that_may_be_tried_again_refuses_a_generator(app, client, url):
-    @app.step(retry=forkflow.Retry(attempts=2))
+async def test_a_step_refuses_a_generator(app, client, url):
+    @app.step
     async def add_up(amounts):
         return sum(amounts)
 

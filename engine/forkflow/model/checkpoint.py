@@ -123,6 +123,7 @@ class Claim(NamedTuple):
     deadline: float | None
     checkpoints: list[tuple[Any, ...]] | None
     trace: str | None = None
+    is_from_format_1: bool = False  # its lineage began before the upgrade
 
 
 class Verdict(NamedTuple):

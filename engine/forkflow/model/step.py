@@ -90,14 +90,6 @@ class Step(Generic[P, R]):
             return self.function(*args, **kwargs)  # type: ignore[no-any-return]
         return running.call_step(self, args, kwargs)  # type: ignore[no-any-return]
 
-    def check_iterator(self, kind: str) -> None:
-        """Refuse an iterator as an argument if a second attempt would find it used up."""
-        if self.retry is not NO_RETRY or self.once:
-            raise InvalidArgument(
-                f"Step {self.name!r} was given an iterator ({kind}), which a second attempt would find used up. "
-                "Pass a list."
-            )
-
     @overload
     def verify(self, function: Function, /) -> Function: ...
     @overload

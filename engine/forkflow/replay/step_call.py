@@ -75,8 +75,8 @@ class StepCall:
         recorded = history.unused.get(self.first_id) or history.beyond_cut.get(self.first_id)
         if recorded and recorded.digest in earlier:
             self.digest = self.earlier_digest = recorded.digest or 0
-        elif not self.operation.once:  # which may have begun, and used its key, with no record
-            self.earlier_digest = earlier[0]
+        elif not self.operation.once and self.execution.claim.is_from_format_1:
+            self.earlier_digest = earlier[0]  # it may have begun, and used its key, with no record
 
     @property
     def first_id(self) -> CallId:

@@ -3,6 +3,7 @@
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any
 
+from forkflow.errors import InvalidArgument
 from forkflow.model.call import Call
 from forkflow.model.checkpoint import CallId
 from forkflow.model.step import Step
@@ -57,7 +58,10 @@ class WorkflowTask:
         run = RunTransaction if step.isolation else RunEffect if step.once else RunStep
         call = StepCall(run(step, args, kwargs, arguments), digests, self)
         if digests.iterator and not call.has_ended:
-            step.check_iterator(digests.iterator)
+            raise InvalidArgument(
+                f"Step {step.name!r} was given an iterator ({digests.iterator}), which a second attempt would find "
+                "used up, and replay can't compare. Pass a list."
+            )
         return call.begin(must_be_awaited=not step.is_async)
 
     def run_child(self, child: Call[Any]) -> Coroutine[Any, Any, Any]:
