@@ -9,6 +9,7 @@ import forkflow
 from forkflow import Filter
 from forkflow_workers import Worker
 from tests.billing import Billing
+from tests.support import ended
 from tests.terminal import bill_all, cli_fixture, shell_words  # noqa: F401
 
 
@@ -170,8 +171,9 @@ async def test_the_doctor_finds_stranded_work_and_offers_to_move_it(cli, client,
         assert "1 worker on version v2, for bill" in report.text
         assert "No live worker can run 1 of bill on version v1 in queue default" in report.text
         assert (await cli(*report.offer("list"), "-q")).out == "a\n"
-        await cli(*report.offer("fork --"), "--yes")
+        await cli(*report.offer("upgrade --"), "--yes")
         assert (await cli("doctor", "--json")).json["stranded"] == []
         assert [worker["version"] for worker in (await cli("workers", "--json")).json] == ["v2"]
+        await ended(client.handle("a"))
         assert "0 all bill" in (await cli("workers")).text
-    assert (await (await client.handle("a").latest()).get()).status == "SUCCESS"
+    assert (await client.get("a")).status == "SUCCESS"

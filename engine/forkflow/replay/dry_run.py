@@ -97,9 +97,11 @@ class DryRun(Execution):
         self.start(copy_context())
         try:
             give_up_at = monotonic() + _PATIENCE_SECONDS
+            await asyncio.sleep(0)
             while not running.done() and not await self._is_at_the_cut(running):
                 if monotonic() > give_up_at:
                     return None
+                await asyncio.wait([running], timeout=0.001)
             self.stopped_before = next((call.id for call in self.unanswered if call.checkpoint is None), None)
         finally:
             self.interrupt()
@@ -107,11 +109,18 @@ class DryRun(Execution):
         return outcome
 
     async def _is_at_the_cut(self, running: "asyncio.Future[Outcome]") -> bool:
-        await asyncio.wait([running], timeout=0.001)
-        all_blocked = asyncio.get_running_loop().create_future()
-        self.turns.offer(inf, lambda: all_blocked.set_result(self.work.is_waiting))
-        await asyncio.wait([all_blocked, running], return_when=asyncio.FIRST_COMPLETED)
-        return all_blocked.done() and bool(all_blocked.result())
+        answer: asyncio.Future[bool] = self.host.loop.create_future()
+
+        def tell(_: object = None) -> None:
+            if not answer.done():
+                answer.set_result(not running.done() and self.work.is_waiting)
+
+        self.turns.offer(inf, tell)
+        running.add_done_callback(tell)
+        try:
+            return await answer
+        finally:
+            running.remove_done_callback(tell)
 
 
 async def try_fork(app: App, claim: Claim, effects_beyond_cut: Iterable[str]) -> Misfit | None:

@@ -20,7 +20,7 @@ async def take_over(database: Database, app: App) -> NoReturn:
     async def turn() -> None:
         batch = await queries.take_upgrade_batch(database, version=app.version, workflows=list(app.workflows))
         if batch is None:
-            return await alarm.wait_at_most(2 * POLL_SECONDS)
+            return await alarm.wait_at_most(4 * POLL_SECONDS)
         for problem in await upgrading.upgrade_batch(database, app, batch):
             logger().warning(
                 "These workflows don't fit this version, and stay on theirs",

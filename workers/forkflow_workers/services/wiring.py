@@ -73,7 +73,8 @@ class Services:
         tasks.start_soon(recoveries.dry_run_for_plans, database, app)
         tasks.start_soon(schedules.tick, database, self.declarations)
         tasks.start_soon(upkeep.apply_retention, database, app, self.declarations)
-        tasks.start_soon(upgrades.take_over, database, app)
+        for _ in range(2):  # one replays a batch while the other waits for the database
+            tasks.start_soon(upgrades.take_over, database, app)
         if app.adopt:
             tasks.start_soon(upgrades.adopt, database, self._abilities)
 
