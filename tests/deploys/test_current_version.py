@@ -2,6 +2,7 @@ import asyncio
 from datetime import UTC, datetime
 
 import pytest
+from pydantic import SecretStr
 
 import forkflow
 from forkflow import Call, Filter
@@ -134,3 +135,11 @@ async def test_a_schedule_is_created_changed_and_deleted_at_run_time(app, client
     await schedule.delete()
     with pytest.raises(forkflow.NotFound):
         await schedule.get()
+
+
+async def test_a_schedule_with_a_secret_can_be_created_twice(client, monkeypatch):
+    monkeypatch.setenv("FORKFLOW_KEYS", forkflow.new_key())
+    for _ in range(2):
+        await client.create_schedule("sync", "@daily", Call("sync", token=SecretStr("a")))
+    with pytest.raises(forkflow.IdConflict):
+        await client.create_schedule("sync", "@daily", Call("sync", token=SecretStr("b")))

@@ -2,6 +2,7 @@ import asyncio
 import json
 
 import pytest
+from pydantic import SecretStr
 
 import forkflow
 from forkflow import Call, Filter
@@ -118,3 +119,16 @@ async def test_what_no_live_worker_could_run_is_not_upgraded(client, url):
         result = await client.upgrade(Filter())
     assert (result.upgraded, {each.workflow for each in result.problems}) == (0, {"retired", "subscribe"})
     assert await until(client.stranded)
+
+
+async def test_a_version_that_lacks_the_key_to_a_secret_takes_nothing_over(client, url, monkeypatch):
+    async def call_api(token: SecretStr) -> None: ...
+
+    monkeypatch.setenv("FORKFLOW_KEYS", key := forkflow.new_key())
+    await client.start(Call("call_api", token=SecretStr("t")), version="v1", delay=MONTH, id="c")
+    (app := forkflow.App("v2")).workflow(call_api)
+    async with Worker(app, url):
+        monkeypatch.setenv("FORKFLOW_KEYS", forkflow.new_key())
+        assert [each.error for each in (await client.upgrade("c")).problems] == ["MissingKey"]
+        monkeypatch.setenv("FORKFLOW_KEYS", key)
+        assert (await client.upgrade("c")).upgraded == 1

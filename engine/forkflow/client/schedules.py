@@ -23,6 +23,8 @@ from forkflow.store.queries import manage
 from forkflow.store.queries.manage import StoredSchedule, pause_schedule, schedules
 from forkflow.store.queries.versions import lock_declarations
 from forkflow.store.query import Store
+from forkflow.values.codec import load_plain
+from forkflow.values.digest import digest_arguments
 
 if TYPE_CHECKING:
     from forkflow.client.client import Client
@@ -127,12 +129,17 @@ async def create_schedule(database: Database, schedule: Schedule) -> None:
     async def create(connection: Connection) -> None:
         await lock_declarations(connection)
         row = await manage.schedule(connection, name=schedule.name)
-        if row and not (row.is_dynamic and Schedule.load(row.definition) == schedule):
+        if row and not (row.is_dynamic and _comparable(Schedule.load(row.definition)) == _comparable(schedule)):
             raise IdConflict(f"Another schedule is named {schedule.name!r}. Update or delete it, or use a new name.")
         await _save(connection, schedule)
 
     await database.transact(create)
     database.hints.announce(Hint.SCHEDULES)
+
+
+def _comparable(schedule: Schedule) -> tuple[Schedule, int]:
+    """An encrypted input is stored as another text each time."""
+    return replace(schedule, input=""), digest_arguments(load_plain(schedule.input), {})
 
 
 async def _save(store: Store, schedule: Schedule) -> None:
