@@ -4,7 +4,8 @@ import re
 from collections import deque
 from collections.abc import AsyncGenerator, Iterator, Mapping, Set
 from contextlib import suppress
-from functools import reduce
+from enum import Enum
+from functools import lru_cache, reduce
 from io import IOBase
 from operator import or_
 from pathlib import PurePath
@@ -18,8 +19,9 @@ from forkflow.limits import FORK_MARK
 from forkflow.values.conversions import convert, registration_of, variant_of
 from forkflow.values.encryption import SECRET
 from forkflow.values.flatten import FLAT, Flattener, are_flat, flat_json, respell_exponents, sorted_json
+from forkflow.values.models import Model
 from forkflow.values.record import Record, made_up_fields
-from forkflow.values.records import Attrs, Struct, record_of
+from forkflow.values.records import Attrs, Dataclass, Struct, record_of
 from forkflow.values.secrets import hash_secret, is_secret
 from forkflow.values.snapshot import is_data
 from forkflow.values.tags import DICT, SCALARS, BadValue, Tree
@@ -45,6 +47,14 @@ class Canonical(Flattener):
     # What the walk met, beside the tree that it gives.
     differs_from_format_1 = False
     iterator: str | None = None
+
+    def items(self, items: Any, depth: int) -> list[Tree]:
+        """Most lists of records hold one class, which is then looked at once."""
+        kind: Any = type(items[0]) if type(items) is list and items else None
+        if kind and (record := _usual_record(kind)) and not registration_of(kind) and {*map(type, items)} == {kind}:
+            self.spend(2 * len(items) + 1, depth)
+            return [self.record(record, item, depth + 1) for item in items]
+        return super().items(items, depth)
 
     def instance(self, value: Any, depth: int) -> Tree:
         kind = type(value)
@@ -82,14 +92,14 @@ class Canonical(Flattener):
         return self.changed(fields, record.constant_defaults, depth)
 
     def changed(self, fields: dict[str, Any], defaults: dict[str, Any], depth: int) -> Tree:
-        self.spend(len(fields), depth)
-        trees = {}
-        for name, item in fields.items():
-            tree = self.flatten(item, depth + 1)
-            if tree is None and item is not None:
-                continue
-            if name not in defaults or not self._is_default(item, tree, defaults[name], depth):
-                trees[name] = tree
+        trees, others = self.scalars(fields, depth)
+        for name in others:
+            trees[name] = self.flatten(fields[name], depth + 1)
+            if trees[name] is None:
+                del trees[name]
+        for name in defaults:
+            if name in trees and self._is_default(fields[name], trees[name], defaults[name], depth):
+                del trees[name]
         return trees
 
     def _is_default(self, item: Any, tree: Tree, default: Any, depth: int) -> bool:
@@ -126,6 +136,12 @@ class Format1(Canonical):
         if record and not isinstance(record, Attrs | Struct):
             return self.record(record, value, depth)
         return self.foreign(value, depth)
+
+
+@lru_cache(maxsize=4096)
+def _usual_record(cls: type) -> Record | None:
+    record = record_of(cls)
+    return record if type(record) in (Dataclass, Model) and not issubclass(cls, Enum) else None
 
 
 def digest_arguments(arguments: dict[str, Any], defaults: dict[str, Any]) -> int:

@@ -6,7 +6,7 @@ Any other value takes the whole round trip in codec.py, which also words the err
 
 import types
 from collections.abc import Callable
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Any, Literal, TypeAlias, Union, get_args, get_origin
@@ -75,7 +75,8 @@ def _scalar(kind: type, is_allowed: Callable[[Any], bool] | None) -> Plan:
         if type(value) is not kind or (is_allowed and not is_allowed(value)):
             raise Inexact
         tree = walk.flatten(value, depth)
-        return tree, value if is_shared else untag(tree)
+        is_same = is_shared or (isinstance(value, datetime) and value.tzinfo is UTC)
+        return tree, value if is_same else untag(tree)
 
     return plan
 
@@ -109,17 +110,18 @@ def _dict(plans: dict[str, Plan], plan_other: Plan) -> Plan:
 def _record(record: Record, within: tuple[type, ...]) -> Plan:
     cls, names, hints = record.cls, record.names, record.annotations(include_extras=True)
     plans = [(name, hints[name], plan_for(hints[name], within)) for name in names]
-    plans = [(name, hint if isinstance(hint, type) and hint in _SHARED else None, plan) for name, hint, plan in plans]
+    plans = [(name, hint if hint in (*_SHARED, Decimal) else None, plan) for name, hint, plan in plans]
 
     def plan(value: Any, walk: Flattener, depth: int) -> tuple[Tree, Any]:
         if type(value) is not cls or tuple(fields := getattr(value, "__dict__", None) or record.fields(value)) != names:
             raise Inexact
-        walk.spend(len(names), depth)
-        tree, copies = {}, {}
+        (tree, others), copies = walk.scalars(fields, depth), {}
         for name, shared, plan_field in plans:
-            if type(item := fields[name]) is shared:
-                tree[name] = walk.flatten(item)
-            else:
+            if (
+                type(item := fields[name]) is not shared
+                or name in others
+                or (shared is Decimal and not item.is_finite())
+            ):
                 tree[name], copies[name] = plan_field(item, walk, depth + 1)
         if unset := record.unset(value):
             tree[UNSET] = unset

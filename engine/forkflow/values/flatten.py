@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterable
+from datetime import date
+from decimal import Decimal
 from enum import Enum
 from inspect import isawaitable
 from math import isfinite
 from operator import length_hint
 from typing import Any
+from uuid import UUID
 
 import orjson
 
@@ -25,6 +28,7 @@ FLAT = frozenset({str, int, bool, type(None)})  # for each of these, equal means
 _MOST_FLAT_CHARACTERS = MAX_VALUE_BYTES // 4
 _MAY_HAVE_EXPONENT = re.compile(r"e[-+]?\d+(?:[,\]}]|$)")
 _STRING_OR_EXPONENT = re.compile(r'"(?:[^"\\]++|\\.)*+"|([\d.]++e[-+]?\d+)')
+_SHORT_TEXTS = {kind: SCALARS[kind][:2] for kind in (Decimal, UUID, date)}
 _LEAST_BYTES: dict[type, Callable[[Any], int]] = {
     bytes: len,
     int: lambda number: number.bit_length() // 4,
@@ -145,6 +149,24 @@ class Flattener:
             raise TooLarge
         if depth >= MAX_NESTING:
             raise TooDeep
+
+    def scalars(self, fields: dict[str, Any], depth: int) -> tuple[dict[str, Tree], list[str]]:
+        """A record's usual scalars, with no call for each. The other fields are named, and left as they are."""
+        tree, others, room = fields.copy(), [], self.room - len(fields)
+        for name, item in fields.items():
+            kind = type(item)
+            if kind is str and item.isascii() and "\0" not in item:
+                room -= len(item)
+            elif kind in _SHORT_TEXTS:
+                tag, spell = _SHORT_TEXTS[kind]
+                tree[name] = {tag: (text := spell(item))}
+                room -= len(text)
+            elif not ((kind is int and -(2**63) <= item < 2**64) or item is None or kind is bool):
+                others.append(name)
+        self.room = room
+        if room < 0 or depth >= MAX_NESTING:
+            self.spend(0, depth)
+        return tree, others
 
     def items(self, items: Any, depth: int) -> list[Tree]:
         self.spend(2 * len(items) + 1, depth)

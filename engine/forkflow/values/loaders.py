@@ -201,10 +201,13 @@ class Loaders:
 
     def _leaf(self, kind: type) -> Loader:
         accepted = (int, float) if kind is float else kind
+        tag, _, read = SCALARS.get(kind, (None, None, untag))
 
         def load(tree: Tree) -> Any:
             if type(tree) is kind:
                 return tree
+            if type(tree) is dict and tag in tree and len(tree) == 1:
+                return read(tree[tag])
             value = untag(tree)
             return value if isinstance(value, accepted) else self._mismatch(kind, tree)
 
@@ -355,7 +358,14 @@ class _ModelFields(Loaders):
 
 
 def _load_fields(loaders: dict[str, Loader], tree: Tree) -> dict[str, Any]:
-    return {name: load_at(name, loaders.get(name, untag), item) for name, item in _fields(tree).items()}
+    fields = {}
+    try:
+        for name, item in tree.items():
+            if name not in MARKS:
+                fields[name] = loaders.get(name, untag)(item)
+    except BadValue as bad:
+        raise bad.under(name) from bad.__cause__
+    return fields
 
 
 def _fields(tree: dict[str, Tree]) -> dict[str, Tree]:
@@ -365,7 +375,7 @@ def _fields(tree: dict[str, Tree]) -> dict[str, Tree]:
 
 
 def _is_object(tree: Tree) -> bool:
-    return type(tree) is dict and tag_of(tree) is None
+    return type(tree) is dict and (len(tree) != 1 or tag_of(tree) is None)
 
 
 def _is_class(hint: Any) -> bool:

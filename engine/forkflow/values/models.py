@@ -1,6 +1,7 @@
 """pydantic's models as records."""
 
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -72,15 +73,23 @@ class Model(Record):
     def duplicate(self, value: Any, changes: dict[str, Any]) -> Any:
         if self.is_passive:  # it has no state but these, and __copy__ is slow
             duplicate = object.__new__(self.cls)
-            object.__setattr__(duplicate, "__dict__", value.__dict__ | changes)
-            object.__setattr__(duplicate, "__pydantic_fields_set__", {*value.__pydantic_fields_set__})
-            object.__setattr__(duplicate, "__pydantic_extra__", None)
-            object.__setattr__(duplicate, "__pydantic_private__", None)
+            set_fields, set_given, set_extra, set_private = self._setters
+            set_fields(duplicate, value.__dict__ | changes)
+            set_given(duplicate, {*value.__pydantic_fields_set__})
+            set_extra(duplicate, None)
+            set_private(duplicate, None)
             return duplicate
         duplicate = value.__copy__()
         for name, item in changes.items():
             (duplicate.__dict__ if name in self.names else duplicate.__pydantic_extra__)[name] = item
         return duplicate
+
+    @cached_property
+    def _setters(self) -> list[Callable[[Any, Any], None]]:
+        """Of BaseModel's slots. They are quicker than object.__setattr__."""
+        slots = vars(next(filter(_is_pydantic, reversed(self.cls.__mro__))))
+        names = ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
+        return [slots[name].__set__ for name in names]
 
     def hidden_state(self, value: Any) -> Any:
         return value.__pydantic_private__

@@ -4,7 +4,7 @@ import dataclasses
 import sys
 from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, Generic
 
 from forkflow.values.conversions import is_from
 from forkflow.values.models import AgentRunResult, Model
@@ -60,6 +60,23 @@ class Dataclass(Record):
             and (cls.__setattr__ is object.__setattr__ or cls.__dataclass_params__.frozen)
             and not any(hasattr(cls, name) for name in ("__post_init__", "__pydantic_validator__", "__copy__"))
         )
+
+    @cached_property
+    def _has_only_dict(self) -> bool:
+        plain = all(base is object or base is Generic or dataclasses.is_dataclass(base) for base in self.cls.__mro__)
+        hooks = ("__slots__", "__setstate__", "__getstate__", "__reduce__", "__reduce_ex__", "__new__")
+        has_hook = any(
+            name in vars(base) for base in self.cls.__mro__ if base not in (object, Generic) for name in hooks
+        )
+        has_descriptor = any(hasattr(getattr(self.cls, name, None), "__set__") for name in self.names)
+        return self.is_passive and plain and not has_hook and not has_descriptor
+
+    def duplicate(self, value: Any, changes: dict[str, Any]) -> Any:
+        if not self._has_only_dict:
+            return super().duplicate(value, changes)
+        duplicate = object.__new__(self.cls)  # copy() goes through __reduce_ex__, which is slow
+        duplicate.__dict__.update(value.__dict__, **changes)
+        return duplicate
 
     def hidden_state(self, value: Any) -> Any:
         return {
