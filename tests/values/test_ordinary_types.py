@@ -245,6 +245,24 @@ def test_a_record_given_by_name_is_checked_against_its_own_class():
         dump_incoming(Note(about=Line(Decimal(1))), "input", name_enums=False)
 
 
+def test_a_model_that_seals_its_own_fields_is_never_stored_plain():
+    class Sealing(pydantic.BaseModel):
+        number: str
+
+        @pydantic.model_serializer
+        def seal(self):
+            return {"number": f"sealed:{self.number.encode().hex()}"}
+
+        @pydantic.model_validator(mode="before")
+        @classmethod
+        def unseal(cls, data):
+            _, is_sealed, text = data["number"].partition("sealed:")
+            return {"number": bytes.fromhex(text).decode()} if is_sealed else data
+
+    text, copy = Codec(Sealing, "", "").round_trip(Sealing(number="4242"))
+    assert ("4242" in text, copy.number) == (False, "4242")
+
+
 def test_a_field_that_seals_itself_is_never_stored_plain():
     card = Card(number="4242")
     stored = [Codec(Card, "", "").round_trip(card)[0], dump_incoming(card, ""), describe_arguments("", {"a": card})[0]]

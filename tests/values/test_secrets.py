@@ -170,6 +170,7 @@ async def test_no_way_in_leaves_plain_text(app, client, url, direct_url, tmp_pat
         with pytest.raises(forkflow.ReplayMismatch, match="note"):
             await changed.result(timeout=20)
 
+    assert (await handle.get()).input["login"] != (await changed.get()).input["login"]
     if mode == "key":
         assert await client.count(Filter(workflow="enrol", input={"login": {"user": "ada"}})) == 3
     with pytest.raises(forkflow.InvalidArgument, match="can't be searched"):
@@ -192,7 +193,10 @@ async def test_plain_text_in_place_of_a_secret_is_refused(app, client, url, key)
         with pytest.raises(forkflow.UnstorableValue, match=r"input\.login\.password is a secret"):
             await client.start(call)
         typed = forkflow.from_json('{"user": "ada", "password": {"$new_secret": "x"}}')
-        assert await (await client.start(Call("greet", login=typed))).result(timeout=20) == "ada"
+        assert await (handle := await client.start(Call("greet", login=typed))).result(timeout=20) == "ada"
+        fork = await client.fork(handle.id, from_step=None, input=call.arguments)
+        with pytest.raises(forkflow.UnloadableValue, match="is a secret"):
+            await fork.result(timeout=20)
 
 
 async def test_a_missing_key_pauses_work_and_rotation_repeats_nothing(app, client, url, sql, clock, key, monkeypatch):

@@ -11,7 +11,7 @@ import orjson
 from forkflow.errors import MissingKey, Remedy
 from forkflow.model.status import EffectState, Status, StepStatus
 from forkflow.values.codec import UNREADABLE, load_plain
-from forkflow.values.encryption import masked
+from forkflow.values.encryption import for_looking
 from forkflow.values.exceptions import load_fields, load_remedies
 from forkflow.values.tags import Tree
 
@@ -184,7 +184,9 @@ def _build(cls: type[Info], row: Mapping[str, Any], **loaded: Any) -> Info:
     info = object.__new__(cls)
     fields = vars(info)
     fields.update(zip(cls.__match_args__, _READERS[cls](row), strict=True), **loaded)
-    fields.update(result=_value(row["result"]), error=row["error"] and _error_info(orjson.loads(masked(row["error"]))))
+    fields.update(
+        result=_value(row["result"]), error=row["error"] and _error_info(orjson.loads(for_looking(row["error"])))
+    )
     return info
 
 
@@ -194,7 +196,7 @@ def _value(text: str | None) -> Any:
         size, fingerprint, preview = text[1:].split(" ", 2)
         return Folded(preview, int(size), fingerprint)
     try:
-        return None if text is None else load_plain(masked(text))
+        return None if text is None else load_plain(for_looking(text))
     except (*UNREADABLE, MissingKey):
         return text
 

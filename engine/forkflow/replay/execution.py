@@ -277,7 +277,8 @@ class Execution:
         made_up_fields.set({})
         stop_workflow.set(self.halt)
         try:
-            if self.workflow.inputs.has_secrets and not self.history.last_loaded:  # its sender may lack the code
+            # Nothing has run with a new input yet, and its sender may have lacked the code to check it.
+            if self.workflow.inputs.has_secrets and self.history.last_loaded <= self.claim.input_since:
                 self.workflow.inputs.check_secrets(stored_input)
             result, _ = self.workflow.results.round_trip(await self.workflow.invoke(stored_input))
             if call := self.tasks.never_awaited():  # outside a workflow it needs no await, so this slip is easy

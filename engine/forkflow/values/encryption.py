@@ -104,5 +104,10 @@ def check_keys_for(text: str) -> None:
         decrypt(token)
 
 
+def for_looking(text: str) -> str:
+    """JSON whose encrypted parts load as masks, with no key."""
+    return _PART.sub(rf'{{"{MASKED}":"\2"}}', text) if "$" in text else text
+
+
 def masked(text: str) -> str:
-    return _PART.sub(f'{{"{MASKED}":"{MASK}"}}', text) if "$" in text else text
+    return _PART.sub(MASK, text)

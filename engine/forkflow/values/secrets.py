@@ -18,16 +18,19 @@ _CLASSES = ("SecretStr", "SecretBytes", "Secret")
 
 
 class Masked:
-    """Stands for an encrypted value in what the client reports."""
+    """Stands for an encrypted value in what the client reports. Two are equal only if they are one stored value."""
+
+    def __init__(self, token: str) -> None:
+        self._token = token
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Masked) and self._token == other._token
+
+    def __hash__(self) -> int:
+        return hash(self._token)
 
     def __repr__(self) -> str:
         return MASK
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is Masked
-
-    def __hash__(self) -> int:
-        return hash(MASK)
 
 
 def is_secret(cls: type) -> bool:

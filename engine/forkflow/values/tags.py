@@ -149,7 +149,7 @@ _READERS: dict[str, Callable[[Tree], Any]] = {
     ENUM: lambda named: untag(named[1]),
     SECRET: lambda token: _untag_secret(*decrypt_secret(token)),
     ENCRYPTED: lambda token: untag(orjson.loads(decrypt(token))),
-    MASKED: lambda _: Masked(),
+    MASKED: Masked,
     # Never stored. It is how a secret is typed on the command line.
     "$new_secret": lambda tree: _untag_secret("SecretStr" if type(tree) is str else "Secret", tree),
 }
