@@ -193,7 +193,8 @@ async def test_plain_text_in_place_of_a_secret_is_refused(app, client, url, key)
         with pytest.raises(forkflow.UnstorableValue, match=r"input\.login\.password is a secret"):
             await client.start(call)
         typed = forkflow.from_json('{"user": "ada", "password": {"$new_secret": "x"}}')
-        assert await (handle := await client.start(Call("greet", login=typed))).result(timeout=20) == "ada"
+        handle = await client.start(Call("greet", login=typed))
+        assert await handle.result(timeout=20) == "ada"
         fork = await client.fork(handle.id, from_step=None, input=call.arguments)
         with pytest.raises(forkflow.UnloadableValue, match="is a secret"):
             await fork.result(timeout=20)
@@ -230,3 +231,23 @@ async def test_a_missing_key_pauses_work_and_rotation_repeats_nothing(app, clien
         await clock.skip(seconds=10)
         assert await handle.result(timeout=20) == PLAIN
     assert ran == ["ada"]
+
+
+async def test_encrypted_values_are_never_taken_for_the_same(app, client, url, key, monkeypatch):
+    tokens = iter("ab")
+
+    @app.step
+    async def issue() -> SecretStr:
+        return SecretStr(next(tokens))
+
+    @app.workflow
+    async def renew(login: Login) -> None:
+        await issue()
+
+    async with Worker(app, url):
+        await (await client.start(renew(LOGIN), id="a")).result(timeout=20)
+        await (fork := await client.fork("a", from_step=0)).result(timeout=20)
+    assert [each.change for each in await client.compare(fork.id)] == [forkflow.Change.CHANGED]
+    monkeypatch.setenv("FORKFLOW_KEYS", forkflow.new_key())
+    with pytest.raises(forkflow.IdConflict, match="no key in FORKFLOW_KEYS opens"):
+        await client.start(renew(LOGIN), id="a")

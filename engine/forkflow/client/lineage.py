@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from forkflow.model.info import Folded, StepInfo
+from forkflow.values.encryption import MASK
 
 
 class Change(StrEnum):
@@ -41,4 +42,5 @@ def _change(source: StepInfo | None, fork: StepInfo | None) -> Change:
         (step.status, step.result if isinstance(step.result, Folded) else repr(step.result), str(step.error))
         for step in (source, fork)
     )
-    return Change.SAME if first == second else Change.CHANGED
+    are_masks_alike = MASK not in str(first[1]) or source.result == fork.result  # every mask has the same repr
+    return Change.SAME if first == second and are_masks_alike else Change.CHANGED

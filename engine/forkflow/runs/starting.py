@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterab
 from typing import Any, cast
 
 from forkflow import tracing
-from forkflow.errors import IdConflict, InvalidArgument
+from forkflow.errors import IdConflict, InvalidArgument, MissingKey
 from forkflow.model.call import Call
 from forkflow.model.start import Start, new_start
 from forkflow.store.batcher import Batcher
@@ -147,12 +147,15 @@ async def _batches(calls: Calls) -> AsyncIterator[Batch]:
 
 def _conflict(start: Start, workflow: str, stored_input: str) -> IdConflict | None:
     run, call = start
-    if workflow != run.workflow:
-        difference = f"a workflow named {workflow!r}"
-    elif stored_input == run.input or run.is_debounced or _digest(stored_input, call) == _digest(run.input, call):
-        return None
-    else:
-        difference = f"a {workflow!r} with another input"
+    try:
+        if workflow != run.workflow:
+            difference = f"a workflow named {workflow!r}"
+        elif stored_input == run.input or run.is_debounced or _digest(stored_input, call) == _digest(run.input, call):
+            return None
+        else:
+            difference = f"a {workflow!r} with another input"
+    except MissingKey:  # which mustn't fail the other starts of the batch
+        difference = f"a {workflow!r} whose input no key in FORKFLOW_KEYS opens"
     return IdConflict(f"The id {run.id!r} already belongs to {difference}. Use a new id, or fork that workflow.")
 
 
