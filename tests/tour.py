@@ -57,6 +57,7 @@ async def take_tour(url, *, schema="forkflow"):
         waiting = await client.fork("oil")
         await until_status(client, waiting.id, "WAITING")
         assert await waiting.cancel()
+        await until_status(client, waiting.id, "CANCELLED")
         failed = Filter(ids=["tea", "jam", "oil"])
         assert (await client.plan_fork(failed)).skipped == {"already_forked": 1}
         assert (await (await client.fork_many(failed, canary=1)).finished()).succeeded == 2

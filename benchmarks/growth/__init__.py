@@ -1,11 +1,12 @@
 """Whether Forkflow keeps its speed as tables, histories and distances grow."""
 
-from benchmarks.growth import conditions, histories, volume
+from benchmarks.growth import conditions, endless, histories, volume
 from benchmarks.rig.bench import by_name
 
 SCENARIOS = by_name(
     histories.replay,
     histories.tenth_fork,
+    endless.continued,
     conditions.round_trip,
     conditions.old_snapshot,
     volume.full_tables,

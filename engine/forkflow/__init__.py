@@ -48,6 +48,7 @@ from forkflow.model.info import (
     EffectInfo,
     ErrorInfo,
     Folded,
+    MessageInfo,
     MisfitGroup,
     StepInfo,
     Stranded,
@@ -68,6 +69,7 @@ from forkflow.recovery.handle import Recovery, RecoveryInfo
 from forkflow.recovery.preview import EffectPlan, StepPlan
 from forkflow.recovery.triage import FailureGroup
 from forkflow.replay.children import ChildHandle, spawn
+from forkflow.replay.continuing import continue_as
 from forkflow.replay.current import Current, current, log_context
 from forkflow.replay.messages import emit, publish, receive, send
 from forkflow.replay.time import now, patched, sleep, sleep_until, uuid
@@ -119,6 +121,7 @@ __all__ = [
     "LimitExceeded",
     "LocalDatabaseError",
     "Masked",
+    "MessageInfo",
     "MisfitGroup",
     "MissingKey",
     "NoLiveWorkerWarning",
@@ -167,6 +170,7 @@ __all__ = [
     "WorkflowTimeout",
     "check_replay",
     "connect",
+    "continue_as",
     "current",
     "emit",
     "from_json",

@@ -14,9 +14,11 @@ MAX_NESTING = 100
 MAX_NAME_LENGTH = 255
 MAX_LANE_BYTES = 1500  # a row of an index has room for 2,704, of which a version may take 1,020
 MAX_STEPS = 100_000
+MAX_STEPS_IN_ALL = 4_000_000_000  # checkpoints of a workflow that continues; a seq has 32 bits for them
 MAX_HISTORY_BYTES = 512 * 2**20
 MAX_DURATION = timedelta(days=36_500)
 MAX_INTEGER = 2**31 - 1
+CLEANUP_SECONDS = 300  # for a workflow that is cancelled or has timed out
 
 FORK_MARK = "~fork"  # forks are named <first id>~fork<number>
 FORK_STEM_LENGTH = 230  # how much of the first id a fork's id holds. Idempotency keys depend on it.

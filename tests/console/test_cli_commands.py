@@ -197,7 +197,7 @@ async def test_start_send_and_wait(cli, client, url, app):
         done = (await cli(*waited.offer(), "--json")).json
         assert done["result"] == ["007", {"$decimal": "12.50"}, 2, {"by": "finance"}]
         assert done["attributes"] == {"team": "a"}
-        assert "has ended" in (await cli("send", "o", "approval")).err
+        assert "has ended" in (await cli("send", "o", "approval", code=4)).err
         assert "code" in (await cli("start", "order", "--wait", code=5)).out
 
 
@@ -287,3 +287,12 @@ def test_offered_commands_leave_out_the_password(given, shown, capsys):
     assert shell_words(session.command("failures")) == ["failures", "--url", shown]
     session.explain_offers()
     assert "PGPASSWORD" in capsys.readouterr().err
+
+
+async def test_send_can_start_its_recipient_and_show_lists_what_is_unread(cli, client):
+    await cli("send", "c", "add", "tea", "--input", "owner=ann", code=2)
+    await cli("send", "c", "add", "tea", "--start", "cart", "--input", "owner=ann")
+    assert (await client.get("c")).input == {"owner": "ann"}
+    assert "Unread messages" in (await cli("show", "c")).out
+    await cli("cancel", "c", "--force")
+    assert (await client.get("c")).status == "CANCELLED"

@@ -110,7 +110,7 @@ async def test_a_refused_fork_cancels_nothing(client, billing):
         await client.fork("bill", cancel=True)
     assert (await client.get("bill")).status == "RUNNING"
     assert (await client.steps("bill"))[-1].status == "RUNNING"
-    await client.cancel("bill")
+    await client.cancel("bill", force=True)
     assert (await client.steps("bill"))[-1].status == "UNKNOWN"
 
 

@@ -138,6 +138,7 @@ async def record(url, folder):
         await client.send("answered", "answer", "yes")
         await env.skip(600)
         await client.cancel("cancelled")
+        await ended(client.handle("cancelled"))
         await ended(await client.fork("no charge"))
         await ended(await client.fork("doubtful charge", results={"charge": "it went through"}))
         await ended(await client.fork("fine", from_step="reserve"))
@@ -145,7 +146,7 @@ async def record(url, folder):
         await until_steps(client, "running", 3)
         await client.export(EVERYTHING, folder / "all")
         await client.export(Filter(ids="fine"), folder / "one")
-        await client.cancel("running")
+        await client.cancel("running", force=True)
 
         with env.fail("charge"):
             for change in FORKED_CHANGES:

@@ -238,7 +238,7 @@ async def test_a_cancelled_canary_has_not_passed(client, url, billing):
     async with Worker(billing.app, url):
         recovery = await client.fork_many(FAILED, canary=3)
         await until(lambda: len(billing.charges) == 3)
-        await client.cancel(Filter(forked_in=recovery.id))
+        await client.cancel(Filter(forked_in=recovery.id), force=True)
         progress = await recovery.finished()
     assert (progress.state, progress.forked) == ("PAUSED", 3)
 

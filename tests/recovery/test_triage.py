@@ -36,7 +36,7 @@ async def test_failures_are_grouped_by_cause_and_each_filter_selects_its_group(c
         await ended(await client.fork("c0", 0, branch=True))
         cancelled = await client.fork("c20")
         await until(lambda: billing.runs["send_receipt"])
-        await cancelled.cancel()
+        await cancelled.cancel(force=True)
 
     groups = await client.failures()
     assert [(g.count, g.workflow, g.version, g.failed_step, g.error, g.pattern) for g in groups] == [

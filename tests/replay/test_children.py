@@ -216,7 +216,11 @@ async def test_nothing_escapes_when_a_root_stops_while_its_tree_is_growing(app, 
         await until(lambda: client.count(Filter(input={"depth": 3})))
         assert how == "timeout" or await root.cancel()
         await ended(root)
-        assert await client.count(LIVE) == 0
+
+        async def all_have_ended():
+            return await client.count(LIVE) == 0
+
+        await until(all_have_ended)
 
 
 async def test_a_workflow_can_cancel_its_children(app, client, url):

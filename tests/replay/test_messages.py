@@ -276,3 +276,31 @@ async def test_a_fork_repeats_no_message_to_a_child_and_may_pass_its_own_id(app,
         await fork.value("child")
         await client.send(child, "jobs", "end")
         assert await fork.result() == ["a", "b", "new"]
+
+
+async def test_send_starts_its_recipient_once_and_says_when_it_has_ended(app, client, url):
+    @app.workflow
+    async def cart(owner: str) -> list[int]:
+        return sorted([await forkflow.receive("add") for _ in range(3)])
+
+    sent = await asyncio.gather(*(client.send("c", "add", n, key=str(n), start=cart(f"o{n}")) for n in range(3)))
+    assert sent == [True] * 3
+    await client.send("c", "note", "gift")
+    assert len(await client.unread("c")) == 4
+    async with Worker(app, url):
+        assert await client.handle("c").result() == [0, 1, 2]
+    assert await client.send("c", "add", 9, start=cart("late")) is False
+    assert await client.send("c", "add", 0, key="0") is True  # a repeat of one that was delivered
+    assert [(each.topic, each.value) for each in await client.unread("c")] == [("note", "gift")]
+    with pytest.raises(forkflow.IdConflict):
+        await client.send("c", "add", start=forkflow.Call("other"))
+    with pytest.raises(forkflow.InvalidArgument, match="no other id"):
+        await client.send("d", "add", start=cart("x").options(id="e"))
+
+
+async def test_a_start_with_a_message_rolls_back_with_its_transaction(client, sql):
+    transaction = sql.transaction()
+    await transaction.start()
+    assert await client.send("c", "add", start=forkflow.Call("cart"), connection=sql)
+    await transaction.rollback()
+    assert await client.count() == 0

@@ -252,7 +252,7 @@ async def test_a_workflow_past_the_step_limit_is_stopped(app, client, url, monke
     assert len(await handle.steps()) == 5
 
 
-async def test_cancel_reaches_the_running_step_and_starts_no_other(app, client, url):
+async def test_cancel_by_force_reaches_the_running_step_and_starts_no_other(app, client, url):
     events = []
 
     @app.step
@@ -281,7 +281,7 @@ async def test_cancel_reaches_the_running_step_and_starts_no_other(app, client, 
     async with Worker(app, url):
         handle = await client.start(flow())
         await until(lambda: events)
-        assert await client.cancel(handle.id) is True
+        assert await client.cancel(handle.id, force=True) is True
         with pytest.raises(forkflow.WorkflowCancelled):
             await handle.result()
         await until(lambda: "unwound" in events)
@@ -304,7 +304,7 @@ async def test_cancel_at_many_offsets_around_completion_gives_one_final_state(ap
             handle = await client.start(flow())
             for _ in range(offset // 2):
                 await handle.get()
-            outcomes[handle.id] = "CANCELLED" if await handle.cancel() else "SUCCESS"
+            outcomes[handle.id] = "CANCELLED" if await handle.cancel(force=True) else "SUCCESS"
     assert {info.id: info.status async for info in client.list()} == outcomes
     assert set(outcomes.values()) == {"CANCELLED", "SUCCESS"}
 

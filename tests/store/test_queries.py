@@ -12,7 +12,7 @@ from typing import get_args, get_origin
 import asyncpg
 
 from forkflow.model.filter import Filter
-from forkflow.model.info import EffectInfo, StepInfo, WorkflowInfo
+from forkflow.model.info import EffectInfo, MessageInfo, StepInfo, WorkflowInfo
 from forkflow.store import queries
 from forkflow.store.query import QUERIES, is_record, row_type
 from forkflow.store.statements import source, sources, statement
@@ -30,7 +30,7 @@ TAKE_PART_OF_A_RECORD = {"join_duplicates", "respawn", "adopt_children", "would_
 
 def columns_of(record):
     """The type of each column that a record is read from. None where the record converts it."""
-    if record in (WorkflowInfo, StepInfo, EffectInfo):
+    if record in (WorkflowInfo, StepInfo, EffectInfo, MessageInfo):
         return dict.fromkeys(record.__match_args__)
     columns = {}
     for name, hint in record.__annotations__.items():

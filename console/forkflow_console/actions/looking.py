@@ -13,6 +13,7 @@ from forkflow_console.text import visible
 from forkflow_console.views.effects import show_first_effects
 from forkflow_console.views.failures import show_failures
 from forkflow_console.views.listing import DETAIL_WIDTH, show_workflows
+from forkflow_console.views.messages import show_unread
 from forkflow_console.views.parts import COUNT_TO, FOLD
 from forkflow_console.views.steps import find_step, show_step, show_steps
 from forkflow_console.views.workflow import offer_next, show_children, show_error, show_facts, show_lineage
@@ -76,6 +77,7 @@ async def show_workflow(session: Session, id: str, *, start: int | None, limit: 
         related = {
             "step_count": await client.count_steps(id),
             "steps": await client.steps(id, start=start or 0, limit=limit),
+            "unread": await client.unread(id, limit=COUNT_TO),
             "lineage": [_mention(each) for each in lineage],
             "children": [_mention(each) async for each in children],
         }
@@ -86,6 +88,7 @@ async def show_workflow(session: Session, id: str, *, start: int | None, limit: 
     if info.error:
         show_error(session.out, info.error, info.failed_step, full=full)
     await show_first_effects(session, id)
+    await show_unread(session, id)
     if len(lineage) > 1:
         show_lineage(session.out, lineage, id)
     await show_children(session, id)

@@ -19,12 +19,14 @@ _SAMPLES = 5
 _INTERRUPTED = "Interrupted. What was done so far stays done, and running it again is safe. To see what is left"
 
 
-async def cancel(session: Session, ids: tuple[str, ...], typed: Selection, *, yes: bool, dry_run: bool) -> Exit:
+async def cancel(
+    session: Session, ids: tuple[str, ...], typed: Selection, *, force: bool, yes: bool, dry_run: bool
+) -> Exit:
     selected = await select(session, typed, ids)
     if selected.is_everything:
         raise InvalidArgument("Say what to cancel: an id, or filter flags such as --workflow or --status.")
     if selected.only_id is not None and not dry_run:
-        return await _cancel_one(session, selected.only_id)
+        return await _cancel_one(session, selected.only_id, force)
     live = _among(selected.filter, _LIVE)
     matched, cancelled = await _preview(session, selected, live, "live"), 0
     if matched:
@@ -32,7 +34,7 @@ async def cancel(session: Session, ids: tuple[str, ...], typed: Selection, *, ye
     if matched and not dry_run:
         session.confirm(f"Cancel {_workflows(matched)}?", yes=yes, stdin_is_data=selected.used_stdin)
         with on_interrupt(session, _INTERRUPTED, "list", flags=selected.flags(live)):
-            cancelled = await session.client.cancel(live)
+            cancelled = await session.client.cancel(live, force=force)
         session.out.say((f"Cancelled {format_count(cancelled, 'workflow')}.", "bold"))
     elif dry_run:
         session.out.say("Nothing was changed.")
@@ -40,12 +42,14 @@ async def cancel(session: Session, ids: tuple[str, ...], typed: Selection, *, ye
     return selected.exit()
 
 
-async def _cancel_one(session: Session, id: str) -> Exit:
+async def _cancel_one(session: Session, id: str, force: bool) -> Exit:
     id = (await session.client.handle(id).latest()).id
-    was_live = await session.client.cancel(id)
+    was_live = await session.client.cancel(id, force=force)
     session.document({"matched": int(was_live), "cancelled": int(was_live), "unknown_ids": []})
     if was_live:
         session.out.say("Cancelled ", (id, "bold"), ".")
+        if not (await session.client.get(id, fold=1)).finished_at:
+            session.offer("It ends once it has cleaned up. To end it now", "cancel", id, flags=[("--force", None)])
         return Exit.OK
     info = await session.client.get(id, fold=1)
     session.out.say((id, "bold"), " had already ended as ", status(info.status), ".")

@@ -73,26 +73,37 @@ async def send(
     /,
     *,
     key: Annotated[str | None, option("A second message with the same key is ignored.", "KEY")] = None,
+    start: Annotated[str | None, option("Start this workflow under the id, if there is none.", "WORKFLOW")] = None,
+    input: Annotated[list[str] | None, option("With --start, an argument as `name=value`.", "PAIR")] = None,
     json: Json = False,
     url: Url = None,
     schema: Schema = DEFAULT_SCHEMA,
-) -> None:
+) -> Exit:
     """Send a message to a workflow, or to its latest fork."""
+    from forkflow import Call, InvalidArgument
     from forkflow_console.terminal.session import open_session
-    from forkflow_console.text import parse_value
+    from forkflow_console.text import parse_mapping, parse_value
 
+    if input and not start:
+        raise InvalidArgument("--input gives the arguments of the workflow that --start names, so it needs --start.")
+    call: Call[Any] | None = Call(start, **parse_mapping(input or ())) if start else None
     async with open_session(url, schema, json) as session:
-        await session.client.send(id, topic, parse_value(value), key=key)
+        is_sent = await session.client.send(id, topic, parse_value(value), key=key, start=call)
         target = await session.client.get((await session.client.handle(id).latest()).id, fold=1)
         session.document({"id": target.id, "topic": topic, "status": target.status})
+        if not is_sent:
+            session.err.warn(f"{target.id} has ended as {target.status}, so nothing was sent.")
+            return Exit.REFUSED
         session.out.say(f"Sent {topic} to ", (target.id, "bold"), ".")
         if target.finished_at:
             session.err.warn(f"It has ended as {target.status}, so only a fork of it could still receive the message.")
+        return Exit.OK
 
 
 @cli.command(group=MANAGE, sort_key=3, version_flags=())
 async def cancel(
     *ids: Ids,
+    force: Annotated[bool, option("End them at once, with no clean-up.")] = False,
     dry_run: DryRun = False,
     yes: Yes = False,
     json: Json = False,
@@ -105,7 +116,7 @@ async def cancel(
     from forkflow_console.terminal.session import open_session
 
     async with open_session(url, schema, json) as session:
-        return await removing.cancel(session, ids, selection, yes=yes, dry_run=dry_run)
+        return await removing.cancel(session, ids, selection, force=force, yes=yes, dry_run=dry_run)
 
 
 @cli.command(group=MANAGE, sort_key=4, version_flags=())

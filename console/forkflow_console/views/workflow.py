@@ -33,6 +33,7 @@ def show_facts(screen: Screen, info: WorkflowInfo, *, full: bool) -> None:
             ("Finished", when(info.finished_at)),
             ("Took" if info.finished_at else "So far", took(info)),
             ("Wakes", when(info.wake_at) if info.wake_at else None),
+            ("Continued", f"{info.continued:,} times" if info.continued > 1 else "once" * info.continued),
             ("Parent", info.parent),
             ("Branch of" if info.is_branch else "Forked from", info.forked_from),
             ("Forked by", info.forked_by),

@@ -2,7 +2,7 @@
 
 import asyncio
 import builtins
-from collections.abc import AsyncIterable, AsyncIterator, Generator, Iterable, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Generator, Iterable, Mapping
 from contextlib import aclosing, nullcontext
 from os import PathLike
 from typing import Any, Literal, TypeVar, Unpack, overload
@@ -29,6 +29,7 @@ from forkflow.model.filter import Filter, check_filter
 from forkflow.model.info import (
     Activity,
     EffectInfo,
+    MessageInfo,
     MisfitGroup,
     StepInfo,
     Stranded,
@@ -50,16 +51,16 @@ from forkflow.replay.messages import dump_message
 from forkflow.runs.cancelling import announce_cancellation, cancel_trees
 from forkflow.runs.listing import list_workflows
 from forkflow.runs.matching import key_slices
-from forkflow.runs.messaging import send_message
+from forkflow.runs.messaging import send_message, start_for, start_if_missing
 from forkflow.runs.purging import erase
-from forkflow.runs.starting import insert, start_all, start_one
+from forkflow.runs.starting import announce, insert, start_all, start_one
 from forkflow.store.batcher import Batcher
 from forkflow.store.connection import Borrowed
 from forkflow.store.database import Database
 from forkflow.store.hints import Hint
 from forkflow.store.queries import ledger, manage, overview, read
 from forkflow.store.queries import triage as triage_queries
-from forkflow.store.queries.client import find, latest
+from forkflow.store.queries.client import find, latest, unread_messages
 from forkflow.store.queries.recovery import recoveries
 from forkflow.store.queries.upgrade import misfits
 from forkflow.store.queries.versions import promote_version, versions
@@ -104,11 +105,38 @@ class Client:
             ]
 
     async def send(
-        self, id: str, topic: str, value: Any = None, *, key: str | None = None, connection: Any = None
-    ) -> None:
-        """Send a message to a workflow, or to its latest fork. A second one with the same `key` is ignored."""
-        stored = dump_message(id, topic, value, key)
-        await send_message(self._store(connection), self._database.hints, id, topic, stored, key or uuid4().hex)
+        self,
+        id: str,
+        topic: str,
+        value: Any = None,
+        *,
+        key: str | None = None,
+        start: Call[Any] | None = None,
+        connection: Any = None,
+    ) -> bool:
+        """Send a message to a workflow, or to its latest fork. A second one with the same `key` is ignored.
+
+        `start` is started under this id if there is no such workflow, in one transaction with the message.
+        Returns False, and sends nothing, if the workflow has ended for good.
+        """
+        stored, dedupe, hints = dump_message(id, topic, value, key), key or uuid4().hex, self._database.hints
+        if start is None:
+            return await send_message(self._store(connection), hints, id, topic, stored, dedupe)
+        recipient = start_for(id, start)
+
+        async def start_and_send(store: Store) -> bool:
+            await start_if_missing(store, recipient)
+            return await send_message(store, hints, id, topic, stored, dedupe)
+
+        is_sent = await self._transact(start_and_send, connection)
+        announce(hints, [recipient])
+        hints.announce(Hint.WAKEUP)  # again, now that the message is committed
+        return is_sent
+
+    async def unread(self, id: str, *, limit: int | None = None, fold: int | None = None) -> builtins.list[MessageInfo]:
+        """The messages that the workflow, or its latest fork, hasn't received, oldest first."""
+        await self._key(id)
+        return await unread_messages(self._database, id=id, limit=_bound("limit", limit), fold=_bound("fold", fold))
 
     @overload
     def handle(self, id: str) -> Handle[Any]: ...
@@ -156,25 +184,26 @@ class Client:
         return await read.count_up_to(self._database, where=conditions, at_most=check_integer("at_most", at_most))
 
     @overload
-    async def cancel(self, target: str, /, *, connection: Any = None) -> bool: ...
+    async def cancel(self, target: str, /, *, force: bool = False, connection: Any = None) -> bool: ...
     @overload
-    async def cancel(self, target: Filter, /) -> int: ...
-    async def cancel(self, target: str | Filter, /, *, connection: Any = None) -> int:
+    async def cancel(self, target: Filter, /, *, force: bool = False) -> int: ...
+    async def cancel(self, target: str | Filter, /, *, force: bool = False, connection: Any = None) -> int:
         """Cancel with all descendants. For an id: whether that came before the end. For a filter: how many did.
 
         The id of a workflow that has been forked stands for its latest fork.
+        A workflow that has started sees CancelledError, and is live until it has cleaned up. `force` ends it at once.
         """
         if not isinstance(target, Filter):
             tried = None  # it may be forked again between the look and the cancellation
             while (key := _found(target, await latest(self._store(connection), id=_id(target))).key) != tried:
-                if await self._cancel([tried := key], connection):
+                if await self._cancel([tried := key], force, connection):
                     return True
             return False
         if connection is not None:
             raise InvalidArgument("Cancelling by filter works in batches, so it can't join a transaction. Pass an id.")
         conditions, cancelled = (await self._checked(target)).conditions() | {"is_live": True}, 0
         async for keys in key_slices(self._database, conditions, 5000):
-            cancelled += await self._cancel(await read.keys_among(self._database, where=conditions, keys=keys))
+            cancelled += await self._cancel(await read.keys_among(self._database, where=conditions, keys=keys), force)
         return cancelled
 
     async def purge(self, filter: Filter, *, older_than: Duration = 0, keep_failures: bool = True) -> Purged:
@@ -443,15 +472,17 @@ class Client:
     async def _key(self, id: str, connection: Any = None) -> int:
         return _found(id, next(iter(await find(self._store(connection), ids=[_id(id)])), None)).key
 
-    async def _cancel(self, keys: builtins.list[int], connection: Any = None) -> int:
-        if connection is None:
-            cancelled = await self._database.transact(lambda store: cancel_trees(store, keys))
-        else:
-            store = Borrowed(connection, self._database.server.schema)
-            async with store.transaction():
-                cancelled = await cancel_trees(store, keys)
+    async def _cancel(self, keys: builtins.list[int], force: bool, connection: Any = None) -> int:
+        cancelled = await self._transact(lambda store: cancel_trees(store, keys, force=force), connection)
         announce_cancellation(self._database.hints)
         return cancelled
+
+    async def _transact(self, work: Callable[[Store], Awaitable[R]], connection: Any) -> R:
+        if connection is None:
+            return await self._database.transact(work)
+        store = Borrowed(connection, self._database.server.schema)
+        async with store.transaction():
+            return await work(store)
 
     def _store(self, connection: Any) -> Store:
         return self._database if connection is None else Borrowed(connection, self._database.server.schema)

@@ -61,11 +61,11 @@ class Handle(Generic[R]):
     async def steps(self) -> list[StepInfo]:
         return await self._client.steps(self.id)
 
-    async def cancel(self) -> bool:
-        return await self._client.cancel(self.id)
+    async def cancel(self, *, force: bool = False) -> bool:
+        return await self._client.cancel(self.id, force=force)
 
-    async def send(self, topic: str, value: Any = None, *, key: str | None = None) -> None:
-        await self._client.send(self.id, topic, value, key=key)
+    async def send(self, topic: str, value: Any = None, *, key: str | None = None) -> bool:
+        return await self._client.send(self.id, topic, value, key=key)
 
     async def value(self, key: str, timeout: Duration | None = None, *, default: Any = _REQUIRED) -> Any:
         """The latest value published under `key`. Waits for the first, until the timeout or the workflow's end."""

@@ -103,6 +103,8 @@ async def _refusal(store: Store, group: Group, request: Request, unfinished_reco
             return ForkRefused(f"it is {status}.", SkipReason.NOT_FAILED)
         if group.recovery in unfinished_recoveries:
             return ForkRefused("its recovery hasn't finished.", SkipReason.IN_RECOVERY)
+    if group.is_cleaning_up and not branching:  # or moving live workflows would revive one that was cancelled
+        return ForkRefused("it is cleaning up. Wait for it to end, or cancel it with force.", SkipReason.LIVE)
     if group.is_withdrawn and not branching:
         return refusals.withdrawn(await relative_id(store, key=group.members[0], relation="source"))
     return refusals.live(status) if status in LIVE and not request.cancel and not branching else None

@@ -20,8 +20,8 @@ from forkflow.model.checkpoint import (
 )
 from forkflow.model.recording import Recording
 from forkflow.model.status import Status
+from forkflow.replay.blame import Ending
 from forkflow.replay.dry_run import STUCK, DryRun, Misfit, is_gone
-from forkflow.replay.execution import Ending
 from forkflow.replay.step_call import StepCall
 
 # Errors that end a workflow wherever its code happens to be.
@@ -104,7 +104,7 @@ def _generation(row: Checkpoint) -> int:
 def _claim(recording: Recording) -> Claim:
     """With None for all that only a worker needs."""
     fields: dict[str, Any] = {name: getattr(recording, name, None) for name in Claim._fields}
-    return Claim(**fields)._replace(input_since=0)
+    return Claim(**fields)._replace(input_since=0, history_from=0)
 
 
 def _was_about_to_fail(recording: Recording, outcome: Outcome) -> bool:

@@ -20,7 +20,12 @@ WAITING: Final = "WAITING"  # a sleep, receive or wait for a child began
 TIMER: Final = "TIMER"  # an asyncio timer of the workflow's own code fired
 PATCH: Final = "PATCH"  # `patched` answered True
 STOPPED: Final = "STOPPED"  # the ledger didn't let an effect begin
-NOTE: Final = "NOTE"  # a step published or emitted a value
+NOTE: Final = "NOTE"  # a step published or emitted a value, or the engine noted a timer's deadline or a STOP
+
+CONTINUED: Final = "CONTINUED"  # only as an outcome, which the worker turns into a fresh history
+TIMED_OUT: Final = "TIMED_OUT"  # this or CANCELLED is why a workflow is asked to stop
+STOP: Final[CallId] = ("", "\tstop", 0)  # the note that marks where it saw CancelledError
+DEADLINE: Final = "deadline"  # the kind of the note that says when an asyncio timer is due
 
 FINAL = frozenset({SUCCESS, ERROR, CANCELLED})
 ASIDES = frozenset({TIMER, PATCH, NOTE})  # these don't say how a call stands
@@ -124,6 +129,9 @@ class Claim(NamedTuple):
     checkpoints: list[tuple[Any, ...]] | None
     trace: str | None = None
     is_from_format_1: bool = False  # its lineage began before the upgrade
+    stop_reason: str | None = None
+    continued: int = 0  # how many histories came before this one
+    history_from: int = 0
 
 
 class Verdict(NamedTuple):
@@ -156,6 +164,7 @@ class Outcome(NamedTuple):
     wake_delay: float | None = None
     is_heavy: bool | None = None
     trace: str | None = None
+    stop_reason: str | None = None  # as far as the worker knew
 
 
 def failure(error: BaseException) -> Outcome:

@@ -12,6 +12,7 @@ from forkflow.model.causality import timers_to_keep, with_consequences
 from forkflow.model.checkpoint import (
     ASIDES,
     CANCELLED,
+    DEADLINE,
     ELSEWHERE,
     ERROR,
     FINAL,
@@ -20,6 +21,7 @@ from forkflow.model.checkpoint import (
     NOTHING,
     PATCH,
     RETRYING,
+    STOP,
     STOPPED,
     SUCCESS,
     TIMER,
@@ -108,6 +110,9 @@ class _Cutter:
         self.calls = sorted(latest.values())  # each as its last checkpoint, so a call's index is its position
         self.call_at = {row.seq: latest.get(row.call, row) for row in source.rows}
         self.fatal, self.cleanup, self.mismatched = ({self.call_at[seq] for seq in seqs} for seqs in source.verdict)
+        self.stopped = self._after_stop()
+        self.cleanup |= {row for row in self.stopped if row.status != CANCELLED}
+        self.fatal |= {row for row in self.stopped if row.status == CANCELLED}
         self.unknown = {row for row in self.calls if row.status in IN_DOUBT}
         self.supplied = dict(sorted((self._call_to_supply(key), key) for key in supplied_steps))
 
@@ -147,6 +152,12 @@ class _Cutter:
 
     # Where to cut
 
+    def _after_stop(self) -> set[Checkpoint]:
+        """What a cancellation or timeout interrupted, and the clean-up. A fork isn't stopped, so it keeps none."""
+        if (stop := next((row.seq for row in self.source.rows if row.call == STOP), None)) is None:
+            return set()
+        return {row for row in self.calls if row.began_after >= stop or (row.status == CANCELLED and row.seq > stop)}
+
     def _targets(self, undone: set[Checkpoint]) -> tuple[set[Checkpoint], set[Checkpoint]]:
         """The calls to cut at, and those in doubt that stay for the fork to verify."""
         rules = self.rules
@@ -156,7 +167,7 @@ class _Cutter:
             for row in self.unknown - answered
             if (row.name in self.source.verifiable or row.kind == "send") and not rules.branch
         }
-        return (self._asked_for() | answered | self.unknown | undone) - to_verify, to_verify
+        return (self._asked_for() | answered | self.unknown | self.stopped | undone) - to_verify, to_verify
 
     def _may_rerun(self, row: Checkpoint) -> bool:
         return row.name in self.rules.rerun or row.seq in self.source.ruled_out
@@ -307,15 +318,25 @@ class _Cutter:
         )
 
     def _resumed_waits(self, first_dropped: set[Checkpoint]) -> set[Checkpoint]:
-        """A wait for a child that failed goes on waiting, now for that child's fork."""
+        """A wait for a child that failed goes on waiting, now for that child's fork. So does one that was stopped."""
         if self.rules.branch or self.rules.every_call or self.rules.from_step == 0:
             return set()
-        return {row for row in first_dropped - self.supplied.keys() if row.kind == "child" and row.status in _FAILED}
+        stopped = self.stopped - self.cleanup - (set() if self.rules.from_step is None else self._asked_for())
+        return {
+            row
+            for row in first_dropped - self.supplied.keys()
+            if (row.kind == "child" and row.status in _FAILED) or (row in stopped and row.kind in ("sleep", "receive"))
+        }
 
     def _kept(self, dropped: set[Checkpoint], resumed: set[Checkpoint]) -> list[Checkpoint]:
         timers = timers_to_keep(self.source.rows, [row for row in self.calls if row not in dropped], dropped)
 
+        # A fork that only moves a live workflow keeps its deadlines. Any other gets the whole time again.
+        is_move = not self.source.has_failed and all(row.status == RETRYING for row in dropped)
+
         def is_kept(row: Checkpoint) -> bool:
+            if row.kind == DEADLINE:
+                return is_move
             if row.status in (TIMER, PATCH):
                 return row.status == PATCH or row.seq in timers
             call = self.call_at[row.seq]

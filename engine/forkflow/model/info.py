@@ -64,6 +64,7 @@ class WorkflowInfo:
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    continued: int = 0  # how many times it has called continue_as
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,13 @@ class EffectInfo:
     is_claimed: bool  # False while no workflow that is current has asked for it
     created_at: datetime
     updated_at: datetime
+
+
+@dataclass(frozen=True)
+class MessageInfo:
+    topic: str
+    value: Any
+    sent_at: datetime
 
 
 @dataclass(frozen=True)
@@ -177,6 +185,10 @@ def step_info(row: Mapping[str, Any]) -> StepInfo:
 def effect_info(row: Mapping[str, Any]) -> EffectInfo:
     values = {name: _value(row[name]) for name in ("identity", "arguments", "result")}
     return EffectInfo(**{**row, **values, "state": EffectState[row["state"]]})
+
+
+def message_info(row: Mapping[str, Any]) -> MessageInfo:
+    return MessageInfo(row["topic"], _value(row["value"]), row["sent_at"])
 
 
 def _build(cls: type[Info], row: Mapping[str, Any], **loaded: Any) -> Info:

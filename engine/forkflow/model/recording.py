@@ -21,4 +21,5 @@ class Recording:
     generation: int
     alike_since: int  # from this generation on, its lineage has had this version and this input
     trusted_below: int
+    continued: int = 0
     checkpoints: list[Checkpoint]

@@ -109,7 +109,7 @@ class Recovery:
         async def cancel(connection: Connection) -> None:
             await queries.lock_recovery(connection, request=key)
             keys = await queries.cancel_recovery(connection, request=key, reason=SkipReason.CANCELLED)
-            await cancel_trees(connection, keys, by_parent=True)
+            await cancel_trees(connection, keys, force=True, by_parent=True)
 
         await self._database.transact(cancel)
         announce_cancellation(self._database.hints)

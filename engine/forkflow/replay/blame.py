@@ -1,13 +1,21 @@
 """Works out which steps ended a workflow, for a fork to cut at."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from forkflow.model.checkpoint import CANCELLED, ERROR, Checkpoint, Verdict
 from forkflow.replay.asyncio_internals import is_from_deadline
 
 if TYPE_CHECKING:
     from forkflow.replay.step_call import StepCall
+
+
+class Ending(NamedTuple):
+    status: str
+    result: str | None = None
+    error: BaseException | None = None
+    step: str | None = None
+    verdict: Verdict | None = None  # None where it follows from the error
 
 
 class Blame:

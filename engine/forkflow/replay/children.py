@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from forkflow.errors import ForkRefused, IdConflict, OutcomeUnknown, WorkflowCancelled, no_workflow
 from forkflow.model.call import START_IT, Call
-from forkflow.model.checkpoint import ERROR, SUCCESS, WAITING, Checkpoint
+from forkflow.model.checkpoint import CANCELLED, ERROR, SUCCESS, WAITING, Checkpoint
 from forkflow.model.start import Start, new_start
 from forkflow.model.stops import from_child, others_doubt
 from forkflow.replay.calling import this_task
@@ -60,7 +60,10 @@ class _Result(Operation):
         while True:
             while id not in waits.ended:
                 await waits.wait(subject=("child", id))
-            status, result, error = waits.ended[id]
+            status, result, error, ended_at = waits.ended[id]
+            await call.execution.timers.fire_before(ended_at)
+            if status == CANCELLED:
+                await _heed_own_stop(call)
             if status == SUCCESS:
                 return await call.commit(SUCCESS, result)
             with call.execution.work.in_flight:
@@ -96,10 +99,14 @@ class _Run(_Result):
     def cancelled(self, call: StepCall, *, had_ended: bool) -> None:
         """What the child did counts as not asked for, like the result of a step that came too late."""
         execution, recorded = call.execution, call.checkpoint
+        if execution.stopping and call.began_after < execution.stopping.raised_at:
+            return  # the child is cleaning up too, and its effects are its own to undo
         if (id := call.topic or (recorded and recorded.topic)) is None or (recorded and recorded.status == ERROR):
             return
         cancelling = (
-            execution.host.children.cancel(execution.claim.mailbox, id) if call.topic and not had_ended else None
+            execution.host.children.cancel(execution.claim.mailbox, id, force=True)
+            if call.topic and not had_ended
+            else None
         )
 
         async def abandon() -> None:
@@ -136,10 +143,20 @@ class _Cancel(Operation):
         await call.permission()
         with call.execution.work.in_flight:
             children, claim = call.execution.host.children, call.execution.claim
-            await children.cancel(claim.mailbox, call.topic)
-            if doubt := (await children.take_failure(claim, call.topic or "")).doubt:
+            force = call.execution.stopping is None  # or it would cut the child's clean-up short
+            await children.cancel(claim.mailbox, call.topic, force=force)
+            if force and (doubt := (await children.take_failure(claim, call.topic or "")).doubt):
                 return await call.commit(ERROR, dump_exception(others_doubt(*doubt)))
             return await call.commit(SUCCESS, "null")
+
+
+async def _heed_own_stop(call: StepCall) -> None:
+    """A child may end before the worker hears that its parent was cancelled too. The parent must see that first."""
+    execution = call.execution
+    if reason := await execution.host.children.stop_reason(execution.claim):
+        execution.stop(reason)
+    if execution.stopping:
+        await execution.stopping.hold_back()
 
 
 def run_child(child: Call[R], task: "WorkflowTask") -> Coroutine[object, None, R]:
@@ -161,7 +178,8 @@ def _spawning(operation: type[_Run | _Spawn], child: Call[Any], task: "WorkflowT
     start = new_start(child, None, traceparent())  # bad arguments are raised here, as they are for a step
     digests = digests_of_call(child.workflow, child.arguments, _defaults(child))
     call = StepCall(operation(start), digests, task)
-    call.spawn_id = digest(call.id)
+    continued = task.execution.claim.continued
+    call.spawn_id = digest([call.id, continued] if continued else call.id)
     return call
 
 

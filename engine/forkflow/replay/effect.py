@@ -69,7 +69,9 @@ def key_of_call(call: "StepCall", repeats: int = 0) -> str:
     execution = call.execution
     repeats += execution.history.repeats.get(call.id, 0)
     arguments = call.digest if call.earlier_digest is None else call.earlier_digest
-    return _key(execution.first_id[:FORK_STEM_LENGTH], execution.claim.lineage, call.first_id, arguments, repeats)
+    claim = execution.claim
+    parts = execution.first_id[:FORK_STEM_LENGTH], claim.lineage, call.first_id, arguments, repeats
+    return _key(*parts, claim.continued) if claim.continued else _key(*parts)
 
 
 def _key(*parts: object) -> str:

@@ -7,16 +7,19 @@ from contextvars import Context
 from enum import Enum, auto
 from functools import cached_property, partial
 from math import inf
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
-from forkflow.errors import ForkflowError, LimitExceeded, MissingKey, WorkflowCancelled, WorkflowTimeout
+from forkflow.errors import ForkflowError, LimitExceeded, MissingKey, OutcomeUnknown, WorkflowCancelled
 from forkflow.limits import FORK_MARK, MAX_HISTORY_BYTES, MAX_STEPS
 from forkflow.log import logger
 from forkflow.model.checkpoint import (
     CANCELLED,
+    CONTINUED,
     ERROR,
     RELEASED,
+    STOP,
     SUCCESS,
+    TIMED_OUT,
     WAITING,
     Checkpoint,
     Claim,
@@ -27,15 +30,17 @@ from forkflow.model.checkpoint import (
 from forkflow.model.ledger import Change
 from forkflow.model.scope import scope
 from forkflow.model.workflow import Workflow
-from forkflow.replay.blame import Blame
+from forkflow.replay.blame import Blame, Ending
 from forkflow.replay.history import History
 from forkflow.replay.host import Host
 from forkflow.replay.ledger import Ledger
 from forkflow.replay.step_call import StepCall
+from forkflow.replay.stopping import Stopping
 from forkflow.replay.strictness import Strictness
 from forkflow.replay.task import WorkflowTask
 from forkflow.replay.tasks import Tasks
 from forkflow.replay.timer import LoopTime
+from forkflow.replay.timers import Timers
 from forkflow.replay.turns import Turns
 from forkflow.replay.waits import HOLD, Waits
 from forkflow.replay.work import Work
@@ -49,7 +54,7 @@ from forkflow.values.remnants import stop_workflow
 _UNWIND_SECONDS = 1.0  # for cancelled tasks to run their `finally` blocks
 _MOST_REFUSALS = 100
 _KEY_PAUSE_SECONDS = 5.0
-_PARTS = {"waits", "strictness", "ledger", "blame", "_body", "_unwinding"}
+_PARTS = {"waits", "strictness", "ledger", "blame", "timers", "stopping", "_context", "_body", "_unwinding"}
 
 
 class Phase(Enum):
@@ -61,14 +66,6 @@ class Phase(Enum):
     CLOSED = auto()  # nothing more is recorded, and its tasks are being cancelled
 
 
-class Ending(NamedTuple):
-    status: str
-    result: str | None = None
-    error: BaseException | None = None
-    step: str | None = None
-    verdict: Verdict | None = None  # None where it follows from the error
-
-
 class Execution:
     """Its parts each own their state. Other modules call them, and assign nothing here."""
 
@@ -76,7 +73,8 @@ class Execution:
     phase = Phase.OPEN
     ending: Ending | Outcome = RELEASED
     is_strict = True
-    has_timed_out = False
+    has_overdue_timers = False
+    stopping: Stopping | None = None  # once it is cancelled or has timed out
     failed_children: Sequence[str] = ()  # whose errors ended it; known once it has concluded
     error_type: type[BaseException] | None = None  # once it has concluded
     last_write: "asyncio.Future[bool | None] | None" = None
@@ -118,21 +116,37 @@ class Execution:
     def loop_time(self) -> LoopTime:
         return LoopTime()
 
+    @cached_property
+    def timers(self) -> Timers:
+        return Timers(self)
+
     # What the worker may ask
 
     def start(self, context: Context) -> None:
         """The host hears when it is over, and then calls `conclude`."""
-        loop = self.host.loop
+        loop, self._context = self.host.loop, context
         self._body = asyncio.Task(self._run_body(), loop=loop, name="workflow", context=context)
-        if self.claim.deadline is not None:
+        if self.claim.stop_reason:
+            self.stop(self.claim.stop_reason)
+        elif self.claim.deadline is not None:
             if (time_left := self.claim.deadline - self.host.clock.earliest()) > 0:
-                self._deadline = loop.call_later(time_left, self._time_out)
+                self._deadline = loop.call_later(time_left, self.stop, TIMED_OUT)
             else:
-                self._time_out()
+                self.stop(TIMED_OUT)
+
+    def stop(self, reason: str) -> None:
+        """Cancel the workflow's code, and let it clean up."""
+        if self.stopping:
+            self.stopping.reason = CANCELLED if reason == CANCELLED else self.stopping.reason
+        elif self.is_open:
+            self.stopping = Stopping(self, reason)
+            if self._context.get(scope):  # otherwise its history isn't loaded yet
+                Context().run(self.stopping.begin, None)
 
     def drain(self) -> None:
         """Give the workflow back once its steps in flight are saved."""
         if self.is_open:
+            self.timers.save()
             self._enter(Phase.DRAINING)
         self._close_when_saved()
 
@@ -161,7 +175,19 @@ class Execution:
 
     def perform(self, call: StepCall) -> Coroutine[Any, Any, Checkpoint]:
         is_held = call.operation.name == self.claim.hold_before and call.checkpoint is None
-        return self._perform_when_released(call) if is_held else call.operation.perform(call)
+        if is_held or self.stopping or self.has_overdue_timers:
+            return self._perform_when_released(call, is_held)
+        return call.operation.perform(call)
+
+    def calls_under_way(self) -> list[StepCall]:
+        inline = self._context.get(scope)
+        return [*self.tasks.calls, inline] if isinstance(inline, StepCall) else self.tasks.calls
+
+    def cancel_body(self) -> None:
+        if isinstance(inline := self._context.get(scope), StepCall):
+            inline.cancel()  # or a step that swallowed the cancellation would hide it from the workflow
+        if self._body:
+            self._body.cancel()
 
     def being_handled(self, task: WorkflowTask) -> BaseException | None:
         """The exception whose `except` or `finally` block is running."""
@@ -173,7 +199,7 @@ class Execution:
         if self._calls <= MAX_STEPS and (is_replayed or self.history.characters <= MAX_HISTORY_BYTES):
             return True
         limit = f"{MAX_STEPS:,} steps" if self._calls > MAX_STEPS else f"{MAX_HISTORY_BYTES // 2**20} MiB of results"
-        advice = "Split the work between several workflows."
+        advice = "Split the work between several workflows, or go on with continue_as."
         self.halt(LimitExceeded(f"Workflow {self.claim.id!r} is past the limit of {limit}. {advice}"))
         return False
 
@@ -238,7 +264,7 @@ class Execution:
         ending = Ending(ERROR, error=error, step=at.name if at else None, verdict=verdict)
         if at and at.spawn_id and at.topic and at.status == ERROR and not mismatched:
             self.failed_children = [*self.failed_children, at.topic]
-        if self.phase is Phase.ENDING and self.ending.status == SUCCESS:
+        if self.phase is Phase.ENDING and self.ending.status in (SUCCESS, CONTINUED):
             self.ending = ending  # a `once` step that it left running has ended badly
         self._decide(ending)
         self._close_when_saved()
@@ -251,6 +277,19 @@ class Execution:
             self.ending = Outcome(WAITING, wake_at=self.host.clock.latest() + _KEY_PAUSE_SECONDS)
             self._enter(Phase.ENDING)
             self._close_when_saved()
+
+    async def continue_as(self, workflow: str, input: str) -> NoReturn:
+        """End as a return would. The outcome has the next input as its result, and the workflow as its step."""
+        if self.turns.is_open:
+            self._check_all_awaited()
+            if self.history.unused and self.is_strict:
+                await self.strictness.check_end()
+            self.tasks.cancel_calls()
+            self._decide(Ending(CONTINUED, input, step=workflow))
+            if self.last_write and self.host.worker:  # or it might land in the next history
+                self.work.wait_for(self.last_write)
+            self._close_when_saved()
+        await self.wait_until_cancelled()
 
     def stop_before(self, call: StepCall) -> None:
         stopped = WorkflowCancelled(f"Branch {self.claim.id!r} stopped before {describe(call.id)}, a once step.")
@@ -273,6 +312,10 @@ class Execution:
             self.claim = await self.host.load(self)
             self.history = History(self.claim)
         self._outer_exception = sys.exception()
+        if marker := self.history.notes.get(STOP):
+            self.stopping = self.stopping or Stopping(self, marker.value or CANCELLED)
+        if self.stopping:
+            self.stopping.begin(marker)
         scope.set(WorkflowTask(self))
         made_up_fields.set({})
         stop_workflow.set(self.halt)
@@ -281,8 +324,7 @@ class Execution:
             if self.workflow.inputs.has_secrets and self.history.last_loaded <= self.claim.input_since:
                 self.workflow.inputs.check_secrets(stored_input)
             result, _ = self.workflow.results.round_trip(await self.workflow.invoke(stored_input))
-            if call := self.tasks.never_awaited():  # outside a workflow it needs no await, so this slip is easy
-                raise ForkflowError(f"The workflow called {describe(call.id)} and never awaited it, so it didn't run.")
+            self._check_all_awaited()
             if self.history.unused and self.is_strict:
                 await self.strictness.check_end()
         except (KeyboardInterrupt, GeneratorExit):
@@ -299,16 +341,19 @@ class Execution:
             self._enter(Phase.CLOSED)
             self.host.is_over(self)
 
-    async def _perform_when_released(self, call: StepCall) -> Checkpoint:
-        while self.waits.is_held:
+    def _check_all_awaited(self) -> None:
+        if call := self.tasks.never_awaited():  # outside a workflow it needs no await, so this slip is easy
+            raise ForkflowError(f"The workflow called {describe(call.id)} and never awaited it, so it didn't run.")
+
+    async def _perform_when_released(self, call: StepCall, is_held: bool) -> Checkpoint:
+        if not call.is_attempting:  # an effect in doubt is settled first
+            if self.stopping:
+                await self.stopping.hold_back()
+            if self.has_overdue_timers and not (call.checkpoint and call.checkpoint.status == WAITING):
+                await self.timers.fire_before(inf)
+        while is_held and self.waits.is_held:
             await self.waits.wait(subject=HOLD)
         return await call.operation.perform(call)
-
-    def _time_out(self) -> None:
-        running = self.tasks.running_call()
-        timeout = WorkflowTimeout(f"Workflow {self.claim.id!r} ran past its timeout. A fork gets a new deadline.")
-        self.has_timed_out = not self.is_closed
-        self.interrupt(timeout, running.operation.name if running else None)
 
     # The life cycle
 
@@ -357,8 +402,11 @@ class Execution:
 
     def _outcome(self) -> Outcome:
         is_heavy = self.history.is_heavy or None
+        reason = self.stopping.reason if self.stopping else None
         if isinstance(self.ending, Outcome):
-            return self.ending._replace(is_heavy=is_heavy)
+            return self.ending._replace(is_heavy=is_heavy, stop_reason=reason)
+        if self.stopping:
+            self.ending = self.stopping.ending(self.ending)
         status, result, error, step, verdict = self.ending
         stored_error = blame = None
         if error is not None:
@@ -371,5 +419,6 @@ class Execution:
             stored_error = origin.value if origin and origin.status == ERROR else dump_exception(error)
         is_known = self.claim.input is not None and self._is_outline_sure  # else a fork reads this history by itself
         shape = digest_without_floats([self.history.outline, blame, step]) if is_known else None
-        cause = cause_of(stored_error, step, self.claim.id) if stored_error and status == ERROR else None
-        return Outcome(status, result, stored_error, step, blame, shape, cause, is_heavy=is_heavy)
+        is_failure = status == ERROR or isinstance(error, OutcomeUnknown)
+        cause = cause_of(stored_error, step, self.claim.id) if stored_error and is_failure else None
+        return Outcome(status, result, stored_error, step, blame, shape, cause, is_heavy=is_heavy, stop_reason=reason)

@@ -33,7 +33,9 @@ class History:
         self.outline: list[tuple[Any, ...]] = []
         self.unused: dict[CallId, Checkpoint] = {}  # the last checkpoint of each call that hasn't been made yet
         self.beyond_cut: dict[CallId, Checkpoint] = {}  # likewise
+        self.notes: dict[CallId, Checkpoint] = {}
         self.received: list[tuple[str, int]] = []
+        self.given_back: set[int] = set()  # messages that only a cancelled receive has taken
         self.spawns: dict[int, int] = {}  # the first seq about each child, by its spawn id
         self.patches: dict[tuple[str, str], bool] = {}  # the answers so far, by task and name
         self.characters = 0  # of all its values
@@ -45,10 +47,12 @@ class History:
                 self.beyond_cut[row[1:4]] = checkpoint
             elif checkpoint.status != NOTE:
                 self.unused[row[1:4]] = checkpoint
+            else:
+                self.notes[row[1:4]] = checkpoint
             if checkpoint.message:
                 self.received.append((checkpoint.topic or "", checkpoint.message))
         self.last_loaded: int = self.outline[-1][0] if self.outline else 0
-        self._first_new = self.next_seq = max(first_seq(claim.generation), self.last_loaded + 1)
+        self._first_new = self.next_seq = max(first_seq(claim.generation), self.last_loaded + 1, claim.history_from)
         self._ahead = _BeyondCut(self.beyond_cut) if self.beyond_cut else None
         self._loaded: set[int] | None = None
         self._last_in: dict[tuple[str, str], int] | None = None

@@ -50,8 +50,13 @@ class Children(Protocol):
     def spawn(self, execution: "Execution", start: "Start") -> "asyncio.Future[str]":
         """Resolves to the child's id once it exists."""
 
-    def cancel(self, mailbox: int, id: str | None) -> "asyncio.Future[Any]":
-        """Cancel a child, or for None all of them. A workflow that this parent only joined is left alone."""
+    def cancel(self, mailbox: int, id: str | None, *, force: bool) -> "asyncio.Future[Any]":
+        """Cancel a child. A workflow that this parent only joined is left alone."""
+
+    def stop(self, parent: Claim, reason: str) -> "asyncio.Future[Any]":
+        """Record that this workflow is stopping, and ask all its descendants to."""
+
+    async def stop_reason(self, parent: Claim) -> str | None: ...
 
     def take_failure(self, parent: Claim, id: str) -> "asyncio.Future[ChildFailure]":
         """The parent is about to see that its child didn't succeed, so recoveries leave that child alone."""

@@ -50,7 +50,8 @@ _STATES: dict[str, str] = {
 class Ledger:
     def __init__(self, execution: "Execution") -> None:
         self._execution = execution
-        self.is_untouched = not execution.claim.generation and not execution.claim.is_child  # by anyone else
+        claim = execution.claim
+        self.is_untouched = not (claim.generation or claim.is_child or claim.continued)  # by anyone else
         self.unconfirmed = 0  # writes that the database may yet refuse or roll back
         self.writes: defaultdict[str, int] = defaultdict(int)  # by step
         self._updates: set[asyncio.Task[None]] = set()
@@ -155,7 +156,7 @@ class Ledger:
         execution = self._execution
         await self._until_blocked()
         waits, seq = execution.waits, execution.history.next_seq
-        is_waking = any(end <= until for end in execution.loop_time.sleeps.values())
+        is_waking = execution.timers.sleeps_ending_by(until)
         if is_waking or waits.sleeps_ending_by(until) > self._polls:
             return False
         with execution.work.holding_back():

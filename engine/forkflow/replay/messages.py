@@ -38,7 +38,11 @@ class Receive(Operation):
             deadline = float(call.checkpoint.value or inf)
         if not topic.unread:
             await waits.wait(0, subject)
-        while not topic.unread or topic.unread[0].sent_at > deadline:
+        while True:
+            if topic.unread and topic.unread[0].sent_at <= deadline:
+                if await call.execution.timers.fire_before(topic.unread[0].sent_at):
+                    continue
+                break
             if topic.unread or deadline <= clock.earliest() or self._timeout == 0:
                 timeout = ReceiveTimeout(f"No message came on topic {self._topic!r} in time.")
                 return await call.commit(ERROR, dump_exception(timeout))
@@ -46,6 +50,7 @@ class Receive(Operation):
                 await call.commit(WAITING, None if deadline == inf else repr(deadline))
             await waits.wait(deadline, subject)
         call.message, value, _ = topic.unread.popleft()
+        call.execution.history.given_back.discard(call.message)
         return await call.commit(SUCCESS, value)
 
     def load(self, stored: str, *, supplied: bool) -> Any:
@@ -56,6 +61,8 @@ class Receive(Operation):
         waits, checkpoint = call.execution.waits, call.checkpoint
         if checkpoint and checkpoint.message:
             waits.topics[self._topic].give_back(checkpoint.message, checkpoint.value or "")
+            if not waits.topics[self._topic].received[checkpoint.message]:
+                call.execution.history.given_back.add(checkpoint.message)
         waits.wake(("message", self._topic), len(waits.topics[self._topic].unread) + 1)
 
 

@@ -29,6 +29,10 @@ class Tasks:
     def has_steps(self) -> bool:
         return bool(self._of_steps)
 
+    @property
+    def calls(self) -> "list[StepCall]":
+        return list(self._of_steps)
+
     def adopt(self, task: "asyncio.Task[Any]", identity: "WorkflowTask", *, is_new: bool) -> None:
         """A task that the workflow created. Unless `is_new`, it acts for one that waits meanwhile."""
         work = identity.execution.work
@@ -62,6 +66,9 @@ class Tasks:
         context = copy_context()
         context.run(scope.set, call)
         task = self._of_steps[call] = context.run(call.execution.host.loop.create_task, perform())
+        if (work := call.execution.work).on_change:  # whoever watches mustn't think it blocked before the task begins
+            work.call_began()
+            call.execution.host.loop.call_soon(work.call_ended, context=context)
 
         def forget(_: object) -> None:
             self._of_steps.pop(call, None)

@@ -21,7 +21,8 @@ class Sleep(Operation):
     async def perform(self, call: StepCall) -> Checkpoint:
         # The recorded time stands, also in a fork on a version that would sleep for another duration.
         waiting = call.checkpoint or await call.commit(WAITING, repr(self._wake_at(call.execution.host.clock.latest())))
-        await call.execution.waits.wait(float(waiting.value or 0))
+        await call.execution.waits.wait(wake_at := float(waiting.value or 0))
+        await call.execution.timers.fire_before(wake_at)
         return await call.commit(SUCCESS, "null")
 
 

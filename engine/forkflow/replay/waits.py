@@ -33,6 +33,7 @@ class ChildEnd(NamedTuple):
     status: str | None  # None if there is no such workflow
     result: str | None
     error: str | None
+    ended_at: float
 
 
 class Messages:
@@ -102,7 +103,7 @@ class Waits:
                 del self._subjects[subject][waiter]
                 if not self._subjects[subject]:
                     del self._subjects[subject]
-            self._stop_lingering()
+            self.stop_lingering()
 
     @property
     def wants_news(self) -> bool:
@@ -116,6 +117,9 @@ class Waits:
 
     def sleeps_ending_by(self, moment: float) -> int:
         return sum(deadline <= moment for deadline in self._deadlines.values())
+
+    def has_news_by(self, moment: float) -> bool:
+        return bool(self._new or any(waiter.done() or due <= moment for waiter, due in self._deadlines.items()))
 
     def unlooked(self) -> list[asyncio.Future[None]]:
         return list(self._new)
@@ -131,6 +135,8 @@ class Waits:
             if waiter in self._new:
                 del self._new[waiter]
                 self._arm(waiter)
+        if self.execution.has_overdue_timers and self.execution.is_open:
+            self.execution.timers.consider_firing()
         self.consider_unloading()
 
     def wake(self, subject: tuple[str, str], count: float = inf) -> None:
@@ -147,19 +153,25 @@ class Waits:
     # Unloading
 
     def consider_unloading(self) -> None:
-        if self._deadlines and not self._is_considering:
+        if not self._is_considering and self.execution.is_open and (self._deadlines or self.execution.timers.pending):
             self._is_considering = True
             self.execution.turns.offer(inf, self._linger_if_idle)
 
-    def _stop_lingering(self) -> None:
+    def stop_lingering(self) -> None:
         if self._unload_timer:
             self._unload_timer.cancel()
             self._unload_timer = None
             self.execution.host.lingering.discard(self.execution)
 
     def _is_idle(self) -> bool:
-        has_news_due = self._new or any(waiter.done() for waiter in self._deadlines)
-        return bool(self._deadlines) and self.execution.work.is_idle and not has_news_due
+        execution, timers = self.execution, self.execution.timers
+        if execution.stopping and not execution.stopping.raised_at:
+            return False
+        has_news_due = self.has_news_by(-inf) or timers.is_firing or timers.soonest <= execution.host.clock.earliest()
+        return bool(self._deadlines or timers.pending) and execution.work.is_idle and not has_news_due
+
+    def _soonest(self) -> float:
+        return min([*self._deadlines.values(), self.execution.timers.soonest])
 
     def _linger_if_idle(self) -> None:
         """Runs when every task is blocked and no result is waiting for its turn."""
@@ -168,7 +180,7 @@ class Waits:
             return
         execution, host = self.execution, self.execution.host
         linger = _LINGER_SECONDS + _LINGER_PER_CHECKPOINT * len(execution.history.outline)
-        soonest = min(self._deadlines.values()) - host.clock.earliest()
+        soonest = self._soonest() - host.clock.earliest()
         if soonest < max(linger, _SHORT_SLEEP_SECONDS):
             linger = soonest + 1
         elif not self._subjects.keys() - {HOLD}:
@@ -181,12 +193,13 @@ class Waits:
 
     def _unload(self, *, at_once: bool = False) -> None:
         was_idle_throughout = at_once or self._unload_timer is not None
-        self._stop_lingering()
+        self.stop_lingering()
         if not was_idle_throughout or not self._is_idle():
             return
         execution = self.execution
         poll_at = execution.host.clock.earliest() + _JOINED_POLL_SECONDS if self.has_joined_workflows else inf
-        wake_at = min(*self._deadlines.values(), poll_at, execution.claim.deadline or inf)
+        wake_at = min(self._soonest(), poll_at)
+        execution.timers.save()
         execution.unload(
             Outcome(
                 WAITING,

@@ -35,6 +35,10 @@ class Work:
         return self._in_flight > 0
 
     @property
+    def count_in_flight(self) -> int:
+        return self._in_flight
+
+    @property
     def is_blocked(self) -> bool:
         """Every call is waiting, so only time or news can move the workflow on."""
         return self._calls <= self._waits + self._held
@@ -46,7 +50,7 @@ class Work:
     @property
     def is_idle(self) -> bool:
         """Nothing would be lost by unloading it."""
-        return self.is_blocked and not (self._timers or self._in_flight or self._held)
+        return self.is_blocked and not (self._in_flight or self._held)
 
     def task_began(self) -> None:
         self._tasks += 1

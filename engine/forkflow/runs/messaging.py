@@ -5,21 +5,42 @@ from collections.abc import AsyncGenerator
 from time import monotonic
 from typing import Any
 
-from forkflow.errors import no_workflow
+from forkflow.errors import IdConflict, InvalidArgument, no_workflow
+from forkflow.model.call import Call
+from forkflow.model.start import Start, new_start
+from forkflow.runs.starting import insert
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Hint, Hints
-from forkflow.store.queries.client import published, send
+from forkflow.store.queries.client import find, published, send
 from forkflow.store.query import Store
 from forkflow.store.statements import BATCH_CHARACTERS
+from forkflow.tracing import traceparent
 from forkflow.values.codec import load_plain
 
 _PAGE = 500
 
 
-async def send_message(store: Store, hints: Hints, id: str, topic: str, stored: str, key: str) -> None:
-    if not await send(store, id=id, topic=topic, value=stored, dedupe=key):
+async def send_message(store: Store, hints: Hints, id: str, topic: str, stored: str, key: str) -> bool:
+    """False if the workflow has ended for good."""
+    if (is_sent := await send(store, id=id, topic=topic, value=stored, dedupe=key)) is None:
         raise no_workflow(id)
     hints.announce(Hint.WAKEUP)
+    return is_sent
+
+
+def start_for(id: str, call: Call[Any]) -> Start:
+    """The start of a message's recipient."""
+    start = new_start(call, None, traceparent())
+    if call.settings.get("id") not in (None, id) or start.run.dedupe:
+        raise InvalidArgument(f"The message is for {id!r}, so the call in start= can have no other id, and no dedupe.")
+    return new_start(call.options(id=id), start.run.input, start.run.trace)
+
+
+async def start_if_missing(store: Store, start: Start) -> None:
+    """One that exists is left as it is, whatever its input, unless it is another workflow altogether."""
+    (outcome,) = await insert(store, [start])
+    if isinstance(outcome, IdConflict) and (await find(store, ids=[start.run.id]))[0].workflow != start.run.workflow:
+        raise outcome
 
 
 async def read_published(database: Database, id: str, kind: str, topic: str) -> AsyncGenerator[Any, None]:

@@ -9,8 +9,10 @@ from forkflow.runs.matching import key_slices
 from forkflow.store.connection import Connection
 from forkflow.store.database import Database
 from forkflow.store.queries import manage as queries
+from forkflow.store.queries.continuing import continued_runs, forget_histories
 
 _TREES_AT_ONCE = 500
+_CONTINUED_AT_ONCE = 20
 _FIELDS_WITH_DATA = ("attributes", "error", "id_prefix", "ids", "input", "key", "parent", "step_result")
 
 
@@ -45,3 +47,10 @@ async def erase(database: Database, filter: Filter, age: float, keep_failures: b
                 database, where=conditions, keys=keys, age=age, keep_failures=keep_failures
             )
     return purged
+
+
+async def purge_histories(database: Database, workflows: list[str], age: float) -> None:
+    """Delete what workflows recorded before they last continued."""
+    keys = [0]
+    while keys := await continued_runs(database, workflows=workflows, after=keys[-1], limit=_CONTINUED_AT_ONCE):
+        await forget_histories(database, keys=keys, age=age)

@@ -37,7 +37,8 @@ async def insert(store: Store, batch: Batch) -> list[str | IdConflict]:
         existing = {row.id: row for row in await queries.started_as(store, ids=[run.id for run in runs])}
         for index, start in list(unsettled.items()):
             if row := existing.get(start.run.id):
-                ids[index] = _conflict(start, row.workflow, row.input) or start.run.id
+                conflict = None if row.has_continued else _conflict(start, row.workflow, row.input)
+                ids[index] = conflict or start.run.id
                 del unsettled[index]
         if duplicates := {(run.workflow, run.dedupe): run for run, _ in unsettled.values() if run.dedupe}:
             rows = await queries.join_duplicates(store, runs=duplicates.values())

@@ -7,7 +7,16 @@ from operator import itemgetter
 from types import GenericAlias, NoneType, UnionType
 from typing import Any, Protocol, TypeAlias, TypeVar, cast, get_args
 
-from forkflow.model.info import EffectInfo, StepInfo, WorkflowInfo, effect_info, step_info, workflow_info
+from forkflow.model.info import (
+    EffectInfo,
+    MessageInfo,
+    StepInfo,
+    WorkflowInfo,
+    effect_info,
+    message_info,
+    step_info,
+    workflow_info,
+)
 from forkflow.store.statements import RECORDS
 
 Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])
@@ -15,7 +24,12 @@ Conditions: TypeAlias = Mapping[str, Any]  # of a filter: the values by field
 
 QUERIES: dict[str, Callable[..., Any]] = {}
 
-_LOADERS: dict[type, Callable[[Any], Any]] = {WorkflowInfo: workflow_info, StepInfo: step_info, EffectInfo: effect_info}
+_LOADERS: dict[type, Callable[[Any], Any]] = {
+    WorkflowInfo: workflow_info,
+    StepInfo: step_info,
+    EffectInfo: effect_info,
+    MessageInfo: message_info,
+}
 
 
 class Store(Protocol):

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from forkflow.forks.respawning import spawn_again
-from forkflow.model.checkpoint import Claim
+from forkflow.model.checkpoint import TIMED_OUT, Claim
 from forkflow.model.start import Start
 from forkflow.replay.execution import Execution
 from forkflow.replay.host import ChildFailure, Doubt
@@ -14,11 +14,12 @@ from forkflow.runs.cancelling import announce_cancellation, cancel_descendants, 
 from forkflow.runs.starting import announce, insert
 from forkflow.store.connection import Connection
 from forkflow.store.database import Database
-from forkflow.store.queries import ledger
+from forkflow.store.queries import ledger, stopping
 from forkflow.store.queries.client import Parent
 from forkflow.store.queries.start import ChildId, lock_runs, own_children
 from forkflow.store.query import Store
 from forkflow_workers.services.jobs import Jobs
+from forkflow_workers.services.outage import persist
 
 
 class Spawn(NamedTuple):
@@ -35,8 +36,14 @@ class Children:
     def spawn(self, execution: Execution, start: Start) -> "asyncio.Future[str]":
         return self._jobs.add(self._spawn, Spawn(execution, start), len(start.run.input))
 
-    def cancel(self, mailbox: int, id: str | None) -> "asyncio.Future[Any]":
-        return self._jobs.add(self._cancel, ChildId(mailbox, id))
+    def cancel(self, mailbox: int, id: str | None, *, force: bool) -> "asyncio.Future[Any]":
+        return self._jobs.add(self._cancel, (ChildId(mailbox, id), force))
+
+    def stop(self, parent: Claim, reason: str) -> "asyncio.Future[Any]":
+        return self._jobs.add(self._stop, (parent, reason))
+
+    async def stop_reason(self, parent: Claim) -> str | None:
+        return await persist("children", lambda: stopping.stop_reason(self._database, run=parent.run))
 
     def take_failure(self, parent: Claim, id: str) -> "asyncio.Future[ChildFailure]":
         return self._jobs.add(self._set_handled, (ChildId(parent.mailbox, id), parent.run))
@@ -56,14 +63,28 @@ class Children:
                 self._fence_out(job.execution.claim.token)
         return outcomes
 
-    async def _cancel(self, children: list[ChildId]) -> dict[int, Any]:
+    async def _cancel(self, batch: list[tuple[ChildId, bool]]) -> dict[int, Any]:
         async def cancel(store: Store) -> None:
-            await cancel_trees(store, await own_children(store, children=children), by_parent=True)
-            await cancel_descendants(store, {Parent(child.mailbox, None) for child in children if child.id is None})
+            for force in {force for _, force in batch}:
+                keys = await own_children(store, children=[child for child, each in batch if each == force])
+                await cancel_trees(store, keys, force=force, by_parent=True)
 
         await self._database.transact(cancel)
         announce_cancellation(self._database.hints)
-        return dict.fromkeys(range(len(children)))
+        return dict.fromkeys(range(len(batch)))
+
+    async def _stop(self, batch: list[tuple[Claim, str]]) -> dict[int, Any]:
+        async def stop(store: Store) -> None:
+            # One that was forked meanwhile has handed its children over.
+            held = set(await lock_runs(store, keys=sorted({claim.run for claim, _ in batch})))
+            ours = [(claim, reason) for claim, reason in batch if claim.token in held]
+            if timed_out := [claim.run for claim, reason in ours if reason == TIMED_OUT]:
+                await cancel_trees(store, timed_out, force=False, reason=TIMED_OUT)
+            await cancel_descendants(store, {Parent(claim.mailbox, None) for claim, _ in ours}, force=False)
+
+        await self._database.transact(stop)
+        announce_cancellation(self._database.hints)
+        return dict.fromkeys(range(len(batch)))
 
     async def _set_handled(self, batch: list[tuple[ChildId, int | None]]) -> dict[int, ChildFailure]:
         children, parents = zip(*batch, strict=True)

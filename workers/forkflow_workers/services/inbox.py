@@ -77,5 +77,5 @@ class Inbox:
             if child.status and child.is_live:
                 waits.has_joined_workflows = True
             else:
-                waits.ended[id] = ChildEnd(child.status, child.result, child.error)
+                waits.ended[id] = ChildEnd(child.status, child.result, child.error, child.ended_at)
                 waits.wake(("child", id))

@@ -13,7 +13,7 @@ from anyio import CapacityLimiter
 from forkflow.errors import DatabaseError
 from forkflow.log import logger, without_messages
 from forkflow.model.app import App
-from forkflow.model.checkpoint import ERROR, Claim, Outcome, failure
+from forkflow.model.checkpoint import CONTINUED, ERROR, RELEASED, Claim, Outcome, failure
 from forkflow.model.status import LIVE
 from forkflow.replay.execution import Execution
 from forkflow.replay.host import Clock, Observer
@@ -22,6 +22,7 @@ from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Hint
 from forkflow.store.queries.worker import is_worker_live
 from forkflow_workers.services.children import Children
+from forkflow_workers.services.continuations import Continuations
 from forkflow_workers.services.inbox import Inbox
 from forkflow_workers.services.lease import Lease
 from forkflow_workers.services.ledger import Ledger
@@ -47,6 +48,7 @@ class Pool:
         self.workflows: Container[str] = app.workflows
         self.clock = Clock(monotonic)
         self.children = Children(database, fence_out=self.interrupt)
+        self.continuations = Continuations(database)
         self.ledger = Ledger(database, app)
         self.transactions = Transactions(database)
         self.lingering: set[Execution] = set()
@@ -120,8 +122,12 @@ class Pool:
     def is_over(self, execution: Execution) -> None:
         claim = execution.claim
         self._unconcluded -= 1
+        continuing = None
         try:
             outcome = execution.conclude()
+            if outcome.status == CONTINUED:
+                continuing = self.continuations.add(execution, outcome.failed_step or "", outcome.result or "")
+                outcome = RELEASED
             for finish in self._finishers.pop(claim.token, ()):
                 outcome = finish(outcome)
         except Exception as error:
@@ -129,10 +135,11 @@ class Pool:
                 "Forkflow itself failed in a workflow", workflow_id=claim.id, exception=without_messages(error)
             )
             outcome = failure(error)
-        if execution.has_timed_out or execution.failed_children:
+        if continuing:
+            continuing.add_done_callback(lambda _: self._writer.end(claim.run, claim.token, outcome))
+        elif execution.failed_children:
             # Its children go first, so that a crash between the two repeats both. Those jobs end in order.
             jobs = [self.children.pass_failure_on(claim, id) for id in execution.failed_children]
-            jobs += [self.children.cancel(claim.mailbox, None)] if execution.has_timed_out else []
             jobs[-1].add_done_callback(lambda _: self._writer.end(claim.run, claim.token, outcome))
         else:
             self._writer.end(claim.run, claim.token, outcome)

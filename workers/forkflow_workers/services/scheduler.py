@@ -144,7 +144,11 @@ class Scheduler:
         """Stop what was cancelled or taken over, and give back what a claim whose reply was lost left with us."""
         self._review_now.clear()
         held = set(self._pool.held)  # only this task adds to it
-        recorded = {token: run for run, token in await held_by(self._connection, worker=self._lease.worker)}
+        rows = await held_by(self._connection, worker=self._lease.worker)
+        recorded = {row.token: row.run for row in rows}
+        for row in rows:
+            if row.stop_reason and (execution := self._pool.held.get(row.token)):
+                execution.stop(row.stop_reason)
         for token in held - recorded.keys():
             self._pool.interrupt(token)
         await asyncio.gather(

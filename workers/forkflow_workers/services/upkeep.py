@@ -9,12 +9,14 @@ from forkflow.log import logger
 from forkflow.model.app import App
 from forkflow.model.checkpoint import failure
 from forkflow.model.filter import Filter
-from forkflow.runs.purging import purge
+from forkflow.runs.cancelling import announce_cancellation, stop_overdue
+from forkflow.runs.purging import purge, purge_histories
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Hint
 from forkflow.store.queries import wake as queries
 from forkflow.store.queries.manage import forget_recoveries
 from forkflow.store.queries.overview import forget_tallies
+from forkflow.store.queries.stopping import overdue
 from forkflow.store.queries.upgrade import forget_old_upgrades
 from forkflow.store.queries.worker import expire_workers
 from forkflow.store.queries.worker import reap as take_back
@@ -23,6 +25,8 @@ from forkflow_workers.services.lease import Lease
 from forkflow_workers.services.outage import repeat
 
 _BATCH = 5000
+_STOPPED_AT_ONCE = 500
+_LEAST_TIMEOUT_POLL_SECONDS = 0.05
 _LOCKED_SECONDS = 0.005
 _RETENTION_SECONDS = 300.0
 _REPORT_SECONDS = 300.0
@@ -66,6 +70,21 @@ async def wake(database: Database) -> NoReturn:
     await repeat("waker", turn)
 
 
+async def enforce_timeouts(database: Database) -> NoReturn:
+    """Also for workflows that no worker can claim."""
+    alarm = database.hints.alarm(Hint.DELAYED)
+
+    async def turn() -> None:
+        if await overdue(database, limit=1):  # a look costs less than a transaction
+            await database.transact(lambda store: stop_overdue(store, _STOPPED_AT_ONCE))
+            announce_cancellation(database.hints)
+        else:
+            await asyncio.sleep(_LEAST_TIMEOUT_POLL_SECONDS)
+            await alarm.wait_at_most(POLL_SECONDS)
+
+    await repeat("timeouts", turn)
+
+
 async def deliver_wakeups(database: Database) -> NoReturn:
     """Signal the workflows that have a new message, or a child that has ended."""
     alarm = database.hints.alarm(Hint.WAKEUP, Hint.REAPED)
@@ -87,6 +106,7 @@ async def apply_retention(database: Database, app: App, declarations: Declaratio
             await asyncio.sleep(POLL_SECONDS)
             return
         await purge(database, Filter(workflow=list(app.workflows)), *policy)
+        await purge_histories(database, list(app.workflows), policy.seconds)
         await forget_recoveries(database, age=policy.seconds)
         await asyncio.sleep(min(max(policy.seconds / 10, 1), _RETENTION_SECONDS))
 

@@ -65,9 +65,11 @@ class Services:
         await self.lease.wait_until_valid()
         await self.declarations.refresh()  # a queue's limits apply before anything is claimed
         tasks.start_soon(self.declarations.run)
-        for service in (self.writer, self.inbox, self.pool, self.pool.children, self.pool.ledger, self.scheduler):
+        pool = self.pool
+        for service in (self.writer, self.inbox, pool, pool.children, pool.continuations, pool.ledger, self.scheduler):
             tasks.start_soon(service.run)
         tasks.start_soon(upkeep.reap, database, self.lease)
+        tasks.start_soon(upkeep.enforce_timeouts, database)
         for chore in (upkeep.wake, upkeep.deliver_wakeups, upkeep.report, recoveries.drive, recoveries.settle):
             tasks.start_soon(chore, database)
         tasks.start_soon(recoveries.dry_run_for_plans, database, app)

@@ -19,7 +19,7 @@ from forkflow_workers.testing.clock import Clock
 
 _LONGEST_PAUSE = 0.05
 _EXPLAIN_AFTER_SECONDS = 10.0
-_NO_SKIP = "Time isn't skipped while a step runs, or an asyncio timer in a workflow's own code"
+_NO_SKIP = "Time isn't skipped while a step runs"
 
 
 class Skipper:
@@ -102,11 +102,9 @@ class SkippingClient(Client):
         self._skipper = skipper
         self._watcher = _SkippingWatcher(database, skipper)
 
-    async def send(
-        self, id: str, topic: str, value: Any = None, *, key: str | None = None, connection: Any = None
-    ) -> None:
+    async def send(self, id: str, topic: str, value: Any = None, **options: Any) -> bool:
         with self._skipper.held():
-            await super().send(id, topic, value, key=key, connection=connection)
+            return await super().send(id, topic, value, **options)
 
 
 class _SkippingWatcher(Watcher):

@@ -12,7 +12,7 @@ from forkflow_console.dashboard.figures.tree import draw_tree
 from forkflow_console.dashboard.visit import Visit
 
 _STEPS = 100
-_CHILDREN = _EFFECTS = 10
+_CHILDREN = _EFFECTS = _MESSAGES = 10
 _CHARACTERS = 50_000
 
 
@@ -30,6 +30,7 @@ async def show(visit: Visit) -> Response:
         tree=draw_tree(await client.lineage(id, fold=1), id),
         effects=await client.effects(id, limit=_EFFECTS, fold=values.FOLD),
         effect_count=await client.count_effects(id),
+        unread=await client.unread(id, limit=_MESSAGES, fold=values.FOLD),
         children=children[:_CHILDREN],
         has_more_children=len(children) > _CHILDREN,
     )
@@ -82,5 +83,5 @@ async def compare(visit: Visit) -> Response:
 
 
 async def cancel(visit: Visit) -> Response:
-    await visit.client.cancel(visit.get("id"))
+    await visit.client.cancel(visit.get("id"), force=bool(visit.get("force")))
     return visit.redirect(visit.url("/workflow", id=visit.get("id")))

@@ -220,7 +220,8 @@ RETURNING
     coalesce(trusted_below, 0) AS trusted_below, {input_since} AS input_since, repeats, allow_new, crashes,
     date_part('epoch', forkflow.clock()) AS claimed_at,
     date_part('epoch', started_at + timeout) AS deadline,
-    CASE WHEN NOT is_heavy AND (ancestors IS NOT NULL OR started_at <> forkflow.clock()) THEN ARRAY({history}) END AS checkpoints, trace,
+    CASE WHEN NOT is_heavy AND (ancestors IS NOT NULL OR started_at <> forkflow.clock()) THEN ARRAY({history}) END AS checkpoints, stop_reason,
+    coalesce(continued, 0) AS continued, coalesce(history_from, 0) AS history_from, trace,
     coalesce(ancestors[1], key) <= forkflow.last_format_1_run() AS is_from_format_1;
 
 -- name: input_since

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from forkflow.model.info import MessageInfo
 from forkflow.store.query import Store, query
 
 
@@ -63,7 +64,11 @@ async def children_of(store: Store, *, parents: Collection[Parent]) -> list[Chil
 
 
 @query
-async def send(store: Store, *, id: str, topic: str, dedupe: str, value: str) -> bool: ...
+async def send(store: Store, *, id: str, topic: str, dedupe: str, value: str) -> bool | None: ...
+
+
+@query
+async def unread_messages(store: Store, *, id: str, limit: int | None, fold: int | None) -> list[MessageInfo]: ...
 
 
 @query

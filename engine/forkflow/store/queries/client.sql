@@ -21,7 +21,7 @@ WITH live AS MATERIALIZED (
 )
 UPDATE forkflow.run
 SET status = 'CANCELLED', finished_at = forkflow.clock(), worker = NULL, token = NULL, wake_at = NULL,
-    cancelled_by_parent = $by_parent, is_heavy = is_heavy OR worker IS NOT NULL,
+    cancelled_by_parent = coalesce(cancelled_by_parent, $by_parent), is_heavy = is_heavy OR worker IS NOT NULL,
     -- A child that a parent's fork has spawned anew stays in its lineage, since that parent refers to it.
     supersedes = CASE WHEN started_at IS NOT NULL OR NOT $withdraw
         OR spawned_in > (SELECT spawned_in FROM forkflow.run AS source WHERE source.key = run.supersedes) THEN supersedes END
@@ -42,11 +42,28 @@ FROM (SELECT $parents::Parent[]) AS parents, LATERAL (
 ) AS child;
 
 -- name: send
-WITH target AS (SELECT coalesce(mailbox, key) AS mailbox FROM forkflow.run WHERE id = $id), sent AS (
-    INSERT INTO forkflow.message (mailbox, topic, dedupe, value) SELECT mailbox, $topic, $dedupe, $value FROM target
+-- No row means no such workflow. A failure still takes messages, for the fork that will recover it.
+WITH target AS (
+    SELECT coalesce(first.mailbox, first.key) AS mailbox, run.finished_at IS NULL OR run.status = 'ERROR' OR ({where_unrecovered}) AS is_open
+    FROM {latest_by_id}
+), sent AS (
+    INSERT INTO forkflow.message (mailbox, topic, dedupe, value) SELECT mailbox, $topic, $dedupe, $value FROM target WHERE is_open
     ON CONFLICT DO NOTHING
 )
-SELECT EXISTS (SELECT FROM target);
+SELECT is_open OR EXISTS (SELECT FROM forkflow.message WHERE mailbox = target.mailbox AND dedupe = $dedupe OFFSET 0) FROM target;
+
+-- name: latest_by_id
+(SELECT key, mailbox FROM forkflow.run WHERE id = $id OFFSET 0) AS first, forkflow.latest(first.key),
+LATERAL (SELECT * FROM forkflow.run WHERE key = latest OFFSET 0) AS run;
+
+-- name: unread_messages
+SELECT message.* FROM {latest_by_id}, LATERAL (
+    SELECT topic, forkflow.folded(value, $fold) AS value, sent_at FROM forkflow.message
+    WHERE mailbox = coalesce(first.mailbox, first.key) AND coalesce(number, 0) >= 0 AND coalesce(number, 0) NOT IN (
+        SELECT history.message FROM forkflow.history(run.key, run.ancestors, run.inherited) WHERE history.message IS NOT NULL
+    )
+    ORDER BY number, key LIMIT $limit
+) AS message;
 
 -- name: published
 -- One snapshot, so that `has_ended` never hides a value that came just before the end.
@@ -54,7 +71,7 @@ SELECT finished_at IS NOT NULL AS has_ended, ARRAY(
     SELECT (seq, value) FROM (
         SELECT seq, value, sum(octet_length(value)) OVER (ORDER BY seq) - octet_length(value) AS bytes_before
         FROM (
-            SELECT seq, value FROM forkflow.history(key, ancestors, inherited, $after)
+            SELECT seq, value FROM forkflow.all_histories(key, ancestors, inherited, $after)
             WHERE kind = $kind AND topic = $topic AND status IN ('SUCCESS', 'NOTE')
             ORDER BY CASE WHEN $newest_first THEN -seq ELSE seq END LIMIT $limit
         ) AS page

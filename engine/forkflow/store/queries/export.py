@@ -23,6 +23,7 @@ class StoredHistory(NamedTuple):
     generation: int
     alike_since: int
     trusted_below: int
+    continued: int
     checkpoints: list[tuple[Any, ...]]
 
 

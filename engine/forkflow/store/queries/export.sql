@@ -15,6 +15,6 @@ SELECT
         WHERE line.key < CASE WHEN run.input IS NULL THEN run.input_of ELSE run.key END
             OR (SELECT version FROM forkflow.run AS ancestor WHERE ancestor.key = line.key) <> run.version
     ) AS alike_since,
-    coalesce(trusted_below, 0) AS trusted_below,
+    coalesce(trusted_below, 0) AS trusted_below, coalesce(continued, 0) AS continued,
     ARRAY({history}) AS checkpoints
 FROM forkflow.run WHERE key = ANY ($keys::bigint[]) ORDER BY key DESC;

@@ -34,6 +34,7 @@ class Group(NamedTuple):
     blame: str | None
     repeats: str | None
     is_child: bool
+    is_cleaning_up: bool
     is_handled: bool  # its parent has dealt with its failure
     ruled_out: list[int] | None
     has_released: bool  # its tree's ledger has a released entry

@@ -22,6 +22,7 @@ SELECT FROM forkflow.run WHERE key = ANY ($members::bigint[]) AND finished_at IS
 SELECT
     array_agg(key ORDER BY key) AS members, min(id) AS id, shape, workflow, version, status, failed_step, blame, repeats,
     parent IS NOT NULL AS is_child, handled_by IS NOT NULL AS is_handled,
+    stop_reason IS NOT NULL AND finished_at IS NULL AS is_cleaning_up,
     (SELECT true FROM forkflow.effect WHERE root = run.root AND released_in IS NOT NULL ORDER BY released_in LIMIT 1) IS TRUE
         AS has_released,
     CASE WHEN parent IS NOT NULL THEN ARRAY(
@@ -38,7 +39,7 @@ GROUP BY
     shape, CASE WHEN shape IS NULL OR id = ANY ($overridden::text[]) OR ($alone_with_children AND (
         SELECT true FROM forkflow.run AS child WHERE child.parent = coalesce(run.mailbox, run.key) LIMIT 1
     )) THEN key END,
-    workflow, version, status, failed_step, blame, repeats, is_child, is_handled, has_released, ruled_out, is_branch, generation,
+    workflow, version, status, failed_step, blame, repeats, is_child, is_handled, is_cleaning_up, has_released, ruled_out, is_branch, generation,
     recovery, is_withdrawn, superseded_by;
 
 -- name: outlines
@@ -53,7 +54,7 @@ FROM forkflow.run WHERE key = ANY ($keys::bigint[]);
 SELECT member.key AS member, child.*
 FROM forkflow.run AS member, LATERAL (
     SELECT key, id, request, spawn_id, spawned_in, call_digest, workflow, version,
-        status = 'ERROR' OR cancelled_by_parent IS TRUE AS needs_repair, status = 'ERROR' AS has_failed,
+        status = 'ERROR' OR (cancelled_by_parent IS TRUE AND status <> 'SUCCESS') AS needs_repair, status = 'ERROR' AS has_failed,
         (status = 'ERROR' OR cancelled_by_parent IS TRUE) AND (EXISTS (
             SELECT FROM unnest(member.ancestors || member.key) AS line (key)
             WHERE run.version = (SELECT version FROM forkflow.run AS parent WHERE parent.key = line.key)
@@ -63,6 +64,7 @@ FROM forkflow.run AS member, LATERAL (
         ) IS TRUE) AS follows_parent
     FROM forkflow.run
     WHERE parent = coalesce(member.mailbox, member.key) AND {is_latest}
+        AND coalesce(run.mailbox, run.key) > coalesce(member.children_from, 0)
     OFFSET 0
 ) AS child
 WHERE member.key = ANY ($members::bigint[])
@@ -80,7 +82,7 @@ WITH plan AS MATERIALIZED (  -- takes its keys in one go, so that they form few 
     INSERT INTO forkflow.run (
         key, id, workflow, queue, priority, attributes, timeout, is_timeout_declared, version, in_bulk, is_branch,
         ancestors, inherited, input, input_of, supersedes, request, trusted_below, repeats, allow_new, root,
-        fair_key, mailbox, parent, spawn_id, spawned_in, call_digest, held_by, is_heavy, trace
+        fair_key, mailbox, parent, spawn_id, spawned_in, call_digest, held_by, is_heavy, continued, children_from, trace
     )
     SELECT
         plan.key, left(split_part(source.id, {FORK_MARK}, 1), {FORK_STEM_LENGTH}) || {FORK_MARK} || plan.key,
@@ -95,7 +97,7 @@ WITH plan AS MATERIALIZED (  -- takes its keys in one go, so that they form few 
         plan.repeats, $allow_new, source.root, source.fair_key, CASE WHEN NOT $branch THEN coalesce(source.mailbox, source.key) END,
         CASE WHEN NOT $branch THEN source.parent END, source.spawn_id, source.spawned_in, source.call_digest,
         CASE WHEN $is_held THEN $request::bigint END, source.is_heavy OR source.worker IS NOT NULL,
-        '~' || ltrim(source.trace, '~')
+        source.continued, source.children_from, '~' || ltrim(source.trace, '~')
     FROM (SELECT * FROM plan ORDER BY source) AS plan,
     LATERAL (SELECT * FROM forkflow.run WHERE key = plan.source OFFSET 0) AS source
     LEFT JOIN LATERAL (

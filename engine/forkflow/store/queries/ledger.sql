@@ -62,7 +62,7 @@ effect.state IN ('STARTED', 'UNKNOWN') AND effect.ruling IS NULL;
 (effect.state = 'UNDONE' OR effect.ruling = 'UNDONE' OR (effect.state = 'DONE' AND effect.ruling = 'RERUN')) IS TRUE;
 
 -- name: holder
-(SELECT * FROM forkflow.run WHERE key = (SELECT * FROM forkflow.latest(effect.lineage)) OFFSET 0) AS holder;
+(SELECT * FROM forkflow.run WHERE key = (SELECT * FROM forkflow.latest(abs(effect.lineage))) OFFSET 0) AS holder;
 
 -- name: result_of_effect
 SELECT value AS result, digest IS NULL AS is_supplied FROM forkflow.checkpoint

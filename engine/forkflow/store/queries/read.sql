@@ -3,7 +3,8 @@
 SELECT
     id, workflow, status, version, queue, fair_key AS key, priority, forkflow.folded(input, $fold) AS input,
     forkflow.folded(result, $fold) AS result, error, failed_step, attributes, forked_from, forked_to, is_branch, recovery,
-    forked_by, fork_reason, fork_options, parent, wake_at, created_at, started_at, finished_at
+    forked_by, fork_reason, fork_options, parent, wake_at, created_at, started_at, finished_at,
+    (SELECT coalesce(continued, 0) FROM forkflow.run WHERE key = wanted.key) AS continued
 FROM (  -- so that `folded` is given plain columns, and is inlined
     SELECT * FROM forkflow.run_detail WHERE key = wanted.key OFFSET 0
 ) AS detail;

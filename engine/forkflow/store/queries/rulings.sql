@@ -101,7 +101,8 @@ WHERE effect.root = ANY (ARRAY[tree.root]) AND ARRAY[run, released_by, ruled_by]
 SELECT child.spawn_id, step
 FROM (
     SELECT * FROM forkflow.run
-    WHERE parent = (SELECT coalesce(mailbox, key) FROM forkflow.run WHERE key = $key) AND {is_latest} OFFSET 0
+    WHERE parent = (SELECT coalesce(mailbox, key) FROM forkflow.run WHERE key = $key) AND {is_latest}
+        AND coalesce(mailbox, key) > (SELECT coalesce(children_from, 0) FROM forkflow.run WHERE key = $key) OFFSET 0
 ) AS child, LATERAL ({subtree}) AS member,
 LATERAL (SELECT step FROM forkflow.effect WHERE lineage = member.lineage AND state = 'DONE' AND NOT {is_spent} AND undoes IS NULL OFFSET 0) AS effect;
 

@@ -11,6 +11,7 @@ class Existing(NamedTuple):
     id: str
     workflow: str
     input: str
+    has_continued: bool  # so what it was started with is gone
 
 
 class Holder(NamedTuple):

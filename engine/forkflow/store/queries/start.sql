@@ -16,7 +16,8 @@ WITH started AS (
 SELECT count(*) AS started FROM started;
 
 -- name: started_as
-SELECT id, workflow, input FROM forkflow.run_detail WHERE id = ANY ($ids::text[]);
+SELECT id, workflow, input, (SELECT history_from FROM forkflow.run WHERE key = run_detail.key) IS NOT NULL AS has_continued
+FROM forkflow.run_detail WHERE id = ANY ($ids::text[]);
 
 -- name: join_duplicates
 -- Finds the workflow that holds each deduplication key. One that is debounced takes the new input and waits anew.

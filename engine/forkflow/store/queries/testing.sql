@@ -49,6 +49,9 @@ WHERE finished_at IS NULL AND (status = 'RUNNING' OR EXISTS (
         AND (queues IS NULL OR run.queue = ANY (queues))
 ))
 UNION ALL
+SELECT format('the time limit of workflow %L', id), timezone('UTC', {due_at}) FROM forkflow.run
+WHERE finished_at IS NULL AND EXISTS (SELECT FROM forkflow.worker WHERE expires_at > now())
+UNION ALL
 SELECT 'a message', '-infinity' FROM forkflow.worker
 WHERE EXISTS (SELECT FROM forkflow.wakeup) OR EXISTS (SELECT FROM forkflow.message WHERE number IS NULL)
 UNION ALL

@@ -45,6 +45,7 @@ class EndedChild(NamedTuple):
     result: str | None
     error: str | None
     is_live: bool
+    ended_at: float
 
 
 @query

@@ -88,7 +88,8 @@ WHERE rank <= $receivers OR bytes <= {LIGHT_BYTES};
 
 -- name: children_ended
 -- For each awaited id that is unknown, has ended, or isn't a child of the parent and so won't wake it.
-SELECT wanted.index AS wanted, child.status, child.result, child.error, child.finished_at IS NULL AS is_live
+SELECT wanted.index AS wanted, child.status, child.result, child.error, child.finished_at IS NULL AS is_live,
+    coalesce(date_part('epoch', child.finished_at), 0) AS ended_at
 FROM (SELECT *, row_number() OVER () - 1 AS index FROM (SELECT $children::ChildId[]) AS given) AS wanted
 LEFT JOIN LATERAL (
     SELECT last.* FROM forkflow.run AS first, LATERAL (

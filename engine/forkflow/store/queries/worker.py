@@ -14,6 +14,12 @@ class Held(NamedTuple):
     token: int
 
 
+class Holding(NamedTuple):
+    run: int
+    token: int
+    stop_reason: str | None
+
+
 class Unwritten(NamedTuple):
     """All of a claim's writes, or else one checkpoint whose change the ledger refused."""
 
@@ -90,7 +96,7 @@ async def has_checkpoint(store: Store, *, run: int, seq: int) -> bool: ...
 
 
 @query
-async def held_by(store: Store, *, worker: int | None) -> list[Held]: ...
+async def held_by(store: Store, *, worker: int | None) -> list[Holding]: ...
 
 
 @query

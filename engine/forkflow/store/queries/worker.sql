@@ -30,18 +30,24 @@ checkpoints AS (
 ), outcomes AS (
     UPDATE forkflow.run
     -- One that would wait is ready again at once if it was signalled after it last looked.
-    SET status = CASE WHEN signals > outcome.signals_seen THEN 'PENDING' ELSE outcome.status END,
-        wake_at = CASE WHEN (signals > outcome.signals_seen) IS NOT TRUE THEN to_timestamp(outcome.wake_at) END,
-        wake_delay = make_interval(secs => outcome.wake_delay), result = outcome.result, error = outcome.error, failed_step = outcome.failed_step,
-        blame = outcome.blame, shape = outcome.shape, cause = outcome.cause, worker = NULL, token = NULL, crashes = 0, solo_crashes = NULL,
+    SET status = CASE WHEN signals > outcome.signals_seen OR {missed_stop} THEN 'PENDING' ELSE outcome.status END,
+        wake_at = CASE WHEN (signals > outcome.signals_seen) IS NOT TRUE AND NOT {missed_stop} THEN to_timestamp(outcome.wake_at) END,
+        wake_delay = make_interval(secs => outcome.wake_delay), result = outcome.result, failed_step = outcome.failed_step,
+        error = CASE WHEN NOT {missed_stop} THEN outcome.error END,
+        blame = outcome.blame, shape = outcome.shape, cause = CASE WHEN NOT {missed_stop} THEN outcome.cause END,
+        worker = NULL, token = NULL, crashes = 0, solo_crashes = NULL,
         is_heavy = run.is_heavy OR outcome.is_heavy IS TRUE, trace = coalesce(outcome.trace, run.trace),
-        finished_at = CASE WHEN outcome.status NOT IN ('PENDING', 'WAITING') THEN forkflow.clock() END
+        finished_at = CASE WHEN outcome.status NOT IN ('PENDING', 'WAITING') AND NOT {missed_stop} THEN forkflow.clock() END
     FROM (SELECT unnest($ended_runs::bigint[]) AS key, unnest($ended_tokens::bigint[]) AS token, $outcomes::Outcome[]) AS outcome
     WHERE run.key = ANY (ARRAY[outcome.key]) AND outcome.token <> ALL (ARRAY(SELECT token FROM unwritten))
     RETURNING run.status
 ), {tally_outcomes}
 SELECT token, is_busy IS TRUE AS is_busy, NULL::bigint AS run, NULL::bigint AS seq FROM unwritten
 UNION ALL SELECT NULL, false, run, seq FROM refused;
+
+-- name: missed_stop
+-- It was asked to stop, and its worker hadn't heard. Unless it has succeeded, it is replayed with that knowledge.
+(run.stop_reason IS DISTINCT FROM outcome.stop_reason AND run.stop_reason IS NOT NULL AND outcome.status <> 'SUCCESS');
 
 -- name: write_in_transaction
 -- Inside a user's transaction, which takes the engine's settings only now. NULL means that the claim is lost.
@@ -89,7 +95,7 @@ tallied AS (
 SELECT EXISTS (SELECT FROM forkflow.checkpoint WHERE run = $run AND seq = $seq);
 
 -- name: held_by
-SELECT key AS run, token FROM forkflow.run WHERE worker = $worker;
+SELECT key AS run, token, stop_reason FROM forkflow.run WHERE worker = $worker;
 
 -- name: note_live_traffic
 UPDATE forkflow.worker SET live_until = now() + make_interval(secs => $seconds) WHERE key = $worker;

@@ -1,0 +1,205 @@
+"""Cancellation and timeouts let a saga clean up."""
+
+import asyncio
+from contextlib import suppress
+from types import SimpleNamespace
+
+import pytest
+
+import forkflow
+from forkflow_workers import Worker
+from tests.support import ended, forever, replay, until, until_status
+
+
+@pytest.fixture
+def shop(app):
+    shop = SimpleNamespace(log=[], may_reserve=asyncio.Event(), may_release=asyncio.Event())
+    shop.may_reserve.set()
+    shop.may_release.set()
+
+    @app.step(once_per="order")
+    async def reserve(order: int) -> str:
+        shop.log.append(f"reserve {order}")
+        await shop.may_reserve.wait()
+        return f"hold {order}"
+
+    @app.step(once=True, undoes=reserve)
+    async def release(hold: str) -> None:
+        await shop.may_release.wait()
+        shop.log.append(f"release {hold}")
+
+    @app.workflow
+    async def saga(order: int) -> str:
+        hold = await reserve(order)
+        try:
+            return await forkflow.receive("paid")
+        except asyncio.CancelledError:
+            await forkflow.sleep(0.01)
+            await release(hold)
+            raise
+
+    shop.saga, shop.reserve, shop.release = saga, reserve, release
+    return shop
+
+
+async def test_a_cancelled_saga_cleans_up_once_and_its_fork_reserves_again(app, client, url, sql, shop):
+    async with Worker(app, url):
+        handle = await client.start(shop.saga(1))
+        await until_status(client, handle.id, "WAITING")
+        assert await handle.cancel()
+        with pytest.raises(forkflow.WorkflowCancelled):
+            await handle.result()
+    assert (await replay(client, sql, app, url, handle.id)).status == "CANCELLED"
+    assert shop.log == ["reserve 1", "release hold 1"]
+    assert await client.failures() == []
+
+    async with Worker(app, url):
+        fork = await client.fork(handle.id)
+        await fork.send("paid", "yes")
+        assert await fork.result() == "yes"
+    assert shop.log == ["reserve 1", "release hold 1", "reserve 1"]
+    assert [effect.state for effect in await client.effects(fork.id)] == ["UNDONE", "DONE", "DONE"]
+
+
+async def test_an_effect_under_way_finishes_and_is_undone(app, client, url, shop):
+    shop.may_reserve.clear()
+    async with Worker(app, url):
+        handle = await client.start(shop.saga(1))
+        await until(lambda: shop.log)
+        await handle.cancel()
+        with pytest.raises(forkflow.ForkRefused, match="cleaning up"):
+            await client.fork(handle.id, cancel=True)
+        shop.may_reserve.set()
+        assert (await ended(handle)).status == "CANCELLED"
+    assert shop.log == ["reserve 1", "release hold 1"]
+
+
+@pytest.mark.parametrize("swallows", [False, True])
+async def test_a_plain_step_is_interrupted_and_undeclared_clean_up_holds_a_fork_back(app, client, url, sql, swallows):
+    log = []
+
+    @app.step
+    async def work() -> None:
+        log.append("work")
+        with suppress(*[asyncio.CancelledError] * swallows):
+            await forever()
+
+    @app.step
+    async def tidy() -> None:
+        log.append("tidy")
+
+    @app.workflow
+    async def job() -> None:
+        try:
+            await work()
+            log.append("went on")
+        finally:
+            await tidy()
+
+    async with Worker(app, url):
+        handle = await client.start(job())
+        await until(lambda: log)
+        await handle.cancel()
+        assert (await ended(handle)).status == "CANCELLED"
+    assert (await replay(client, sql, app, url, handle.id)).status == "CANCELLED"
+    assert log == ["work", "tidy"]
+    with pytest.raises(forkflow.ForkRefused) as refusal:
+        await client.fork(handle.id)
+    assert refusal.value.reason == "compensated"
+
+
+@pytest.mark.parametrize("how", ["cancel", "timeout"])
+async def test_descendants_clean_up_too_and_a_fork_does_it_all_again(app, client, url, clock, shop, how):
+    @app.workflow(timeout=3600)
+    async def trip() -> str:
+        hold = await shop.reserve(1)
+        try:
+            return await shop.saga(2).options(id="leg")
+        except asyncio.CancelledError:
+            await shop.release(hold)
+            raise
+
+    async with Worker(app, url):
+        handle = await client.start(trip())
+        await until(lambda: len(shop.log) == 2)
+        await until_status(client, "leg", "WAITING")
+        await (handle.cancel() if how == "cancel" else clock.skip(hours=2))
+        info = await ended(handle)
+        expected = ("CANCELLED", "WorkflowCancelled") if how == "cancel" else ("ERROR", "WorkflowTimeout")
+        assert (info.status, info.error.type) == expected
+        assert (await ended(client.handle("leg"))).status == "CANCELLED"
+        assert sorted(shop.log[2:]) == ["release hold 1", "release hold 2"]
+
+        fork = await client.fork(handle.id)
+        await until(lambda: len(shop.log) == 6)
+        await client.send("leg", "paid", "yes")
+        assert await fork.result() == "yes"
+    assert shop.log[4:] == ["reserve 1", "reserve 2"]
+
+
+async def test_force_a_live_fork_and_one_that_has_not_started_run_no_clean_up(app, client, url, shop):
+    unstarted = await client.start(shop.saga(0))
+    await unstarted.cancel()
+    assert (await unstarted.get()).status == "CANCELLED"
+    async with Worker(app, url):
+        forced, moved = await client.start_many(map(shop.saga, (1, 2)))
+        for handle in (forced, moved):
+            await until_status(client, handle.id, "WAITING")
+        await forced.cancel(force=True)
+        assert (await forced.get()).status == "CANCELLED"
+        fork = await client.fork(moved.id, cancel=True)
+        await fork.send("paid", "yes")
+        assert await fork.result() == "yes"
+    assert sorted(shop.log) == ["reserve 1", "reserve 2"]
+
+
+async def test_clean_up_is_bounded(app, client, url, clock, shop):
+    shop.may_release.clear()
+    async with Worker(app, url):
+        handle = await client.start(shop.saga(1))
+        await until_status(client, handle.id, "WAITING")
+        await handle.cancel()
+
+        async def is_releasing():
+            return len(await client.effects(handle.id)) == 2
+
+        await until(is_releasing)
+        await clock.skip(minutes=6)
+        with pytest.raises(forkflow.WorkflowCancelled, match="clean-up didn't end"):
+            await handle.result()
+    with pytest.raises(forkflow.ForkRefused) as refusal:
+        await client.fork(handle.id)
+    assert refusal.value.reason == "outcome_unknown"
+
+
+async def test_a_timeout_fires_on_a_paused_queue(app, client, url, sql, clock, shop):
+    async with Worker(app, url):
+        handle = await client.start(shop.saga(1), timeout=60)
+        await until_status(client, handle.id, "WAITING")
+        await client.queue("default").pause()
+        await clock.skip(minutes=2)
+        await until(lambda: sql.fetchval("SELECT stop_reason FROM forkflow.run"))
+        await clock.skip(minutes=6)
+        with pytest.raises(forkflow.WorkflowTimeout, match="clean-up didn't end"):
+            await handle.result()
+
+
+async def test_a_failed_clean_up_is_reported_and_no_recovery_revives_the_workflow(app, client, url):
+    @app.step
+    async def tidy() -> None:
+        raise ValueError("no broom")
+
+    @app.workflow
+    async def job() -> None:
+        try:
+            await forkflow.sleep(3600)
+        finally:
+            await tidy()
+
+    async with Worker(app, url):
+        handle = await client.start(job())
+        await until_status(client, handle.id, "WAITING")
+        await handle.cancel()
+        info = await ended(handle)
+    assert (info.status, info.error.cause.message) == ("CANCELLED", "no broom")
+    assert await client.failures() == []

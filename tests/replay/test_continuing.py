@@ -1,0 +1,147 @@
+"""continue_as gives a workflow a fresh history under the same id."""
+
+import asyncio
+
+import pytest
+
+import forkflow
+from forkflow import Filter
+from forkflow_workers import Worker
+from tests.support import ended, until, until_status
+
+
+@pytest.fixture
+def keys():
+    return []
+
+
+@pytest.fixture
+def broken():
+    return set()
+
+
+@pytest.fixture
+def counter(app, keys, broken):
+    @app.step(once=True)
+    async def ping() -> None:
+        keys.append(forkflow.current().idempotency_key)
+
+    @app.step(once_per="customer")
+    async def welcome(customer: int) -> str:
+        keys.append("welcome")
+        return "hello"
+
+    @app.step
+    async def check(total: int) -> None:
+        if total in broken:
+            raise ValueError("broken")
+
+    @app.workflow
+    async def child() -> None:
+        await ping()
+
+    @app.workflow
+    async def counter(total: int) -> int:
+        await forkflow.emit("totals", total)
+        if (number := await forkflow.receive("add")) is None:
+            return total
+        assert await welcome(7) == "hello"
+        await ping()
+        await child()
+        await check(total)
+        return await forkflow.continue_as(counter(total + number))
+
+    return counter
+
+
+async def test_results_messages_and_streams_follow_and_nothing_collides(app, client, url, counter, keys):
+    handle = await client.start(counter(0), id="c")
+    for number in (1, 2, 3, None):
+        await handle.send("add", number, key=f"k{number}")
+    async with Worker(app, url):
+        assert [total async for total in handle.stream("totals")] == [0, 1, 3, 6]
+        assert await handle.result() == 6
+    assert len(keys) == len(set(keys)) == 7
+    assert await client.count(Filter(parent="c")) == 3
+    assert ((await handle.get()).continued, len(await handle.steps())) == (3, 2)
+    assert await client.unread("c") == []
+    assert (await client.start(counter(0), id="c")).id == "c"
+
+
+@pytest.mark.parametrize("from_step", [None, 0])
+async def test_a_fork_repeats_no_effect_and_continues_too(app, client, url, tmp_path, counter, keys, broken, from_step):
+    broken.add(1)
+    async with Worker(app, url):
+        handle = await client.start(counter(0))
+        for number in (1, 2, 3, None):
+            await handle.send("add", number)
+        assert (await ended(handle)).failed_step == "check"
+        broken.clear()
+        assert await (await client.fork(handle.id, from_step)).result() == 6
+    assert len(keys) == len(set(keys)) == 7
+    await client.export(Filter(), tmp_path / "histories")
+    assert await forkflow.check_replay(app, tmp_path / "histories")
+
+
+async def test_retention_deletes_earlier_histories_and_once_per_still_holds(
+    app, client, url, sql, clock, counter, keys
+):
+    app.retention(10)
+    async with Worker(app, url):
+        handle = await client.start(counter(0))
+        for number in (1, 2):
+            await handle.send("add", number)
+        await until(lambda: sql.fetchval("SELECT true FROM forkflow.run WHERE continued = 2 AND status = 'WAITING'"))
+        await clock.skip(minutes=1)
+        own = "SELECT count(*) = 3 FROM forkflow.checkpoint WHERE run = 1"  # the present two, and welcome's result
+        await until(lambda: sql.fetchval(own))
+        assert await sql.fetchval("SELECT count(*) FROM forkflow.message") == 0
+        for number in (3, None):
+            await handle.send("add", number)
+        assert await handle.result() == 6
+    assert len(keys) == len(set(keys)) == 7
+
+
+async def test_cancellation_follows_and_continuing_runs_no_clean_up(app, client, url):
+    tidied = []
+
+    @app.step
+    async def tidy(round: int) -> None:
+        tidied.append(round)
+
+    @app.workflow
+    async def sleeper() -> None:
+        await forkflow.sleep(3600)
+
+    @app.workflow
+    async def poller(round: int) -> None:
+        try:
+            if round == 0:
+                await forkflow.spawn(sleeper().options(id="early"))
+            await forkflow.sleep(3600 if round == 3 else 0)
+            await forkflow.continue_as(poller(round + 1))
+        finally:
+            await tidy(round)
+
+    async with Worker(app, url):
+        handle = await client.start(poller(0))
+        await until_status(client, handle.id, "WAITING")
+        await handle.cancel()
+        infos = await asyncio.gather(ended(handle), ended(client.handle("early")))
+    assert ([info.status for info in infos], tidied) == (["CANCELLED"] * 2, [3])
+
+
+async def test_a_branch_keeps_its_history_and_options_are_refused(app, client, url):
+    @app.workflow(timeout=3600)
+    async def flow(round: int) -> None:
+        await forkflow.receive("go")
+        await forkflow.continue_as(flow(1) if round == 0 else flow(2).options(id="other"))
+
+    async with Worker(app, url):
+        handle = await client.start(flow(0))
+        await until_status(client, handle.id, "WAITING")
+        branch = await client.fork(handle.id, branch=True)
+        await handle.send("go")
+        await handle.send("go")
+        assert (await ended(handle)).error.type == "InvalidArgument"
+    assert ((await branch.get()).input, len(await branch.steps())) == ({"round": 0}, 1)
