@@ -132,3 +132,39 @@ async def test_a_version_that_lacks_the_key_to_a_secret_takes_nothing_over(clien
         assert [each.error for each in (await client.upgrade("c")).problems] == ["MissingKey"]
         monkeypatch.setenv("FORKFLOW_KEYS", key)
         assert (await client.upgrade("c")).upgraded == 1
+
+
+async def test_timers_continued_histories_and_clean_up_go_on_after_an_upgrade(client, url, clock):
+    log = []
+
+    def endless(version):
+        app = forkflow.App(version)
+
+        @app.step(once=True)
+        async def release() -> None:
+            log.append(version)
+
+        @app.workflow
+        async def poll(round: int) -> str:
+            if round < 2:
+                await forkflow.continue_as(poll(round + 1))
+            try:
+                await asyncio.wait_for(forkflow.receive("never"), MONTH.total_seconds())
+            except TimeoutError:
+                return version
+            finally:
+                await release()
+
+        return app
+
+    async with Worker(endless("v1"), url):
+        kept, cancelled = [await client.start(Call("poll", round=0)) for _ in range(2)]
+        await until_count(client, 2, status="WAITING")
+    await client.cancel(cancelled.id)
+    async with Worker(endless("v2"), url):
+        assert [await client.upgrade(each.id) for each in (kept, cancelled)] == [forkflow.Upgrade(1, [], 0)] * 2
+        with pytest.raises(forkflow.WorkflowCancelled):
+            await cancelled.result()
+        await clock.skip(days=31)
+        assert await kept.result() == "v2"
+    assert log == ["v2", "v2"]
