@@ -203,3 +203,41 @@ async def test_a_failed_clean_up_is_reported_and_no_recovery_revives_the_workflo
         info = await ended(handle)
     assert (info.status, info.error.cause.message) == ("CANCELLED", "no broom")
     assert await client.failures() == []
+
+
+async def test_clean_up_goes_on_after_a_restart_and_a_child_that_it_spawns_outlives_it(app, client, url, clock):
+    log = []
+
+    @app.step
+    async def note(text: str) -> None:
+        log.append(text)
+
+    @app.workflow
+    async def later() -> None:
+        await forkflow.sleep(3600)
+        await note("later")
+
+    @app.workflow
+    async def job() -> None:
+        try:
+            await asyncio.gather(forkflow.sleep(9999), forkflow.receive("never"))
+        finally:
+            await note("first")
+            await forkflow.spawn(later().options(id="later"))
+            await forkflow.sleep(60)
+            await note("second")
+
+    async with Worker(app, url):
+        handle = await client.start(job())
+        await until_status(client, handle.id, "WAITING")
+        await handle.cancel()
+        await until(lambda: log)
+        await until_status(client, handle.id, "WAITING")
+        await until_status(client, "later", "WAITING")
+    assert await handle.cancel()
+    await clock.skip(minutes=2)
+    async with Worker(app, url):
+        assert (await ended(handle)).status == "CANCELLED"
+        await clock.skip(hours=1)
+        await client.handle("later").result()
+    assert log == ["first", "second", "later"]

@@ -5,7 +5,7 @@ One that has started is asked to stop, and stays live while it cleans up. Force 
 
 from forkflow.errors import WorkflowCancelled, WorkflowTimeout
 from forkflow.limits import CLEANUP_SECONDS
-from forkflow.model.checkpoint import CANCELLED, TIMED_OUT, failure
+from forkflow.model.checkpoint import CANCELLED, TIMED_OUT, Outcome, failure
 from forkflow.store.hints import Hint, Hints
 from forkflow.store.queries.client import Parent, cancel, children_of
 from forkflow.store.queries.rulings import settle_cancelled
@@ -13,12 +13,6 @@ from forkflow.store.queries.stopping import ask_to_stop, explain_cut_off, overdu
 from forkflow.store.query import Store
 
 _UNFINISHED = f"Its clean-up didn't end within {CLEANUP_SECONDS} seconds, so its steps show what may be left to undo."
-_CUT_OFF = {
-    CANCELLED: failure(WorkflowCancelled(f"The workflow was cancelled. {_UNFINISHED}"))._replace(
-        status=CANCELLED, cause=None
-    ),
-    TIMED_OUT: failure(WorkflowTimeout(f"The workflow ran past its timeout. {_UNFINISHED}")),
-}
 
 
 async def cancel_trees(
@@ -36,11 +30,10 @@ async def cancel_descendants(store: Store, parents: set[Parent], *, force: bool)
     while parents:
         children = await children_of(store, parents=parents)
         live = [child.key for child in children if child.is_live]
-        reached = {each.mailbox for each in (await _cancel(store, live, force, True, CANCELLED))[1]} if live else set()
+        if live:
+            await _cancel(store, live, force, True, CANCELLED)
         # One that was asked before may have spawned children to clean up for it.
-        parents = {
-            each.as_parent for each in children if force or not each.is_live or each.as_parent.mailbox in reached
-        }
+        parents = {child.as_parent for child in children if force or not child.was_asked}
 
 
 async def stop_overdue(store: Store, limit: int) -> int:
@@ -48,11 +41,19 @@ async def stop_overdue(store: Store, limit: int) -> int:
     found = await overdue(store, limit=limit)
     if keys := [row.key for row in found if row.stop_reason is None]:
         await cancel_trees(store, keys, force=False, reason=TIMED_OUT)
-    for reason, outcome in _CUT_OFF.items():
+    for reason in (CANCELLED, TIMED_OUT):
         if keys := [row.key for row in found if row.stop_reason == reason]:
             await cancel_trees(store, keys, force=True)
+            outcome = _cut_off(reason)
             await explain_cut_off(store, keys=keys, status=outcome.status, error=outcome.error, cause=outcome.cause)
     return len(found)
+
+
+def _cut_off(reason: str) -> Outcome:
+    if reason == TIMED_OUT:
+        return failure(WorkflowTimeout(f"The workflow ran past its timeout. {_UNFINISHED}"))
+    cancelled = failure(WorkflowCancelled(f"The workflow was cancelled. {_UNFINISHED}"))
+    return cancelled._replace(status=CANCELLED, cause=None)  # with a cause it would count as a failure
 
 
 async def _cancel(store: Store, keys: list[int], force: bool, by_parent: bool, reason: str) -> tuple[int, list[Parent]]:

@@ -35,6 +35,7 @@ class Parent(NamedTuple):
 class Child(NamedTuple):
     key: int
     is_live: bool
+    was_asked: bool  # to stop
     as_parent: Parent
 
 

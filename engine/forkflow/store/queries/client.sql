@@ -37,7 +37,8 @@ END AS withdrawn_from;
 -- A fork that is withdrawn never took its source's children over, so only the forks made with it go too.
 SELECT child.*, withdrawn_from
 FROM (SELECT $parents::Parent[]) AS parents, LATERAL (
-    SELECT key, coalesce(mailbox, key) AS mailbox, finished_at IS NULL AS is_live FROM forkflow.run
+    SELECT key, coalesce(mailbox, key) AS mailbox, finished_at IS NULL AS is_live, stop_reason IS NOT NULL AS was_asked
+    FROM forkflow.run
     WHERE parent = parents.mailbox AND (withdrawn_from IS NULL OR request = withdrawn_from) OFFSET 0
 ) AS child;
 
