@@ -241,3 +241,33 @@ async def test_clean_up_goes_on_after_a_restart_and_a_child_that_it_spawns_outli
         await clock.skip(hours=1)
         await client.handle("later").result()
     assert log == ["first", "second", "later"]
+
+
+async def test_wherever_a_cancellation_lands_all_that_was_done_is_undone(app, client, url, sql, shop):
+    @app.workflow
+    async def basket(first: int) -> None:
+        holds = []
+
+        async def add(order):
+            holds.append(await shop.reserve(order))
+
+        try:
+            await add(first)
+            await asyncio.gather(add(first + 1), add(first + 2), asyncio.sleep(0.002))
+            await add(first + 3)
+            await forkflow.receive("never")
+        finally:
+            for hold in holds:
+                await shop.release(hold)
+
+    handles = []
+    async with Worker(app, url):
+        for offset in range(20):
+            handles.append(handle := await client.start(basket(10 * offset)))
+            for _ in range(offset):
+                await handle.get()
+            await handle.cancel()
+        infos = [await ended(handle) for handle in handles]
+    assert {(info.status, info.error and info.error.cause) for info in infos} == {("CANCELLED", None)}
+    states = await sql.fetch("SELECT DISTINCT state FROM forkflow.effects WHERE step = 'reserve'")
+    assert [row["state"] for row in states] == ["UNDONE"]

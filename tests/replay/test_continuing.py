@@ -145,3 +145,16 @@ async def test_a_branch_keeps_its_history_and_options_are_refused(app, client, u
         await handle.send("go")
         assert (await ended(handle)).error.type == "InvalidArgument"
     assert ((await branch.get()).input, len(await branch.steps())) == ({"round": 0}, 1)
+
+
+async def test_a_parent_gets_the_last_result_of_a_child_that_continues(app, client, url):
+    @app.workflow
+    async def countdown(left: int) -> str:
+        return await forkflow.continue_as(countdown(left - 1)) if left else "done"
+
+    @app.workflow
+    async def parent() -> str:
+        return await countdown(3)
+
+    async with Worker(app, url):
+        assert await (await client.start(parent())).result() == "done"

@@ -103,14 +103,18 @@ async def test_time_stands_while_a_step_runs(env, app):
 async def test_a_wait_that_cannot_be_skipped_is_explained(env, app, monkeypatch, caplog):
     monkeypatch.setattr(skipping, "_EXPLAIN_AFTER_SECONDS", 0)
 
+    @app.step
+    async def doze():
+        await asyncio.sleep(3600)
+
     @app.workflow
     async def dozing():
-        await asyncio.sleep(3600)
+        await doze()
 
     await env.start_worker(app)
     await env.client.start(dozing(), id="d")
     async with env.skipping_time():
-        await until(lambda: "asyncio timer" in caplog.text and "workflow 'd'" in caplog.text)
+        await until(lambda: "while a step runs" in caplog.text and "workflow 'd'" in caplog.text)
 
 
 @pytest.mark.parametrize("style", ["in turn", "in the background", "together", "held"])
@@ -333,3 +337,13 @@ async def test_a_database_that_was_not_made_for_a_test_is_refused(server_url):
     for url, complaint in [(server_url, "wasn't made for a test"), (None, "forkflow_url")]:
         with pytest.raises(InvalidArgument, match=complaint):
             await Environment(url).__aenter__()
+
+
+async def test_an_asyncio_timer_is_skipped(env, app):
+    @app.workflow
+    async def dozing() -> str:
+        await asyncio.sleep(86_400)
+        return "awake"
+
+    await env.start_worker(app)
+    assert await (await env.client.start(dozing())).result() == "awake"
