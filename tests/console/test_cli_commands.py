@@ -80,7 +80,7 @@ async def test_mistakes_get_the_flag_the_nearest_name_and_an_exit_code(cli, clie
         "cancel --queue defalt --yes": (3, "Did you mean 'default'"),
         "list --created-after 01/02/2027": (2, "--created-after: '01/02/2027' isn't a time"),
         "list --attribute x": (2, "--attribute: 'x' should be name=value"),
-        "list --skip-reason live": (2, "--skip-reason needs --recovery"),
+        "list --skip-reason live": (2, "--skip-reason: A skip reason needs the id of the recovery"),
         "list --id-column id": (2, "needs --ids-from"),
         "list --ids-from missing.txt": (2, "Can't read 'missing.txt'"),
         "list --limit 0": (2, "--limit"),

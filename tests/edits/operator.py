@@ -76,7 +76,7 @@ class Operator:
             if in_bulk:  # every failure in the tree, children too
                 failed = [row["id"] for row in await self._case.pool.fetch(_FAILED, self._root)]
                 plan = await self._client.plan_fork(Filter(ids=failed), replay=0, **options)
-                await (await plan.apply()).finished()
+                await (await plan.apply()).finished(timeout=60)
             else:
                 await self._client.fork(id, **options)
         except ForkRefused as refusal:

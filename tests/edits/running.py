@@ -24,7 +24,7 @@ class _Idleness:
 
     async def until_idle(self, root):
         self._waiting[root] = asyncio.Event()
-        await self._waiting[root].wait()
+        await asyncio.wait_for(self._waiting[root].wait(), _PATIENCE_SECONDS)
 
     async def watch(self):
         while True:
@@ -50,8 +50,7 @@ async def run_seeds(url, seeds):
             async with turns:
                 case = cases[seed] = Case(seed, pool)
                 try:
-                    async with asyncio.timeout(_PATIENCE_SECONDS):
-                        await Operator(case, client, idleness.until_idle).see_through()
+                    await Operator(case, client, idleness.until_idle).see_through()
                 except Exception as error:
                     case.provider.faults.append(f"broke off: {error!r}")
 

@@ -44,6 +44,8 @@ async def find_misfit(app: App, recording: Recording) -> Misfit | None:
         if recording.status == Status.ERROR and failure[:2] == Misfit.of(recording.failed_step, recording.error)[:2]:
             if was_halted:  # by the engine, then as now, so neither run asked for the rest
                 return None
+        elif _is_stopping(dry_run) and _was_about_to_fail(recording, outcome):
+            return None
         elif was_halted or skipped or not _was_about_to_fail(recording, outcome):
             return failure
     return _unused(app, skipped, dry_run.stopped_before) if skipped else _unloadable_result(app, recording)
@@ -95,6 +97,12 @@ class _OrderedDryRun(DryRun):
             return True
         # A fork's task may be held up behind a step that runs again.
         return row.seq >= self._alike_from and (not row.task or self._recording.status == Status.SUCCESS)
+
+
+def _is_stopping(dry_run: _OrderedDryRun) -> bool:
+    """It met a recorded error that no code can catch, and the history began nothing after that."""
+    fatal = dry_run.ending.verdict.fatal if isinstance(dry_run.ending, Ending) and dry_run.ending.verdict else ()
+    return bool(fatal) and all(row.began_after < min(fatal) for row in dry_run.history.unasked())
 
 
 def _generation(row: Checkpoint) -> int:
