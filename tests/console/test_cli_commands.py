@@ -88,7 +88,7 @@ async def test_mistakes_get_the_flag_the_nearest_name_and_an_exit_code(cli, clie
         "purge --older-than 30 --yes": (2, "--older-than: '30' isn't a duration"),
         "show b": (3, "no workflow with the id 'b'"),
         "show a --step 9": (3, "only 3 steps"),
-        "compare a": (2, "Pass --source to compare"),
+        "compare a": (2, "Name a source to compare"),
         "fork a --from-step chrge": (4, "Did you mean 'charge'"),
         "fork a --every-call": (2, "--every-call needs --from-step"),
         "fork a --canary-timeout 5m": (2, "--canary-timeout needs --canary"),
