@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from forkflow.client.client import Client, connect, migrate
+from forkflow.client.client import Client
+from forkflow.client.connecting import connect, migrate
 from forkflow.client.handle import Handle
 from forkflow.client.lineage import Change, StepComparison
 from forkflow.client.overview import DatabaseInfo

@@ -90,13 +90,13 @@ async def test_mistakes_get_the_flag_the_nearest_name_and_an_exit_code(cli, clie
         "show a --step 9": (3, "only 3 steps"),
         "compare a": (2, "Name a source to compare"),
         "fork a --from-step chrge": (4, "Did you mean 'charge'"),
-        "fork a --every-call": (2, "--every-call needs --from-step"),
-        "fork a --canary-timeout 5m": (2, "--canary-timeout needs --canary"),
+        "fork a --every-call": (2, "To cut at every call, name the step"),
+        "fork a --canary-timeout 5m": (2, "needs a canary"),
         "fork a --rate fast": (2, "--rate: 'fast' isn't a rate"),
-        "fork a --set-result charge=1 --rerun charge": (2, "both --set-result and --rerun"),
+        "fork a --set-result charge=1 --rerun charge": (2, "is given a result, and is also to run again"),
         "fork a --dry-run --replay some": (2, "--replay takes"),
-        "recoveries pause x": (3, "`forkflow recoveries` lists them"),
-        "start bill --debounce 5s": (2, "--debounce needs --dedupe"),
+        "recoveries pause x": (3, "no recovery"),
+        "start bill --debounce 5s": (2, "A debounce needs a dedupe key"),
         "start bill --id a": (4, "'a'"),
         "doctor --schema forkflw": (1, "forkflow migrate"),
         "show postgresql://me:hunter2@127.0.0.1/db": (2, "with --url"),
@@ -105,7 +105,7 @@ async def test_mistakes_get_the_flag_the_nearest_name_and_an_exit_code(cli, clie
     }.items():
         ran = await cli(*line.split(), code=code)
         assert complaint in ran.err, line
-        assert not ran.out
+        assert not ran.out or code == 4, line  # a refusal offers its remedies
         assert "hunter2" not in ran.err
     assert await client.count() == 1
 

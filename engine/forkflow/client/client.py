@@ -1,42 +1,29 @@
-"""`connect`, and the client that it gives."""
+"""The client: starts, steers and forks workflows. What it can read is in reading.py."""
 
 import asyncio
 import builtins
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Generator, Iterable, Mapping
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping
 from contextlib import aclosing, nullcontext
-from os import PathLike
 from typing import Any, Literal, TypeVar, Unpack, overload
 from uuid import uuid4
 from zoneinfo import ZoneInfo
 
 from forkflow import tracing
 from forkflow.client.handle import Handle
-from forkflow.client.lineage import StepComparison, compare_steps
-from forkflow.client.overview import DatabaseInfo, describe_database, live_version, read_activity
+from forkflow.client.overview import live_version
 from forkflow.client.plans import ForkPlan, make_plan
-from forkflow.client.queues import QueueHandle, QueueInfo, find_queues
+from forkflow.client.queues import QueueHandle
+from forkflow.client.reading import Reader, check_id, or_not_found
 from forkflow.client.schedules import ScheduleHandle, ScheduleInfo, create_schedule, schedule_info
 from forkflow.client.watcher import Watcher
-from forkflow.errors import InvalidArgument, no_workflow
+from forkflow.errors import InvalidArgument
 from forkflow.forks.request import ForkOptions, Request, make_request
 from forkflow.forks.single import fork_one, fork_together
 from forkflow.forks.versions import warn
-from forkflow.histories.exporting import export
 from forkflow.histories.upgrading import Upgrade, upgrade
-from forkflow.limits import Duration, check_integer, check_name, seconds
+from forkflow.limits import Duration, check_name, seconds
 from forkflow.model.call import Call, Options
-from forkflow.model.filter import Filter, check_filter
-from forkflow.model.info import (
-    Activity,
-    EffectInfo,
-    MessageInfo,
-    MisfitGroup,
-    StepInfo,
-    Stranded,
-    VersionInfo,
-    WorkerInfo,
-    WorkflowInfo,
-)
+from forkflow.model.filter import Filter
 from forkflow.model.purged import Purged
 from forkflow.model.queue import Queue
 from forkflow.model.rules import StepName
@@ -45,11 +32,9 @@ from forkflow.model.start import new_start
 from forkflow.model.workflow import Workflow
 from forkflow.recovery.controls import Controls, RecoveryOptions, split_options
 from forkflow.recovery.creating import Members, create_recovery
-from forkflow.recovery.handle import Recovery, RecoveryInfo, recovery_info
-from forkflow.recovery.triage import FailureGroup, triage
+from forkflow.recovery.handle import Recovery
 from forkflow.replay.messages import dump_message
 from forkflow.runs.cancelling import announce_cancellation, cancel_trees
-from forkflow.runs.listing import list_workflows
 from forkflow.runs.matching import key_slices
 from forkflow.runs.messaging import send_message, start_for, start_if_missing
 from forkflow.runs.purging import erase
@@ -58,24 +43,19 @@ from forkflow.store.batcher import Batcher
 from forkflow.store.connection import Borrowed
 from forkflow.store.database import Database
 from forkflow.store.hints import Hint
-from forkflow.store.queries import ledger, manage, overview, read
-from forkflow.store.queries import triage as triage_queries
-from forkflow.store.queries.client import find, latest, unread_messages
-from forkflow.store.queries.recovery import recoveries
-from forkflow.store.queries.upgrade import misfits
-from forkflow.store.queries.versions import promote_version, versions
+from forkflow.store.queries import manage, read
+from forkflow.store.queries.client import latest
+from forkflow.store.queries.versions import promote_version
 from forkflow.store.query import Store
-from forkflow.store.statements import DEFAULT_SCHEMA
 
 R = TypeVar("R")
 
-_EVERYTHING = Filter()
 _UNTRACED = nullcontext()
 
 
-class Client:
+class Client(Reader):
     def __init__(self, database: Database) -> None:
-        self._database = database
+        super().__init__(database)
         self._watcher = Watcher(database)
         self._starts = Batcher(database.server, insert)
         self._forks = Batcher(database.server, fork_together)
@@ -133,11 +113,6 @@ class Client:
         hints.announce(Hint.WAKEUP)  # again, now that the message is committed
         return is_sent
 
-    async def unread(self, id: str, *, limit: int | None = None, fold: int | None = None) -> builtins.list[MessageInfo]:
-        """The messages that the workflow, or its latest fork, hasn't received, oldest first."""
-        await self._key(id)
-        return await unread_messages(self._database, id=id, limit=_bound("limit", limit), fold=_bound("fold", fold))
-
     @overload
     def handle(self, id: str) -> Handle[Any]: ...
     @overload
@@ -145,43 +120,7 @@ class Client:
     def handle(self, id: str, workflow: Workflow[..., Any] | None = None) -> Handle[Any]:
         if not isinstance(workflow, Workflow | None):
             raise InvalidArgument("handle's second argument is the workflow itself, which gives the result its type.")
-        return Handle(self, _id(id), workflow)
-
-    async def get(self, id: str, *, fold: int | None = None) -> WorkflowInfo:
-        """With `fold`, here and elsewhere, an input or result of more bytes than that comes as a `Folded`."""
-        return _found(id, await read.get(self._database, id=_id(id), fold=_bound("fold", fold)))
-
-    async def steps(
-        self, id: str, *, start: int = 0, limit: int | None = None, fold: int | None = None
-    ) -> builtins.list[StepInfo]:
-        """The workflow's steps in the order that they ended, inherited ones included."""
-        return await self._steps(id, fold, check_integer("start", start, least=0), _bound("limit", limit))
-
-    async def count_steps(self, id: str) -> int:
-        return _found(id, await read.count_steps(self._database, id=_id(id)))
-
-    async def list(
-        self,
-        filter: Filter = _EVERYTHING,
-        *,
-        newest_first: bool = False,
-        after: str | None = None,
-        limit: int | None = None,
-        fold: int | None = None,
-    ) -> AsyncIterator[WorkflowInfo]:
-        """The matching workflows, oldest first. `after` is the last id of the page before."""
-        key = None if after is None else await self._key(after)
-        bounds = _bound("limit", limit), _bound("fold", fold)
-        async for info in list_workflows(
-            self._database, await self._checked(filter), key, *bounds, newest_first=newest_first
-        ):
-            yield info
-
-    async def count(self, filter: Filter = _EVERYTHING, *, at_most: int | None = None) -> int:
-        conditions = (await self._checked(filter)).conditions()
-        if at_most is None:
-            return await read.count(self._database, where=conditions)
-        return await read.count_up_to(self._database, where=conditions, at_most=check_integer("at_most", at_most))
+        return Handle(self, check_id(id), workflow)
 
     @overload
     async def cancel(self, target: str, /, *, force: bool = False, connection: Any = None) -> bool: ...
@@ -195,7 +134,9 @@ class Client:
         """
         if not isinstance(target, Filter):
             tried = None  # it may be forked again between the look and the cancellation
-            while (key := _found(target, await latest(self._store(connection), id=_id(target))).key) != tried:
+            while (
+                key := or_not_found(target, await latest(self._store(connection), id=check_id(target))).key
+            ) != tried:
                 if await self._cancel([tried := key], force, connection):
                     return True
             return False
@@ -217,10 +158,6 @@ class Client:
     def queue(self, name: str | Queue) -> QueueHandle:
         return QueueHandle(self._database, name.name if isinstance(name, Queue) else check_name("A queue's name", name))
 
-    async def queues(self, *, count_to: int | None = None) -> builtins.list[QueueInfo]:
-        """The queues that are declared or have work. Counting their backlogs stops at `count_to`."""
-        return await find_queues(self._database, None, _bound("count_to", count_to))
-
     def schedule(self, name: str) -> ScheduleHandle:
         return ScheduleHandle(self, check_name("A schedule's name", name))
 
@@ -241,10 +178,6 @@ class Client:
         await create_schedule(self._database, Schedule.of(cron, call, timezone, catch_up, name))
         return handle
 
-    async def versions(self) -> builtins.list[VersionInfo]:
-        """Every version that has had a worker, the one most recently introduced or made current first."""
-        return await versions(self._database)
-
     async def set_current_version(self, version: str) -> None:
         """Send new workflows to this live version, and apply its declarations, until a new one is introduced."""
         await promote_version(self._database, version=await live_version(self._database, version))
@@ -258,28 +191,9 @@ class Client:
         The workers finish the job even if this call is interrupted.
         """
         if isinstance(target, str):
-            target = Filter(ids=[_found(target, await latest(self._database, id=_id(target))).id])
+            target = Filter(ids=[or_not_found(target, await latest(self._database, id=check_id(target))).id])
         chosen = None if version is None else await live_version(self._database, version)
         return await upgrade(self._database, await self._checked(target), chosen)
-
-    async def misfits(self) -> builtins.list[MisfitGroup]:
-        """The PENDING and WAITING workflows that an upgrade has left behind, by cause, largest group first."""
-        return await misfits(self._database)
-
-    async def stranded(self, *, count_to: int | None = None) -> builtins.list[Stranded]:
-        """PENDING or WAITING work that no live worker can run, by workflow, version and queue."""
-        return await overview.stranded(self._database, count_to=_bound("count_to", count_to))
-
-    async def workers(self) -> builtins.list[WorkerInfo]:
-        """The live workers, by version."""
-        return await overview.workers(self._database)
-
-    async def activity(self, since: Duration = 3600, step: Duration = 60) -> builtins.list[Activity]:
-        """How many workflows succeeded and failed in each `step` of the last `since`, oldest first."""
-        return await read_activity(self._database, since, step)
-
-    async def database(self) -> DatabaseInfo:
-        return await describe_database(self._database)
 
     async def fork(
         self,
@@ -317,7 +231,7 @@ class Client:
         Raises:
             ForkRefused: The fork wouldn't be safe or possible. Its `remedies` say what would.
         """
-        return await self._fork(_id(id), make_request(from_step, version, *_by_id(id, results, input), options))
+        return await self._fork(check_id(id), make_request(from_step, version, *_by_id(id, results, input), options))
 
     async def fork_many(
         self,
@@ -374,58 +288,10 @@ class Client:
 
         A live worker replays about `replay` of the forks. `await plan.apply()` then makes exactly those planned.
         """
-        target = _id(filter) if isinstance(filter, str) else await self._checked(filter)
+        target = check_id(filter) if isinstance(filter, str) else await self._checked(filter)
         results, input = _by_id(target, results, input) if isinstance(target, str) else (results or {}, input or {})
         request = make_request(from_step, version, results, input, split_options(options)[1])
         return await make_plan(self, target, request, options, replay)
-
-    async def effects(
-        self, id: str, *, start: int = 0, limit: int | None = None, fold: int | None = None
-    ) -> builtins.list[EffectInfo]:
-        """The ledger of this workflow's tree, oldest effect first: those of its forks, parents and children too."""
-        first, most = check_integer("start", start, least=0), _bound("limit", limit)
-        if not (
-            found := await ledger.effects(
-                self._database, id=_id(id), start=first, limit=most, fold=_bound("fold", fold)
-            )
-        ):
-            await self._key(id)
-        return found
-
-    async def count_effects(self, id: str) -> int:
-        return _found(id, await ledger.count_effects(self._database, id=_id(id)))
-
-    async def failures(self, filter: Filter = _EVERYTHING) -> builtins.list[FailureGroup]:
-        """The unrecovered failures among the matches, grouped by cause, largest first."""
-        return await triage(self._database, await self._checked(filter))
-
-    async def recoveries(self, *, after: str | None = None, limit: int | None = None) -> AsyncIterator[RecoveryInfo]:
-        """Every recovery, newest first. `after` is the last id of the page before."""
-        before, left = await self.recovery(after)._key() if after else 2**63 - 1, _bound("limit", limit) or 2**63
-        while rows := await recoveries(self._database, before=before, page=min(left, 50)):
-            for row in rows:
-                yield await recovery_info(self._database, row)
-            before, left = rows[-1].key, left - len(rows)
-
-    async def lineage(self, id: str, *, fold: int | None = None) -> builtins.list[WorkflowInfo]:
-        """The first workflow of this one's lineage and all its forks, oldest first."""
-        await self._key(id)
-        return await triage_queries.lineage(self._database, id=id, fold=_bound("fold", fold))
-
-    async def compare(
-        self, id: str, source: str | None = None, *, fold: int | None = None
-    ) -> builtins.list[StepComparison]:
-        """Compare a fork, step by step, with its source or with any other workflow."""
-        if (source := source or (await self.get(id, fold=1)).forked_from) is None:
-            raise InvalidArgument(f"Workflow {id!r} isn't a fork. Name a source to compare it with.")
-        return compare_steps(*[await self._steps(each, fold, with_fingerprints=True) for each in (source, id)])
-
-    async def export(self, filter: Filter, path: str | PathLike[str], *, limit: int | None = None) -> int:
-        """Write the matches' histories, newest first, to a file for `forkflow.check_replay`. Returns how many."""
-        return await export(self._database, await self._checked(filter), path, limit)
-
-    def recovery(self, id: str) -> Recovery:
-        return Recovery(self._database, check_name("A recovery's id", id))
 
     async def close(self) -> None:
         try:
@@ -445,33 +311,6 @@ class Client:
         warn(warnings)
         return Recovery(self._database, request.id, warnings)
 
-    async def _checked(self, filter: Filter) -> Filter:
-        """A mistyped id of a recovery or a parent would otherwise just select nothing."""
-        for id in (check_filter(filter).recovery, filter.forked_in):
-            if id is not None:
-                await self.recovery(id)
-        if filter.parent is not None:
-            await self._key(filter.parent)
-        return filter
-
-    async def _steps(
-        self, id: str, fold: int | None, start: int = 0, limit: int | None = None, *, with_fingerprints: bool = False
-    ) -> builtins.list[StepInfo]:
-        rows = await read.steps(
-            self._database,
-            id=_id(id),
-            fold=_bound("fold", fold),
-            start=start,
-            limit=limit,
-            with_fingerprints=with_fingerprints,
-        )
-        if not rows:
-            await self._key(id)
-        return rows
-
-    async def _key(self, id: str, connection: Any = None) -> int:
-        return _found(id, next(iter(await find(self._store(connection), ids=[_id(id)])), None)).key
-
     async def _cancel(self, keys: builtins.list[int], force: bool, connection: Any = None) -> int:
         cancelled = await self._transact(lambda store: cancel_trees(store, keys, force=force), connection)
         announce_cancellation(self._database.hints)
@@ -484,50 +323,6 @@ class Client:
         async with store.transaction():
             return await work(store)
 
-    def _store(self, connection: Any) -> Store:
-        return self._database if connection is None else Borrowed(connection, self._database.server.schema)
-
-
-class connect:
-    """Connects, and migrates on first use. Use it with `async with`, or await it and call `close` later.
-
-    Without `url` it reads FORKFLOW_DATABASE_URL, and without that it runs the local database.
-    With `migrate=False`, a schema that is missing or old is an error.
-    """
-
-    def __init__(self, url: str | None = None, *, schema: str = DEFAULT_SCHEMA, migrate: bool = True) -> None:
-        self._url, self._schema, self._may_migrate = url, schema, migrate
-
-    def __await__(self) -> Generator[Any, None, Client]:
-        return self.__aenter__().__await__()
-
-    async def __aenter__(self) -> Client:
-        self._client = Client(await Database.open(self._url, self._schema, may_migrate=self._may_migrate))
-        return self._client
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._client.close()
-
-
-async def migrate(url: str | None = None, *, schema: str = DEFAULT_SCHEMA) -> list[int]:
-    """Create or upgrade the schema, and return the numbers of the migrations applied."""
-    async with connect(url, schema=schema) as client:
-        return client._database.applied
-
 
 def _by_id(id: str, results: object, input: object) -> tuple[dict[str, Any], dict[str, Any]]:
     return {} if results is None else {id: results}, {} if input is None else {id: input}
-
-
-def _found(id: str, found: R | None) -> R:
-    if found is None:
-        raise no_workflow(id)
-    return found
-
-
-def _id(id: object) -> str:
-    return check_name("A workflow's id", id)
-
-
-def _bound(what: str, number: int | None) -> int | None:
-    return None if number is None else check_integer(what, number)

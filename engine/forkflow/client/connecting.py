@@ -1,0 +1,35 @@
+"""Opens a client, and migrates a schema."""
+
+from collections.abc import Generator
+from typing import Any
+
+from forkflow.client.client import Client
+from forkflow.store.database import Database
+from forkflow.store.statements import DEFAULT_SCHEMA
+
+
+class connect:
+    """Connects, and migrates on first use. Use it with `async with`, or await it and call `close` later.
+
+    Without `url` it reads FORKFLOW_DATABASE_URL, and without that it runs the local database.
+    With `migrate=False`, a schema that is missing or old is an error.
+    """
+
+    def __init__(self, url: str | None = None, *, schema: str = DEFAULT_SCHEMA, migrate: bool = True) -> None:
+        self._url, self._schema, self._may_migrate = url, schema, migrate
+
+    def __await__(self) -> Generator[Any, None, Client]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> Client:
+        self._client = Client(await Database.open(self._url, self._schema, may_migrate=self._may_migrate))
+        return self._client
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._client.close()
+
+
+async def migrate(url: str | None = None, *, schema: str = DEFAULT_SCHEMA) -> list[int]:
+    """Create or upgrade the schema, and return the numbers of the migrations applied."""
+    async with connect(url, schema=schema) as client:
+        return client._database.applied

@@ -1,0 +1,208 @@
+"""The part of a client that only reads."""
+
+import builtins
+from collections.abc import AsyncIterator
+from os import PathLike
+from typing import Any, TypeVar
+
+from forkflow.client.lineage import StepComparison, compare_steps
+from forkflow.client.overview import DatabaseInfo, describe_database, read_activity
+from forkflow.client.queues import QueueInfo, find_queues
+from forkflow.errors import InvalidArgument, no_workflow
+from forkflow.histories.exporting import export
+from forkflow.limits import Duration, check_integer, check_name
+from forkflow.model.filter import Filter, check_filter
+from forkflow.model.info import (
+    Activity,
+    EffectInfo,
+    MessageInfo,
+    MisfitGroup,
+    StepInfo,
+    Stranded,
+    VersionInfo,
+    WorkerInfo,
+    WorkflowInfo,
+)
+from forkflow.recovery.handle import Recovery, RecoveryInfo, recovery_info
+from forkflow.recovery.triage import FailureGroup, triage
+from forkflow.runs.listing import list_workflows
+from forkflow.store.connection import Borrowed
+from forkflow.store.database import Database
+from forkflow.store.queries import ledger, overview, read
+from forkflow.store.queries import triage as triage_queries
+from forkflow.store.queries.client import find, unread_messages
+from forkflow.store.queries.recovery import recoveries
+from forkflow.store.queries.upgrade import misfits
+from forkflow.store.queries.versions import versions
+from forkflow.store.query import Store
+
+R = TypeVar("R")
+
+_EVERYTHING = Filter()
+
+
+class Reader:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def unread(self, id: str, *, limit: int | None = None, fold: int | None = None) -> builtins.list[MessageInfo]:
+        """The messages that the workflow, or its latest fork, hasn't received, oldest first."""
+        await self._key(id)
+        return await unread_messages(
+            self._database, id=id, limit=check_bound("limit", limit), fold=check_bound("fold", fold)
+        )
+
+    async def get(self, id: str, *, fold: int | None = None) -> WorkflowInfo:
+        """With `fold`, here and elsewhere, an input or result of more bytes than that comes as a `Folded`."""
+        return or_not_found(id, await read.get(self._database, id=check_id(id), fold=check_bound("fold", fold)))
+
+    async def steps(
+        self, id: str, *, start: int = 0, limit: int | None = None, fold: int | None = None
+    ) -> builtins.list[StepInfo]:
+        """The workflow's steps in the order that they ended, inherited ones included."""
+        return await self._steps(id, fold, check_integer("start", start, least=0), check_bound("limit", limit))
+
+    async def count_steps(self, id: str) -> int:
+        return or_not_found(id, await read.count_steps(self._database, id=check_id(id)))
+
+    async def list(
+        self,
+        filter: Filter = _EVERYTHING,
+        *,
+        newest_first: bool = False,
+        after: str | None = None,
+        limit: int | None = None,
+        fold: int | None = None,
+    ) -> AsyncIterator[WorkflowInfo]:
+        """The matching workflows, oldest first. `after` is the last id of the page before."""
+        key = None if after is None else await self._key(after)
+        bounds = check_bound("limit", limit), check_bound("fold", fold)
+        async for info in list_workflows(
+            self._database, await self._checked(filter), key, *bounds, newest_first=newest_first
+        ):
+            yield info
+
+    async def count(self, filter: Filter = _EVERYTHING, *, at_most: int | None = None) -> int:
+        conditions = (await self._checked(filter)).conditions()
+        if at_most is None:
+            return await read.count(self._database, where=conditions)
+        return await read.count_up_to(self._database, where=conditions, at_most=check_integer("at_most", at_most))
+
+    async def queues(self, *, count_to: int | None = None) -> builtins.list[QueueInfo]:
+        """The queues that are declared or have work. Counting their backlogs stops at `count_to`."""
+        return await find_queues(self._database, None, check_bound("count_to", count_to))
+
+    async def versions(self) -> builtins.list[VersionInfo]:
+        """Every version that has had a worker, the one most recently introduced or made current first."""
+        return await versions(self._database)
+
+    async def misfits(self) -> builtins.list[MisfitGroup]:
+        """The PENDING and WAITING workflows that an upgrade has left behind, by cause, largest group first."""
+        return await misfits(self._database)
+
+    async def stranded(self, *, count_to: int | None = None) -> builtins.list[Stranded]:
+        """PENDING or WAITING work that no live worker can run, by workflow, version and queue."""
+        return await overview.stranded(self._database, count_to=check_bound("count_to", count_to))
+
+    async def workers(self) -> builtins.list[WorkerInfo]:
+        """The live workers, by version."""
+        return await overview.workers(self._database)
+
+    async def activity(self, since: Duration = 3600, step: Duration = 60) -> builtins.list[Activity]:
+        """How many workflows succeeded and failed in each `step` of the last `since`, oldest first."""
+        return await read_activity(self._database, since, step)
+
+    async def database(self) -> DatabaseInfo:
+        return await describe_database(self._database)
+
+    async def effects(
+        self, id: str, *, start: int = 0, limit: int | None = None, fold: int | None = None
+    ) -> builtins.list[EffectInfo]:
+        """The ledger of this workflow's tree, oldest effect first: those of its forks, parents and children too."""
+        first, most = check_integer("start", start, least=0), check_bound("limit", limit)
+        if not (
+            found := await ledger.effects(
+                self._database, id=check_id(id), start=first, limit=most, fold=check_bound("fold", fold)
+            )
+        ):
+            await self._key(id)
+        return found
+
+    async def count_effects(self, id: str) -> int:
+        return or_not_found(id, await ledger.count_effects(self._database, id=check_id(id)))
+
+    async def failures(self, filter: Filter = _EVERYTHING) -> builtins.list[FailureGroup]:
+        """The unrecovered failures among the matches, grouped by cause, largest first."""
+        return await triage(self._database, await self._checked(filter))
+
+    async def recoveries(self, *, after: str | None = None, limit: int | None = None) -> AsyncIterator[RecoveryInfo]:
+        """Every recovery, newest first. `after` is the last id of the page before."""
+        before, left = await self.recovery(after)._key() if after else 2**63 - 1, check_bound("limit", limit) or 2**63
+        while rows := await recoveries(self._database, before=before, page=min(left, 50)):
+            for row in rows:
+                yield await recovery_info(self._database, row)
+            before, left = rows[-1].key, left - len(rows)
+
+    async def lineage(self, id: str, *, fold: int | None = None) -> builtins.list[WorkflowInfo]:
+        """The first workflow of this one's lineage and all its forks, oldest first."""
+        await self._key(id)
+        return await triage_queries.lineage(self._database, id=id, fold=check_bound("fold", fold))
+
+    async def compare(
+        self, id: str, source: str | None = None, *, fold: int | None = None
+    ) -> builtins.list[StepComparison]:
+        """Compare a fork, step by step, with its source or with any other workflow."""
+        if (source := source or (await self.get(id, fold=1)).forked_from) is None:
+            raise InvalidArgument(f"Workflow {id!r} isn't a fork. Name a source to compare it with.")
+        return compare_steps(*[await self._steps(each, fold, with_fingerprints=True) for each in (source, id)])
+
+    async def export(self, filter: Filter, path: str | PathLike[str], *, limit: int | None = None) -> int:
+        """Write the matches' histories, newest first, to a file for `forkflow.check_replay`. Returns how many."""
+        return await export(self._database, await self._checked(filter), path, limit)
+
+    def recovery(self, id: str) -> Recovery:
+        return Recovery(self._database, check_name("A recovery's id", id))
+
+    async def _checked(self, filter: Filter) -> Filter:
+        """A mistyped id of a recovery or a parent would otherwise just select nothing."""
+        for id in (check_filter(filter).recovery, filter.forked_in):
+            if id is not None:
+                await self.recovery(id)
+        if filter.parent is not None:
+            await self._key(filter.parent)
+        return filter
+
+    async def _steps(
+        self, id: str, fold: int | None, start: int = 0, limit: int | None = None, *, with_fingerprints: bool = False
+    ) -> builtins.list[StepInfo]:
+        rows = await read.steps(
+            self._database,
+            id=check_id(id),
+            fold=check_bound("fold", fold),
+            start=start,
+            limit=limit,
+            with_fingerprints=with_fingerprints,
+        )
+        if not rows:
+            await self._key(id)
+        return rows
+
+    async def _key(self, id: str, connection: Any = None) -> int:
+        return or_not_found(id, next(iter(await find(self._store(connection), ids=[check_id(id)])), None)).key
+
+    def _store(self, connection: Any) -> Store:
+        return self._database if connection is None else Borrowed(connection, self._database.server.schema)
+
+
+def or_not_found(id: str, found: R | None) -> R:
+    if found is None:
+        raise no_workflow(id)
+    return found
+
+
+def check_id(id: object) -> str:
+    return check_name("A workflow's id", id)
+
+
+def check_bound(what: str, number: int | None) -> int | None:
+    return None if number is None else check_integer(what, number)
