@@ -13,15 +13,20 @@ from typing import Any, TypedDict
 import orjson
 
 from forkflow.errors import ForkRefused, InvalidArgument, suggest
+from forkflow.forks.versions import Versions
 from forkflow.limits import Duration, check_integer, check_name, check_text
 from forkflow.model.call import check_options
 from forkflow.model.queue import Queue
 from forkflow.model.rules import BY_POSITION, Rules, StepName, step_name
 from forkflow.store.connection import Connection
+from forkflow.store.queries.client import find
 from forkflow.store.queries.fork import StoredRequest, create_request
+from forkflow.store.queries.versions import declaration
+from forkflow.store.query import Store
 from forkflow.values.codec import load_plain
-from forkflow.values.encryption import seal, seal_each
+from forkflow.values.encryption import seal, seal_each, unseal
 from forkflow.values.incoming import dump_incoming
+from forkflow.values.secret_paths import plain_secret
 
 SETTINGS = ("queue", "timeout", "priority")  # the options of a start that a fork can change
 
@@ -103,8 +108,29 @@ class Request:
         ]
         return ForkRefused(refusal.problem, refusal.reason).offering(*remedies)
 
+    async def check_secrets(self, store: Store) -> None:
+        """Refuse an input that has a plain value where the version that will run it declares a secret."""
+        if not (inputs := {id: each.input for id, each in self.overrides.items() if each.input}):
+            return
+        found, versions = await find(store, ids=list(inputs)), await Versions.now(store)
+        paths = {}
+        for workflow, source in {(row.workflow, row.version) for row in found}:
+            version = self.versions.get(workflow, {}).get(source)
+            with suppress(ForkRefused):  # which is for the fork itself to report
+                version = version or versions.choose(workflow, source, self.version)
+            declared = await declaration(store, workflow=workflow, version=version or "")
+            paths[workflow, source] = declared.secrets if declared else None
+        for row in found:
+            if secrets := paths[row.workflow, row.version]:
+                changed, _ = orjson.loads(unseal(inputs[row.id]))
+                if refusal := plain_secret(
+                    secrets, changed, f"The corrected input of {row.id!r} can't be stored: input"
+                ):
+                    raise refusal
+
     async def save(self, connection: Connection, *, filter: str | None = None, sources: Sequence[int] = ()) -> bool:
         """False if an earlier try, whose reply was lost, already did."""
+        await self.check_secrets(connection)
         options = asdict(self.rules) | {
             "version": self.version,
             "cancel": self.cancel,

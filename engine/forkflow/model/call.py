@@ -3,9 +3,8 @@
 from collections.abc import Callable, Generator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, Unpack, cast
-from weakref import WeakValueDictionary
 
-from forkflow.errors import InvalidArgument, UnloadableValue, UnstorableValue, not_in_a_workflow, suggest
+from forkflow.errors import InvalidArgument, not_in_a_workflow, suggest
 from forkflow.limits import FORK_MARK, MAX_INTEGER, Duration, check_integer, check_name, seconds
 from forkflow.model.queue import Queue
 from forkflow.model.scope import scope
@@ -18,9 +17,6 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 START_IT = "Pass it to `await client.start(...)` there."
-
-# The workflows that this process knows to have a secret in their input. A start by name is checked against them.
-taking_secrets: "WeakValueDictionary[str, Workflow[..., Any]]" = WeakValueDictionary()
 
 
 class Options(TypedDict, total=False):
@@ -70,11 +66,6 @@ class Call(Generic[R]):
         else:
             root = f"The input of workflow {self.workflow!r} can't be stored: input"
             text = dump_incoming(self.arguments, root, name_enums=False)
-            if definition := taking_secrets.get(self.workflow):
-                try:
-                    definition.inputs.check_secrets(text)
-                except UnloadableValue as error:
-                    raise UnstorableValue(error.problem) from None
         return seal_each(text) if encrypts_all() else text
 
     def __await__(self) -> Generator[Any, None, R]:

@@ -7,9 +7,10 @@ from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, cast
 from weakref import WeakValueDictionary
 
 from forkflow.errors import DefinitionError
-from forkflow.model.call import Call, Options, check_options, taking_secrets
+from forkflow.model.call import Call, Options, check_options
 from forkflow.model.parameters import Parameters
 from forkflow.values.codec import Codec
+from forkflow.values.secret_paths import dump_secret_paths
 from forkflow.values.tags import SCALARS
 
 P = ParamSpec("P")
@@ -60,12 +61,17 @@ class Workflow(Generic[P, R]):
         return self.parameters.annotations(self.parameters.names)
 
     @cached_property
+    def _input_type(self) -> Any:
+        return TypedDict("Input", self._hints, total=False)  # type: ignore[operator]
+
+    @cached_property
     def inputs(self) -> Codec:
-        annotation = TypedDict("Input", self._hints, total=False)  # type: ignore[misc]
-        codec = Codec(annotation, f"The input of workflow {self.name!r}", "input", checked=True)
-        if codec.has_secrets:
-            taking_secrets[self.name] = self
-        return codec
+        return Codec(self._input_type, f"The input of workflow {self.name!r}", "input", checked=True)
+
+    @property
+    def secret_paths(self) -> str | None:
+        """Workers publish these, for senders that know this workflow only by name."""
+        return dump_secret_paths(self._input_type) if self.inputs.has_secrets else None
 
     @cached_property
     def results(self) -> Codec:

@@ -6,7 +6,7 @@ A child's id comes from its spawn id, a digest of the call that spawned it, so a
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from forkflow.errors import ForkRefused, IdConflict, OutcomeUnknown, WorkflowCancelled, no_workflow
+from forkflow.errors import ForkRefused, IdConflict, OutcomeUnknown, UnstorableValue, WorkflowCancelled, no_workflow
 from forkflow.model.call import START_IT, Call
 from forkflow.model.checkpoint import CANCELLED, ERROR, SUCCESS, WAITING, Checkpoint
 from forkflow.model.start import Start, new_start
@@ -217,9 +217,9 @@ async def _spawn(call: StepCall, start: Start, status: str) -> Checkpoint:
         call.topic = run.id
         try:
             call.topic = await execution.host.children.spawn(execution, Start(run, child))
-        except IdConflict as conflict:
+        except (IdConflict, UnstorableValue) as error:
             call.topic = None
-            return await call.commit(ERROR, dump_exception(conflict))
+            return await call.commit(ERROR, dump_exception(error))
         except ForkRefused as refusal:
             execution.halt(refusal)
         else:

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from time import monotonic
 from typing import Any
 
-from forkflow.errors import IdConflict, InvalidArgument, no_workflow
+from forkflow.errors import IdConflict, InvalidArgument, UnstorableValue, no_workflow
 from forkflow.model.call import Call
 from forkflow.model.start import Start, new_start
 from forkflow.runs.starting import insert
@@ -39,6 +39,8 @@ def start_for(id: str, call: Call[Any]) -> Start:
 async def start_if_missing(store: Store, start: Start) -> None:
     """One that exists is left as it is, whatever its input, unless it is another workflow altogether."""
     (outcome,) = await insert(store, [start])
+    if isinstance(outcome, UnstorableValue):
+        raise outcome
     if isinstance(outcome, IdConflict) and (await find(store, ids=[start.run.id]))[0].workflow != start.run.workflow:
         raise outcome
 

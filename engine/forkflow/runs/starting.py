@@ -4,32 +4,45 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable
 from typing import Any, cast
 
+import orjson
+
 from forkflow import tracing
-from forkflow.errors import IdConflict, InvalidArgument, MissingKey
+from forkflow.errors import IdConflict, InvalidArgument, MissingKey, UnstorableValue
 from forkflow.model.call import Call
 from forkflow.model.start import Start, new_start
 from forkflow.store.batcher import Batcher
 from forkflow.store.database import Database
 from forkflow.store.hints import Hint, Hints
 from forkflow.store.queries import start as queries
-from forkflow.store.queries.versions import declaration
+from forkflow.store.queries.versions import Declaration, declaration
 from forkflow.store.query import Store
 from forkflow.store.statements import BATCH_CHARACTERS
 from forkflow.values.codec import load_plain
 from forkflow.values.digest import digest_arguments
+from forkflow.values.encryption import unseal
+from forkflow.values.secret_paths import plain_secret
 
 _BATCH_ROWS = 2500
 _SHARED_CHARACTERS = 2**15
 
 
 Batch = list[Start]
+Outcome = str | IdConflict | UnstorableValue
+_Declared = dict[tuple[str, str], Declaration | None]  # by workflow and version
 Calls = Iterable[Call[Any]] | AsyncIterable[Call[Any]]
 
 
-async def insert(store: Store, batch: Batch) -> list[str | IdConflict]:
+async def insert(store: Store, batch: Batch) -> list[Outcome]:
     """For each start, the id of the workflow that it became or joined, or why it couldn't."""
-    ids: list[str | IdConflict] = [start.run.id for start in batch]
-    unsettled = dict(enumerate(await as_declared(store, batch)))
+    ids: list[Outcome] = [start.run.id for start in batch]
+    unsettled = dict(enumerate(batch))
+    if found := await _declarations(store, batch):
+        for index, start in enumerate(batch):
+            if refusal := _refusal(start, found):
+                ids[index] = refusal
+                del unsettled[index]
+            else:
+                unsettled[index] = _completed(start, found)
     while unsettled:  # again only if the holder of a deduplication key ended meanwhile
         runs = [start.run for start in unsettled.values()]
         if await queries.start(store, runs=runs) == len(runs):
@@ -52,24 +65,36 @@ async def insert(store: Store, batch: Batch) -> list[str | IdConflict]:
 
 async def as_declared(store: Store, batch: Batch) -> Batch:
     """Gives each start by name its workflow's declared queue and timeout, unless it has its own."""
+    found = await _declarations(store, batch)
+    return [_completed(start, found) for start in batch]
+
+
+async def _declarations(store: Store, batch: Batch) -> _Declared:
     by_name = {(run.workflow, run.version) for run, call in batch if call.definition is None}
-    if not by_name:
-        return batch
-    found = {each: await declaration(store, workflow=each[0], version=each[1]) for each in by_name}
-
-    def completed(start: Start) -> Start:
-        run, call = start
-        declared = None if call.definition else found[run.workflow, run.version]
-        if not declared or not (declared.queue or declared.timeout):
-            return start
-        queue = run.queue if "queue" in call.settings else declared.queue or run.queue
-        timeout = run.timeout or declared.timeout
-        return Start(run._replace(queue=queue, timeout=timeout, is_timeout_declared=timeout == declared.timeout), call)
-
-    return list(map(completed, batch))
+    return {each: await declaration(store, workflow=each[0], version=each[1]) for each in by_name}
 
 
-async def start_one(database: Database, batcher: "Batcher[Start, str | IdConflict]", start: Start, store: Store) -> str:
+def _completed(start: Start, found: _Declared) -> Start:
+    run, call = start
+    declared = None if call.definition else found[run.workflow, run.version]
+    if not declared or not (declared.queue or declared.timeout):
+        return start
+    queue = run.queue if "queue" in call.settings else declared.queue or run.queue
+    timeout = run.timeout or declared.timeout
+    return Start(run._replace(queue=queue, timeout=timeout, is_timeout_declared=timeout == declared.timeout), call)
+
+
+def _refusal(start: Start, found: _Declared) -> UnstorableValue | None:
+    run, call = start
+    # A schedule's tick has no arguments: its input is stored already, and nobody would see it refused.
+    declared = None if call.definition or not call.arguments else found[run.workflow, run.version]
+    if not declared or not declared.secrets:
+        return None
+    root = f"The input of workflow {run.workflow!r} can't be stored: input"
+    return plain_secret(declared.secrets, orjson.loads(unseal(run.input)), root)
+
+
+async def start_one(database: Database, batcher: "Batcher[Start, Outcome]", start: Start, store: Store) -> str:
     may_share = store is database and len(start.run.input) <= _SHARED_CHARACTERS
     id = (await batcher.attempt(start) if may_share else None) or (await insert(store, [start]))[0]
     return _announced(database.hints, [start], [id])[0]
@@ -79,10 +104,10 @@ async def start_batch(database: Database, batch: Batch, store: Store | None = No
     return _announced(database.hints, batch, await insert(store or database, batch))
 
 
-def _announced(hints: Hints, batch: Batch, ids: list[str | IdConflict]) -> list[str]:
+def _announced(hints: Hints, batch: Batch, ids: list[Outcome]) -> list[str]:
     announce(hints, batch)
     for id in ids:
-        if isinstance(id, IdConflict):
+        if not isinstance(id, str):
             raise id
     return cast(list[str], ids)
 

@@ -78,7 +78,7 @@ class Loaders:
         if origin is Annotated:
             return self.compile(arguments[0], bindings)
         if type(origin).__name__ == "TypeAliasType":
-            inner = _bind(origin, arguments, bindings)
+            inner = bind(origin, arguments, bindings)
             return self._once(hint, lambda: self.compile(origin.__value__, inner))
         if origin is Union or origin is types.UnionType:
             return self._union(arguments, bindings)
@@ -94,7 +94,7 @@ class Loaders:
             return untag
         if is_secret(origin):
             return self._secret(origin, arguments, bindings)
-        return self._class(hint, origin, _bind(origin, arguments, bindings))
+        return self._class(hint, origin, bind(origin, arguments, bindings))
 
     def _class(self, hint: Any, cls: type, bindings: Bindings) -> Loader:
         key = (cls, *bindings.values())
@@ -395,7 +395,7 @@ def _name_of(hint: Any) -> str:
     return cls.__name__ if (cls is hint and isinstance(cls, type)) or _is_class(hint) else str(hint)
 
 
-def _bind(generic: Any, arguments: Sequence[Any], outer: Bindings) -> Bindings:
+def bind(generic: Any, arguments: Sequence[Any], outer: Bindings) -> Bindings:
     parameters = getattr(generic, "__parameters__", ())
     resolved = (outer.get(hint, hint) if isinstance(hint, TypeVar) else hint for hint in arguments)
     return dict(zip(parameters, resolved, strict=False))

@@ -11,12 +11,13 @@ CREATE INDEX version_declared ON forkflow.version (declared_at);
 INSERT INTO forkflow.version (name)
 SELECT version FROM forkflow.run WHERE finished_at IS NULL AND version <> '' GROUP BY version ORDER BY max(key);
 
--- The options of @app.workflow.
+-- The options of @app.workflow, and what a sender must know of its input.
 CREATE TABLE forkflow.declaration (
     workflow text COLLATE "C" NOT NULL,
     version  text COLLATE "C" NOT NULL,
     queue    text COLLATE "C",
     timeout  interval,
+    secrets  text,  -- JSON: the paths in the input at which secrets stand
     PRIMARY KEY (workflow, version)
 );
 

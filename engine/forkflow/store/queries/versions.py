@@ -12,6 +12,7 @@ class Declaration(NamedTuple):
     workflow: str
     queue: str | None
     timeout: float | None
+    secrets: str | None  # JSON: the paths in the input at which they stand
 
 
 class Standing(NamedTuple):
