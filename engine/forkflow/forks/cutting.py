@@ -12,7 +12,7 @@ from forkflow.model.rules import SkipReason, load_repeats
 from forkflow.model.status import LIVE, Status
 from forkflow.store.queries.fork import Group, outlines, survey
 from forkflow.store.queries.recovery import recovery_state
-from forkflow.store.queries.rulings import child_effects, relative_id, verifiable_steps
+from forkflow.store.queries.rulings import any_released, child_effects, relative_id, verifiable_steps
 from forkflow.store.query import Store
 
 _NO_OVERRIDE = Override()
@@ -29,6 +29,7 @@ class Plan(NamedTuple):
     cut: Cut
     override: Override
     version: str
+    has_released: bool = False  # some member's tree has entries that no call claims
 
 
 async def cut_each(store: Store, request: Request, members: list[int]) -> tuple[list[Plan], dict[int, ForkRefused]]:
@@ -56,7 +57,10 @@ async def cut_each(store: Store, request: Request, members: list[int]) -> tuple[
     plans = []
     for key, checkpoints in await outlines(store, keys=list(eligible)) if eligible else ():
         try:
-            plans.append(await _plan(store, request, eligible[key], sorted(Checkpoint(*row) for row in checkpoints)))
+            plan = await _plan(store, request, eligible[key], sorted(Checkpoint(*row) for row in checkpoints))
+            calls = {row.call: row for row in plan.source.rows}.values()
+            has_released = any(row.may_hold_effects for row in calls) and await any_released(store, keys=plan.members)
+            plans.append(plan._replace(has_released=has_released))
         except ForkRefused as refusal:
             refused |= dict.fromkeys(eligible[key].members, refusal.with_traceback(None))
     return plans, refused

@@ -84,6 +84,6 @@ def _still_claimed(plan: Plan) -> str | None:
     lets_go = any(row.once and row.may_hold_effects for row in cut.dropped) or any(
         row.is_beyond_cut for row in cut.kept
     )
-    if plan.group.is_branch or not (lets_go or plan.group.has_released):
+    if plan.group.is_branch or not (lets_go or plan.has_released):
         return None
     return multirange(row.seq for row in cut.kept if not row.is_beyond_cut)

@@ -60,7 +60,7 @@ async def plan_trees(store: Store, request: Request, members: list[int]) -> Plan
             to_restart.append(child.key)
             plans.rulings |= {child.key: fate.rulings[child.spawn_id]} if child.spawn_id in fate.rulings else {}
         elif child.spawn_id in fate.repair:
-            plans.reclaimed += [child.key] * parent.group.has_released
+            plans.reclaimed += [child.key] * parent.has_released
             if child.needs_repair and not is_forked_already:
                 to_repair.append(child.key)
                 if child.follows_parent:  # it moves to the new version with its parent

@@ -27,6 +27,8 @@ class Parameters:
 
     def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         if self._is_simple:  # Signature.bind costs more than the rest of a step
+            if len(args) == 1 == len(self.names) and not kwargs:
+                return {self.names[0]: args[0]}
             named = dict(zip(self.names, args))  # noqa: B905
             if not kwargs and len(args) == len(self.names):
                 return named

@@ -29,7 +29,7 @@ _BESIDE = 1_000_000  # added to a call's occurrence when a result beyond the cut
 class History:
     def __init__(self, claim: Claim) -> None:
         self._claim = claim
-        self.repeats = load_repeats(claim.repeats)
+        self.repeats = load_repeats(claim.repeats) if claim.repeats else {}
         self.outline: list[tuple[Any, ...]] = []
         self.unused: dict[CallId, Checkpoint] = {}  # the last checkpoint of each call that hasn't been made yet
         self.beyond_cut: dict[CallId, Checkpoint] = {}  # likewise

@@ -12,7 +12,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import orjson
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_intdigest, xxh32_digest
 
 from forkflow.errors import UnstorableValue
 from forkflow.limits import FORK_MARK
@@ -27,6 +27,8 @@ from forkflow.values.snapshot import is_data
 from forkflow.values.tags import DICT, SCALARS, BadValue, Tree
 
 _SORTED = orjson.OPT_SORT_KEYS
+_TILDE = ord("~")
+_BITS = [1 << byte % 63 for byte in range(256)]  # of a signed bigint
 _FORK_SUFFIX = re.compile(rf"{FORK_MARK}\d+".encode())
 
 # Standard types that aren't storable, but are data, and whose text says all of it.
@@ -202,8 +204,8 @@ def _trees(name: str, arguments: dict[str, Any], defaults: dict[str, Any], reade
 
 def _mark(argument: tuple[str, Tree]) -> int:
     data = orjson.dumps(argument, option=_SORTED)
-    bits = xxh3_64_intdigest(_FORK_SUFFIX.sub(b"", data) if b"~" in data else data)
-    return 1 << bits % 63 | 1 << (bits >> 16) % 63 | 1 << (bits >> 32) % 63 | 1 << (bits >> 48) % 63
+    a, b, c, d = xxh32_digest(_FORK_SUFFIX.sub(b"", data) if _TILDE in data else data)
+    return _BITS[a] | _BITS[b] | _BITS[c] | _BITS[d]
 
 
 def digest(tree: Tree) -> int:

@@ -37,7 +37,6 @@ class Group(NamedTuple):
     is_cleaning_up: bool
     is_handled: bool  # its parent has dealt with its failure
     ruled_out: list[int] | None
-    has_released: bool  # its tree's ledger has a released entry
     is_branch: bool
     generation: int
     recovery: int | None

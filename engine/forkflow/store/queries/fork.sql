@@ -23,8 +23,6 @@ SELECT
     array_agg(key ORDER BY key) AS members, min(id) AS id, shape, workflow, version, status, failed_step, blame, repeats,
     parent IS NOT NULL AS is_child, handled_by IS NOT NULL AS is_handled,
     stop_reason IS NOT NULL AND finished_at IS NULL AS is_cleaning_up,
-    (SELECT true FROM forkflow.effect WHERE root = run.root AND released_in IS NOT NULL ORDER BY released_in LIMIT 1) IS TRUE
-        AS has_released,
     CASE WHEN parent IS NOT NULL THEN ARRAY(
         SELECT seq FROM forkflow.effect WHERE lineage = coalesce(run.mailbox, run.key) AND state <> 'DONE' AND ruling = 'RERUN'
     ) END AS ruled_out,
@@ -39,7 +37,7 @@ GROUP BY
     shape, CASE WHEN shape IS NULL OR id = ANY ($overridden::text[]) OR ($alone_with_children AND (
         SELECT true FROM forkflow.run AS child WHERE child.parent = coalesce(run.mailbox, run.key) LIMIT 1
     )) THEN key END,
-    workflow, version, status, failed_step, blame, repeats, is_child, is_handled, is_cleaning_up, has_released, ruled_out, is_branch, generation,
+    workflow, version, status, failed_step, blame, repeats, is_child, is_handled, is_cleaning_up, ruled_out, is_branch, generation,
     recovery, is_withdrawn, superseded_by;
 
 -- name: outlines
@@ -102,7 +100,9 @@ WITH plan AS MATERIALIZED (  -- takes its keys in one go, so that they form few 
     LATERAL (SELECT * FROM forkflow.run WHERE key = plan.source OFFSET 0) AS source
     LEFT JOIN LATERAL (
         SELECT * FROM forkflow.declaration
-        WHERE (workflow, version) = (source.workflow, plan.version) AND (source.timeout IS NULL OR source.is_timeout_declared) OFFSET 0
+        WHERE (workflow, version) = (source.workflow, plan.version) AND (source.is_timeout_declared OR source.timeout IS NULL AND (
+            SELECT bool_or(timeout IS NOT NULL) FROM forkflow.declaration  -- asked once, it spares most apps a lookup for each fork
+        )) OFFSET 0
     ) AS declared ON true
     RETURNING key, ancestors[cardinality(ancestors)] AS source
 )

@@ -148,3 +148,9 @@ SELECT id FROM forkflow.run WHERE key = (
     END
     FROM forkflow.run WHERE key = $key
 );
+
+-- name: any_released
+SELECT EXISTS (
+    SELECT FROM unnest($keys::bigint[]) AS given (key), LATERAL (SELECT root FROM forkflow.run WHERE key = given.key OFFSET 0) AS run,
+    LATERAL (SELECT FROM forkflow.effect WHERE root = run.root AND released_in IS NOT NULL ORDER BY released_in LIMIT 1) AS effect
+);
