@@ -4,12 +4,11 @@ from forkflow.forks.cutting import Plan
 from forkflow.forks.trees import Plans
 from forkflow.model.checkpoint import STOPPED, SUCCESS, Checkpoint, first_seq
 from forkflow.model.cut import narrowest
-from forkflow.model.ledger import Ruling
+from forkflow.model.ledger import Ruling, call_number
 from forkflow.store.queries import rulings as queries
 from forkflow.store.queries.rulings import ChildOfFork, Release, Ruled, Supplied
 from forkflow.store.query import Store
 from forkflow.store.statements import multirange
-from forkflow.values.digest import digest
 
 
 async def update_ledger(store: Store, plans: Plans, forks: dict[int, int], *, is_respawn: bool) -> None:
@@ -35,12 +34,12 @@ async def update_ledger(store: Store, plans: Plans, forks: dict[int, int], *, is
         []
         if is_respawn
         else [
-            Ruled(key, fork_over(key), digest(row.call), row.seq, ruling, row.status == STOPPED)
+            Ruled(key, fork_over(key), call_number(row.call), row.seq, ruling, row.status == STOPPED)
             for key, row, ruling in rulings_of(plans)
         ]
     )
     supplied = [
-        Supplied(forks[plan.members[0]], digest(row.call), row.seq, seq, bool(row.is_beyond_cut))
+        Supplied(forks[plan.members[0]], call_number(row.call), row.seq, seq, bool(row.is_beyond_cut))
         for plan in forked
         for seq, row in enumerate(plan.cut.supplied, first_seq(plan.group.generation + 1))
         if row.once and settles_its_entry(plan, row) and not plan.group.is_branch

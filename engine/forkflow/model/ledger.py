@@ -10,7 +10,14 @@ from enum import Enum, StrEnum, auto
 from math import inf
 from typing import NamedTuple
 
+from forkflow.model.checkpoint import CallId
 from forkflow.model.status import EffectState
+from forkflow.values.digest import digest_without_floats
+
+
+def call_number(call: CallId) -> int:
+    """How an entry names the call that claims it. Workers and forks must agree on this."""
+    return digest_without_floats(call)
 
 
 class Ruling(StrEnum):

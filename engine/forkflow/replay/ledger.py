@@ -22,11 +22,10 @@ from forkflow.model.checkpoint import (
     Checkpoint,
     first_seq,
 )
-from forkflow.model.ledger import Action, Answer, Change, Condition, Entry, Question, decide
+from forkflow.model.ledger import Action, Answer, Change, Condition, Entry, Question, call_number, decide
 from forkflow.model.status import EffectState
 from forkflow.replay.effect import Effect
 from forkflow.replay.undoing import Target, Targets
-from forkflow.values.digest import digest_without_floats
 from forkflow.values.exceptions import dump_exception
 
 if TYPE_CHECKING:
@@ -137,7 +136,7 @@ class Ledger:
         question = Question(
             claim.root,
             claim.lineage,
-            digest_without_floats(call.id),
+            call_number(call.id),
             call.checkpoint.seq if call.checkpoint else None,
             effect.identity,
             call.digest,
@@ -273,9 +272,7 @@ class Ledger:
             target.identity if target and has_undone else None,
         )
         described = (
-            _UNCHANGED
-            if is_own
-            else (digest_without_floats(call.id), call.operation.name, call.digest, *effect.description)
+            _UNCHANGED if is_own else (call_number(call.id), call.operation.name, call.digest, *effect.description)
         )
         return tuple.__new__(Change, fields + described)  # which is several times quicker than calling the class
 
@@ -289,7 +286,7 @@ class Ledger:
             # A transaction has no entry until it commits.
             await execution.tasks.until_recorded(call)
             seq = call.checkpoint.seq if call.checkpoint else 0
-            await execution.host.ledger.release(execution.claim.lineage, digest_without_floats(call.id), seq)
+            await execution.host.ledger.release(execution.claim.lineage, call_number(call.id), seq)
 
         self.update(release())
 
@@ -299,7 +296,7 @@ class Ledger:
         async def claim() -> None:
             call.operation.effect.aim_at(None, call, Condition.AS_READ)
             await self._execution.host.ledger.claim(
-                self._change(call, recorded, False)._replace(call=digest_without_floats(recorded.call))
+                self._change(call, recorded, False)._replace(call=call_number(recorded.call))
             )
 
         self.update(claim())
