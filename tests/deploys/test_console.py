@@ -1,5 +1,6 @@
 import json
 
+import forkflow
 from forkflow import Call
 from forkflow_workers import Worker
 from tests.dashboard import signed_in
@@ -35,6 +36,72 @@ async def test_commands_choose_the_version_and_manage_a_schedule(client, url, pr
     async with Worker(shop("v1", []), url), Worker(shop("v2", []), url):
         assert [each["name"] for each in await run("versions", "set-current", "v1") if each["is_current"]] == ["v1"]
     await run("schedules", "create", "ann", "@daily", "subscribe", "customer=ann")
-    assert (await run("schedules", "update", "ann", "--cron", "0 9 * * *"))["cron"] == "0 9 * * *"
+    changes = ["--cron", "0 9 * * *", "--catch-up", "none", "--workflow", "subscribe", "customer=bob"]
+    updated = await run("schedules", "update", "ann", *changes)
+    assert (updated["cron"], updated["catch_up"]) == ("0 9 * * *", "none")
+    assert (await (await client.schedule("ann").trigger()).get()).input == {"customer": "bob"}
     await run("schedules", "delete", "ann", "--yes")
     assert await client.schedules() == []
+
+
+async def test_the_dashboard_creates_and_edits_a_schedule(client):
+    async def next_input():
+        return (await (await client.schedule("<b>ann").trigger()).get()).input
+
+    async with signed_in(client) as visitor:
+        form = await visitor.click(await visitor.open("/schedules"), "New schedule")
+        typed = {"name": "<b>ann", "cron": "0 25 * * *", "workflow": "digest", "input": "to=ann", "catch_up": "all"}
+        form = await visitor.press(form, "Create the schedule", typed)
+        assert (form.status, await client.schedules()) == (400, []) and "isn't valid" in form.text
+
+        page = await visitor.press(form, "Create the schedule", {"cron": "0 9 * * *", "catch_up": "all"})
+        assert page.rows == ["<b>ann"] and await next_input() == {"to": "ann"}
+        again = await visitor.press(await visitor.open("/schedule"), "Create the schedule", typed | {"cron": "@daily"})
+        assert "Another schedule is named" in again.text
+
+        form = await visitor.click(page, "Edit")
+        page = await visitor.press(form, "Save the schedule", {"timezone": "Asia/Tokyo"})
+        info = await client.schedule("<b>ann").get()
+        assert (info.cron, info.timezone, info.catch_up) == ("0 9 * * *", "Asia/Tokyo", "all")
+        assert await next_input() == {"to": "ann"}
+
+        form = await visitor.press(await visitor.click(page, "Edit"), "Save the schedule", {"input": "to=bob"})
+        assert "Name the workflow" in form.text
+        await visitor.press(form, "Save the schedule", {"workflow": "digest"})
+        assert await next_input() == {"to": "bob"}
+
+    async with signed_in(client, read_only=True) as visitor:
+        assert not (await visitor.open("/schedules")).all("a", "Edit")
+        assert not (await visitor.open("/schedule")).all("form", "Create the schedule")
+
+
+async def test_the_dashboard_shows_continuations_and_unread_messages_and_ends_a_workflow_now(client, url):
+    app, cleaned = forkflow.App(), []
+
+    @app.step
+    async def clean_up():
+        cleaned.append(True)
+
+    @app.workflow
+    async def loop(turn: int = 0):
+        if turn < 2:
+            await forkflow.continue_as(loop(turn + 1))
+        try:
+            await forkflow.receive("read")
+            await forkflow.publish("state", "waiting")
+            await forkflow.receive("never")
+        finally:
+            await clean_up()
+
+    async with Worker(app, url), signed_in(client) as visitor:
+        await client.send("loop", "read", "seen already", start=loop())
+        await client.send("loop", "other", "<i>still here")
+        await client.handle("loop").value("state")
+        page = await visitor.open("/workflow", id="loop")
+        assert "Continued 2 times" in page.text
+        unread = page.text.partition("Unread messages")[2]
+        assert "<i>still here" in unread and "seen already" not in unread
+
+        await visitor.press(page, "End it with no clean-up")
+        assert (await client.get("loop")).status == "CANCELLED"
+    assert not cleaned

@@ -1,6 +1,6 @@
 """`forkflow schedules`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -10,6 +10,8 @@ from forkflow_console.options import DEFAULT_SCHEMA, Json, Schema, Url, Yes, opt
 schedules = family("schedules", "List schedules, and create, change, trigger or delete one.", MANAGE, 6)
 
 Name = Annotated[str, Parameter(help="The schedule's name.")]
+Input = Annotated[str, Parameter(help="The workflow's arguments, as `name=value` or a JSON object.")]
+CatchUp = Literal["latest", "all", "none"]
 
 
 @schedules.default
@@ -30,8 +32,11 @@ async def create(
     cron: Annotated[str, Parameter(help="When it fires, as a cron expression.")],
     workflow: Annotated[str, Parameter(help="The workflow's name.")],
     /,
-    *input: Annotated[str, Parameter(help="Its arguments, as `name=value` or a JSON object.")],
+    *input: Input,
     timezone: Annotated[str, option("The zone that the expression is in. Default: UTC.", "ZONE")] = "UTC",
+    catch_up: Annotated[
+        CatchUp, option("Which missed ticks run: latest (the default), all or none.", "WHICH")
+    ] = "latest",
     json: Json = False,
     url: Url = None,
     schema: Schema = DEFAULT_SCHEMA,
@@ -44,7 +49,9 @@ async def create(
 
     async with open_session(url, schema, json, migrate=True) as session:
         call = Call(workflow, **parse_mapping(input))
-        info = await (await session.client.create_schedule(name, cron, call, timezone=timezone)).get()
+        info = await (
+            await session.client.create_schedule(name, cron, call, timezone=timezone, catch_up=catch_up)
+        ).get()
         session.show(info, lambda: show_schedules(session.out, [info]))
 
 
@@ -52,19 +59,26 @@ async def create(
 async def update(
     name: Name,
     /,
-    *,
+    *input: Input,
+    workflow: Annotated[str | None, option("Start this, with the arguments given and no options.", "NAME")] = None,
     cron: Annotated[str | None, option("Another cron expression.", "CRON")] = None,
     timezone: Annotated[str | None, option("Another time zone.", "ZONE")] = None,
+    catch_up: Annotated[CatchUp | None, option("Which missed ticks run: latest, all or none.", "WHICH")] = None,
     json: Json = False,
     url: Url = None,
     schema: Schema = DEFAULT_SCHEMA,
 ) -> None:
-    """Change when a schedule that was created at run time fires."""
+    """Change a schedule that was created at run time."""
+    from forkflow import Call, InvalidArgument
     from forkflow_console.terminal.session import open_session
+    from forkflow_console.text import parse_mapping
     from forkflow_console.views.system import show_schedules
 
+    if input and workflow is None:
+        raise InvalidArgument("New arguments replace the whole call, so give --workflow too.")
+    call = None if workflow is None else Call(workflow, **parse_mapping(input))
     async with open_session(url, schema, json) as session:
-        await (schedule := session.client.schedule(name)).update(cron, timezone=timezone)
+        await (schedule := session.client.schedule(name)).update(cron, call, timezone=timezone, catch_up=catch_up)
         info = await schedule.get()
         session.show(info, lambda: show_schedules(session.out, [info]))
 

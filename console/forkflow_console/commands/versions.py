@@ -53,18 +53,8 @@ async def upgrade(
     schema: Schema = DEFAULT_SCHEMA,
 ) -> Exit:
     """Move live workflows to another version. Asks, unless it is one id."""
-    from forkflow_console.terminal.selecting import check_names, select
+    from forkflow_console.actions import upgrading
     from forkflow_console.terminal.session import open_session
-    from forkflow_console.views.versions import show_upgrade
 
     async with open_session(url, schema, json) as session:
-        selected = await select(session, selection, ids)
-        if selected.only_id is None:
-            if not await session.client.count(selected.filter, at_most=1):
-                await check_names(session.client, selected.filter)
-            which = "every live workflow" if selected.is_everything else "the live workflows that match"
-            question = f"Upgrade {which} to {to or 'the current version'}?"
-            session.confirm(question, yes=yes, stdin_is_data=selected.used_stdin)
-        result = await session.client.upgrade(selected.only_id or selected.filter, to)
-        session.show(result, lambda: show_upgrade(session.out, result))
-        return Exit.FAILED if result.problems else selected.exit()
+        return await upgrading.upgrade(session, ids, selection, to=to, yes=yes)

@@ -5,7 +5,16 @@ from typing import TypeAlias
 
 from starlette.responses import Response
 
-from forkflow_console.dashboard.pages import failures, forking, listing, overview, recoveries, system, workflow
+from forkflow_console.dashboard.pages import (
+    failures,
+    forking,
+    listing,
+    overview,
+    recoveries,
+    schedules,
+    system,
+    workflow,
+)
 from forkflow_console.dashboard.visit import Visit
 
 View: TypeAlias = Callable[[Visit], Awaitable[Response]]
@@ -23,7 +32,8 @@ PAGES: dict[str, View] = {
     "/recoveries": recoveries.show_all,
     "/recovery": recoveries.show,
     "/queues": system.queues,
-    "/schedules": system.schedules,
+    "/schedules": schedules.show_all,
+    "/schedule": schedules.edit,
     "/workers": system.workers,
     "/parts/backlog": system.backlog,
     "/parts/count": listing.count,
@@ -38,10 +48,11 @@ ACTIONS: dict[str, View] = {
     "/recovery/cancel": recoveries.cancel,
     "/queue/pause": system.pause_queue,
     "/queue/resume": system.resume_queue,
-    "/schedule/pause": system.pause_schedule,
-    "/schedule/resume": system.resume_schedule,
-    "/schedule/trigger": system.trigger_schedule,
-    "/schedule/delete": system.delete_schedule,
+    "/schedule/save": schedules.save,
+    "/schedule/pause": schedules.pause,
+    "/schedule/resume": schedules.resume,
+    "/schedule/trigger": schedules.trigger,
+    "/schedule/delete": schedules.delete,
     "/version/current": system.set_current_version,
     "/version/upgrade": system.upgrade_version,
 }

@@ -1,4 +1,4 @@
-"""Queues, schedules, versions and workers."""
+"""Queues, versions and workers."""
 
 from starlette.responses import Response
 
@@ -16,10 +16,6 @@ async def backlog(visit: Visit) -> Response:
     found = [await visit.client.queue(name).get()] if (name := visit.get("queue")) else await visit.client.queues()
     count = sum(queue.waiting if visit.get("of") == "waiting" else queue.ready for queue in found)
     return visit.render("parts/count.html", count=count, noun=None)
-
-
-async def schedules(visit: Visit) -> Response:
-    return visit.render("schedules.html", schedules=await visit.client.schedules())
 
 
 async def workers(visit: Visit) -> Response:
@@ -45,26 +41,6 @@ async def pause_queue(visit: Visit) -> Response:
 async def resume_queue(visit: Visit) -> Response:
     await visit.client.queue(visit.get("name")).resume()
     return visit.redirect(visit.url("/queues"))
-
-
-async def pause_schedule(visit: Visit) -> Response:
-    await visit.client.schedule(visit.get("name")).pause()
-    return visit.redirect(visit.url("/schedules"))
-
-
-async def resume_schedule(visit: Visit) -> Response:
-    await visit.client.schedule(visit.get("name")).resume()
-    return visit.redirect(visit.url("/schedules"))
-
-
-async def trigger_schedule(visit: Visit) -> Response:
-    handle = await visit.client.schedule(visit.get("name")).trigger()
-    return visit.redirect(visit.url("/workflow", id=handle.id))
-
-
-async def delete_schedule(visit: Visit) -> Response:
-    await visit.client.schedule(visit.get("name")).delete()
-    return visit.redirect(visit.url("/schedules"))
 
 
 async def set_current_version(visit: Visit) -> Response:
