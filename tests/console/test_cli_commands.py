@@ -90,7 +90,7 @@ async def test_mistakes_get_the_flag_the_nearest_name_and_an_exit_code(cli, clie
         "show a --step 9": (3, "only 3 steps"),
         "compare a": (2, "Name a source to compare"),
         "fork a --from-step chrge": (4, "Did you mean 'charge'"),
-        "fork a --every-call": (2, "To cut at every call, name the step"),
+        "fork a --every-call": (2, "Every call of which step?"),
         "fork a --canary-timeout 5m": (2, "needs a canary"),
         "fork a --rate fast": (2, "--rate: 'fast' isn't a rate"),
         "fork a --set-result charge=1 --rerun charge": (2, "is given a result, and is also to run again"),

@@ -44,6 +44,8 @@ class Operator:
                 # A new failure can turn the code away from an effect that it made before, which must stop it.
                 has_turned = has_turned or (round > 0 and case.failures > failures)
                 self._provider.faults += [] if has_turned else ["refused safe code"]
+            if case.failures > failures:  # the same problem may now have another cause
+                self._tried.clear()
             failures = case.failures
             if self._provider.faults or (info.status == "SUCCESS" and round >= adventures):
                 return

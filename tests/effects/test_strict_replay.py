@@ -86,6 +86,21 @@ async def test_an_old_worker_gives_back_a_workflow_that_took_a_patch(shop, caplo
     assert shop.charges == ["new way"]
 
 
+async def test_code_that_knows_a_patch_stops_at_a_mismatch_and_waits_for_no_other_worker(shop):
+    async def order():
+        if shop.notes:
+            await shop.note("unguarded")
+        await forkflow.patched("gateway")
+        await shop.note("first")
+        await forkflow.receive("go")
+
+    async with shop.deploy(order):
+        handle = await start_waiting(shop)
+    async with shop.worker():
+        await handle.send("go")
+        assert stop_of(await ended(handle)) == "ReplayMismatch"
+
+
 async def test_a_fork_remembers_a_timeout_that_another_task_acted_on(shop):
     refused = asyncio.Event()
 

@@ -94,6 +94,64 @@ async def test_settling_one_child_leaves_its_siblings_alone(shop, remedy):
     assert shop.charges == ["ann", "bob", "cat"]
 
 
+@pytest.mark.parametrize("where", ["charge", "pay"])
+@pytest.mark.parametrize("bob_paid", [False, True])
+async def test_rerun_for_one_doubt_is_refused_where_it_would_reach_another(shop, where, bob_paid):
+    async def order():
+        return await asyncio.gather(shop.charge("ann"), getattr(shop, where)("bob"))
+
+    async def in_doubt():
+        return await shop.states() == ["UNKNOWN"] * 2
+
+    shop.before["ann"] = ["hang"]
+    (shop.after if bob_paid else shop.before)["bob"] = ["hang"]
+    async with shop.deploy(order):
+        await shop.client.start(shop.order(), id="order")
+        await until(lambda: len(shop.keys) == 2)
+        await shop.client.cancel("order", force=True)
+        await until(in_doubt)
+        refusal = await shop.refusal(0, rerun="charge")
+        assert (refusal.reason, "2 calls of 'charge' are in doubt" in refusal.problem) == ("outcome_unknown", True)
+        if bob_paid:
+            (call,) = [each for each in await shop.client.effects("order") if each.arguments["customer"] == "bob"]
+            steps = await shop.client.steps(call.workflow_id)
+            supplied = {"results": {max(steps, key=lambda step: step.occurrence).position: "bob-1"}}
+            assert any(
+                each.options.get("results", {}).keys() == supplied["results"].keys() for each in refusal.remedies
+            )
+            if where == "pay":
+                await shop.fork(id=call.workflow_id, **supplied)
+            info = await shop.fork(0, rerun="charge", **supplied if where == "charge" else {})
+        else:
+            info = await shop.follow(refusal, "every_call")
+    result_of(info)
+    assert sorted(shop.charges) == ["ann", "bob"]
+
+
+async def test_a_replaced_child_verifies_its_doubt_and_claims_the_effect(shop):
+    async def order():
+        return [await shop.pay("ann"), await shop.charge("bob")]
+
+    shop.after["ann"] = [TimeoutError]
+    shop.write(order)
+    verify_with(shop, ConnectionError)
+    async with shop.failed():
+        assert result_of(await shop.fork(0)) == ["found", "bob-2"]
+
+
+async def test_a_child_goes_on_when_a_sibling_has_taken_over_its_doubt(shop):
+    async def order():
+        if shop.is_broken:
+            return await shop.pay("ann")
+        return await (shop.pay if shop.charges else shop.charge)("ann")
+
+    shop.before["ann"] = [TimeoutError]
+    async with shop.failed(order, once_per="customer"):
+        assert result_of(await shop.fork(0, rerun="charge")) == "ann-1"
+        assert result_of(await shop.fork(0)) == "ann-1"
+    assert shop.charges == ["ann"]
+
+
 async def test_a_retry_after_wait_for_does_not_charge_again(shop):
     async def order():
         with suppress(TimeoutError):

@@ -266,7 +266,7 @@ async def test_bad_requests_name_their_cause_and_fork_nothing(client, billing):
         ("bill", {"results": {"charge": object()}}, "can't be stored"),
         ("bill", {"results": [1]}, "must be a mapping"),
         ("bill", {"results": {"charge": 1}, "rerun": ["charge"]}, "Choose one"),
-        ("bill", {"every_call": True}, "name the step to fork from"),
+        ("bill", {"every_call": True}, "Every call of which step"),
         ("bill", {"branch": True, "cancel": True}, "can't be combined"),
         ("bill", {"re_run": ["charge"]}, "Did you mean 'rerun'"),
     ]:

@@ -165,8 +165,8 @@ async def test_a_lineage_is_listed_and_a_fork_is_compared_with_its_source(client
     await run_customers(client, url, Billing(broken=["charge"]), 1)
     async with Worker(Billing("v2", rate=11).app, url):
         branch = await client.fork("c0", 0, branch=True)
-        fork = await client.fork("c0", "generate_invoice")
-        await asyncio.gather(ended(branch), ended(fork))
+        await ended(branch)  # or it might borrow the fork's charge
+        await ended(fork := await client.fork("c0", "generate_invoice"))
     assert [info.id for info in await client.lineage(fork.id)] == ["c0", branch.id, fork.id]
     assert [(each.name, each.change) for each in await client.compare(fork.id)] == [
         ("look_up_usage", "reused"),

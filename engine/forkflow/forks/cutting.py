@@ -77,7 +77,7 @@ async def _plan(store: Store, request: Request, group: Group, rows: list[Checkpo
         group.failed_step,
         load_repeats(group.repeats),
         is_descendant=request.is_for_children,
-        ruled_out=group.ruled_out or (),
+        doubts=group.doubts,
         keeps_attempts=group.status in LIVE and request.cancel and not (override.input or override.results),
     )
     if any(row.status in IN_DOUBT for row in {row.call: row for row in rows}.values()):

@@ -1,5 +1,6 @@
 """Decides which members of a request to fork, given how each stands with the rest of its tree."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 from forkflow.errors import ForkRefused
@@ -14,7 +15,7 @@ from forkflow.store.query import Store
 
 
 async def plan_all(store: Store, request: Request, members: list[int]) -> Plans:
-    plans = await _plan_with_undos(store, request, members)
+    plans = await _plan_whole_trees(store, request, members)
     if not request.rules.branch and not request.is_for_children and any(plan.group.is_child for plan in plans.own):
         replaced = {key for plan in plans.replaced for key in plan.members}
         refused = await _handled(store, request, plans, replaced)
@@ -35,23 +36,51 @@ async def plan_all(store: Store, request: Request, members: list[int]) -> Plans:
     return plans
 
 
-async def _plan_with_undos(store: Store, request: Request, members: list[int]) -> Plans:
-    """Refuses a fork that drops an undo and can't tell which of its kept results that has made stale."""
+async def _plan_whole_trees(store: Store, request: Request, members: list[int]) -> Plans:
     plans, rules = await plan_trees(store, request, members), request.rules
-    if rules.branch or rules.undone or request.is_for_children:
+    if rules.branch or request.is_for_children:
         return plans
+    if not rules.undone:
+        plans.drop(await _with_undos_elsewhere(store, request, plans))
+    if rules.rerun and not rules.every_call:
+        plans.drop(await _with_several_doubts(store, request, plans))
+    return plans
+
+
+async def _with_several_doubts(store: Store, request: Request, plans: Plans) -> dict[int, ForkRefused]:
+    """An error names one call in doubt, so whoever answers it with `rerun` may not know of the others."""
+    denied: defaultdict[tuple[int, str], set[tuple[int, int]]] = defaultdict(set)
+    for plan in plans.own + plans.descendants + plans.replaced:
+        for position, row in plan.cut.denied.items():
+            for key in plan.members:
+                for above in plans.line(key):
+                    denied[above, row.name].add((key, position))
+    members, refused = {key for plan in plans.own for key in plan.members}, {}
+    for (member, step), calls in denied.items():
+        if len(calls) > 1 and member in members:
+            # A recovery shows one refusal for many members, so it can name no child.
+            shown = [call for call in sorted(calls) if call[0] == member or request.statuses is None]
+            named = [
+                (None if key == member else await queries.relative_id(store, key=key, relation="latest"), position)
+                for key, position in shown[: refusals.MOST_REMEDIES]
+            ]
+            refused[member] = refusals.several_in_doubt(step, len(calls), named)
+    return refused
+
+
+async def _with_undos_elsewhere(store: Store, request: Request, plans: Plans) -> dict[int, ForkRefused]:
+    """A fork that drops an undo can't always tell which of its kept results that has made stale."""
     refused = {}
     groups = {key: plan.group for plan in plans.own for key in plan.members}
     for plan in plans.own + plans.descendants + plans.replaced:
         for key in plan.members if plan.cut.undoes_elsewhere else ():
             *_, member = plans.line(key)
-            if groups[member].is_child or rules.from_step != 0:
+            if groups[member].is_child or request.rules.from_step != 0:
                 root = (
                     await queries.relative_id(store, key=member, relation="root") if groups[member].is_child else None
                 )
                 refused[member] = refusals.undone_elsewhere(min(plan.cut.undoes_elsewhere), root)
-    plans.drop(refused)
-    return plans
+    return refused
 
 
 async def _handled(store: Store, request: Request, plans: Plans, replaced: set[int]) -> dict[int, ForkRefused]:
@@ -80,8 +109,10 @@ async def _of_refused_parents(store: Store, request: Request, children: list[int
     if not children or not (parents := await queries.failed_parents(store, keys=children)):
         return {}
     keys = sorted({parent.key for parent in parents})
-    rules = replace(request.rules, from_step=None, every_call=False, undone=[])
-    plans = await _plan_with_undos(store, replace(request, rules=rules, statuses=None), keys)
+    rules = replace(
+        request.rules, from_step=None, every_call=request.rules.every_call and bool(request.rules.rerun), undone=[]
+    )
+    plans = await _plan_whole_trees(store, replace(request, rules=rules, statuses=None), keys)
     cuts = {key: plan.cut for plan in plans.own for key in plan.members}
     members = await _members_among(store, request, keys)
     further = await _of_refused_parents(store, request, keys)

@@ -205,8 +205,8 @@ def make_request(
         _steps_or_positions(options.get("undone")),
         _step_names(options.get("allow_new")),
     )
-    if rules.every_call and not isinstance(cut_at, str) and not rules.undone:
-        raise InvalidArgument("To cut at every call, name the step to fork from, or one that was undone.")
+    if rules.every_call and not isinstance(cut_at, str) and not rules.undone and not rules.rerun:
+        raise InvalidArgument("Every call of which step? Name one to fork from, to run again, or that was undone.")
     if rules.branch and options.get("cancel"):
         raise InvalidArgument("A branch leaves its source alone, so it can't be combined with cancelling that.")
 

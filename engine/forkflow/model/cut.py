@@ -57,7 +57,7 @@ class Source(NamedTuple):
     verifiable: Collection[str] = ()  # the steps whose outcome the fork's version can find out by itself
     child_effects: Collection[ChildEffect] = ()
     is_descendant: bool = False  # it is cut as part of an ancestor's fork, whose options may be about others
-    ruled_out: Collection[int] = ()  # the seqs of calls in doubt that, as an ancestor's fork was told, had no effect
+    doubts: Collection[int] | None = None  # for a child, the seqs that the ledger has in doubt. Others may be settled.
     keeps_attempts: bool = False  # a step that is between two attempts goes on counting and waiting
 
 
@@ -94,6 +94,7 @@ class Cut(NamedTuple):
     supplied: dict[Checkpoint, str]  # the calls whose results the operator supplies, with their keys in results=
     rulings: dict[Checkpoint, Ruling]
     reruns: dict[Checkpoint, Rerun]  # the effects that `rerun` is about
+    denied: dict[int, Checkpoint]  # the calls in doubt that `rerun` says had no effect, by position
     repeats: dict[CallId, int]
     children: Children
     undoes_elsewhere: set[str]  # dropped steps that reversed an effect outside this workflow and its descendants
@@ -114,6 +115,10 @@ class _Cutter:
         self.cleanup |= {row for row in self.stopped if row.status != CANCELLED}
         self.fatal |= {row for row in self.stopped if row.status == CANCELLED}
         self.unknown = {row for row in self.calls if row.status in IN_DOUBT}
+        # A fork of an ancestor has ruled on these, or another call has taken their entries over.
+        self.settled = {
+            row for row in self.unknown if row.once and source.doubts is not None and row.seq not in source.doubts
+        }
         self.supplied = dict(sorted((self._call_to_supply(key), key) for key in supplied_steps))
 
     def cut(self) -> Cut:
@@ -140,6 +145,7 @@ class _Cutter:
             {row._replace(is_beyond_cut=row in later): key for row, key in self.supplied.items()},
             {} if rules.branch else {row: ruling for row, ruling in rulings.items() if row.once},
             {} if rules.branch else {row: meaning for row, meaning in reruns.items() if row.once},
+            {} if rules.branch else self._by_position((reruns.keys() & self.unknown) - self.settled),
             self._repeats(reruns.keys() | undone),
             self._children(
                 kept,
@@ -170,7 +176,7 @@ class _Cutter:
         return (self._asked_for() | answered | self.unknown | self.stopped | undone) - to_verify, to_verify
 
     def _may_rerun(self, row: Checkpoint) -> bool:
-        return row.name in self.rules.rerun or row.seq in self.source.ruled_out
+        return row.name in self.rules.rerun or row in self.settled
 
     def _asked_for(self) -> set[Checkpoint]:
         step, failures = self.rules.from_step, self.fatal | self.unknown
@@ -234,8 +240,10 @@ class _Cutter:
         return self.calls[position]
 
     def _positions(self, rows: Iterable[Checkpoint]) -> list[int]:
-        wanted = set(rows)
-        return [position for position, row in enumerate(self.calls) if row in wanted]
+        return list(self._by_position(set(rows)))
+
+    def _by_position(self, rows: set[Checkpoint]) -> dict[int, Checkpoint]:
+        return {position: row for position, row in enumerate(self.calls) if row in rows}
 
     # Whether that is safe
 
@@ -319,9 +327,10 @@ class _Cutter:
 
     def _resumed_waits(self, first_dropped: set[Checkpoint]) -> set[Checkpoint]:
         """A wait for a child that failed goes on waiting, now for that child's fork. So does one that was stopped."""
-        if self.rules.branch or self.rules.every_call or self.rules.from_step == 0:
+        rules = self.rules
+        if rules.branch or rules.from_step == 0 or (rules.every_call and (rules.from_step or rules.undone)):
             return set()
-        stopped = self.stopped - self.cleanup - (set() if self.rules.from_step is None else self._asked_for())
+        stopped = self.stopped - self.cleanup - (set() if rules.from_step is None else self._asked_for())
         return {
             row
             for row in first_dropped - self.supplied.keys()

@@ -7,7 +7,7 @@ from forkflow.model.checkpoint import Checkpoint, describe
 from forkflow.model.rules import SkipReason
 from forkflow.model.stops import ways_to_settle
 
-_MOST_REMEDIES = 5
+MOST_REMEDIES = 5
 _FROM_THE_FAILURE = Remedy(
     {"from_step": None, "every_call": False}, "The workflow goes on from where it failed or stopped."
 )
@@ -45,12 +45,31 @@ def ambiguous_undone(step: str, count: int, positions: list[int]) -> ForkRefused
     each = [
         Remedy({"undone": [at]}, f"The call of {step} at position {at} runs a second time.", True) for at in positions
     ]
-    return _refuse(SkipReason.AMBIGUOUS_RESULT, problem, *each[-_MOST_REMEDIES:], _undone(step, count))
+    return _refuse(SkipReason.AMBIGUOUS_RESULT, problem, *each[-MOST_REMEDIES:], _undone(step, count))
 
 
 def outcome_unknown(row: Checkpoint, named: str | int) -> ForkRefused:
     problem = f"it isn't known whether {describe(row.call)} took effect. Find out first."
     return _refuse(SkipReason.OUTCOME_UNKNOWN, problem, *ways_to_settle(row.name, named))
+
+
+def several_in_doubt(step: str, count: int, calls: list[tuple[str | None, int]]) -> ForkRefused:
+    """`calls` has some of them, each as a position and, if it is in a child, that child's id."""
+    problem = f"{count} calls of {step!r} are in doubt, and each would run again. Find out about all of them first."
+    took_effect = [
+        Remedy(
+            {"results": {at: ...}},
+            f"If the call of {step} at position {at} took effect: it doesn't run again, and has the result given.",
+            workflow_id=child_id,
+        )
+        for child_id, at in calls
+    ]
+    none = Remedy(
+        {"rerun": [step], "every_call": True},
+        f"If all {count} calls of {step} didn't take effect: each runs again, under the same key.",
+        True,
+    )
+    return _refuse(SkipReason.OUTCOME_UNKNOWN, problem, *took_effect, none)
 
 
 def effect_kept(step: str, count: int, next_position: int | None) -> ForkRefused:
@@ -73,7 +92,7 @@ def compensated(followers: list[str], earlier_steps: list[str], *, may_stand_in:
         f"{', '.join(map(repr, followers))} succeeded after the failure, and may have undone work that the fork would "
         "reuse. Say whether it did, or declare that on the step with undoes."
     )
-    undone = [_undone(step, count) for step, count in list(Counter(earlier_steps).items())[-_MOST_REMEDIES:]]
+    undone = [_undone(step, count) for step, count in list(Counter(earlier_steps).items())[-MOST_REMEDIES:]]
     nothing = Remedy(
         {"discard": followers},
         f"If {names} undid nothing, and didn't do the failed step's work: the fork goes on with all the earlier work.",

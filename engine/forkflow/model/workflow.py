@@ -33,6 +33,7 @@ class Workflow(Generic[P, R]):
         self.queue = cast(str | None, self.options.get("queue"))
         self.timeout = cast(float | None, self.options.get("timeout"))
         self.parameters = Parameters(function, f"workflow {name}")
+        self.patches: set[str] = set()  # the markers that this code has been seen to ask for
         loaded[name, version] = self
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Call[R]:

@@ -102,10 +102,10 @@ class Strictness:
         signs = (call.id[0], call.digest), (call.awaiting.path, call.awaiting.first_digest)
         return any(sign in self._earlier_calls for sign in signs)
 
-    # A marker that this code hasn't asked for was left by newer code.
+    # A marker that this code has never asked for, in any workflow, was left by newer code.
 
     def _unknown_markers(self) -> list[Checkpoint]:
-        return list(filter(self._is_unasked, self._markers))
+        return [marker for marker in self._markers if marker.name not in self._execution.workflow.patches]
 
     async def _give_back_for_markers(self) -> None:
         """Where all else fits and the marker's writer is gone, the patch has been retired, and the workflow goes on."""

@@ -75,6 +75,7 @@ async def patched(name: str) -> bool:
         if (path, name) in history.patches:
             return history.patches[path, name]
     call = (task.path, f"\tpatch {name}", 0)
+    execution.workflow.patches.add(call[1])
     was_recorded = history.unused.pop(call, None) is not None
     is_new = not was_recorded and not history.goes_past(execution.turns.latest, task.path)
     if is_new and not execution.is_closed and execution.count_call():

@@ -36,7 +36,7 @@ class Group(NamedTuple):
     is_child: bool
     is_cleaning_up: bool
     is_handled: bool  # its parent has dealt with its failure
-    ruled_out: list[int] | None
+    doubts: list[int] | None  # for a child, the seqs of its effects in doubt
     is_branch: bool
     generation: int
     recovery: int | None

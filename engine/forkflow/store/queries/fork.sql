@@ -24,8 +24,8 @@ SELECT
     parent IS NOT NULL AS is_child, handled_by IS NOT NULL AS is_handled,
     stop_reason IS NOT NULL AND finished_at IS NULL AS is_cleaning_up,
     CASE WHEN parent IS NOT NULL THEN ARRAY(
-        SELECT seq FROM forkflow.effect WHERE lineage = coalesce(run.mailbox, run.key) AND state <> 'DONE' AND ruling = 'RERUN'
-    ) END AS ruled_out,
+        SELECT seq FROM forkflow.effect WHERE lineage = coalesce(run.mailbox, run.key) AND {is_in_doubt} ORDER BY seq
+    ) END AS doubts,
     is_branch, coalesce(cardinality(ancestors), 0) AS generation,
     -- A live fork that its recovery doesn't hold back may be moved on.
     CASE WHEN in_bulk AND (finished_at IS NOT NULL OR held_by IS NOT NULL OR wake_at = {NEVER}) THEN request END AS recovery,
@@ -37,7 +37,7 @@ GROUP BY
     shape, CASE WHEN shape IS NULL OR id = ANY ($overridden::text[]) OR ($alone_with_children AND (
         SELECT true FROM forkflow.run AS child WHERE child.parent = coalesce(run.mailbox, run.key) LIMIT 1
     )) THEN key END,
-    workflow, version, status, failed_step, blame, repeats, is_child, is_handled, is_cleaning_up, ruled_out, is_branch, generation,
+    workflow, version, status, failed_step, blame, repeats, is_child, is_handled, is_cleaning_up, doubts, is_branch, generation,
     recovery, is_withdrawn, superseded_by;
 
 -- name: outlines

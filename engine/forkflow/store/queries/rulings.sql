@@ -8,6 +8,7 @@ LATERAL (SELECT root, mailbox AS lineage FROM forkflow.run WHERE key = given.for
 
 -- name: release_effects
 -- A kept result that the source had stopped waiting for is claimed again. Replay releases it if the fork stops too.
+-- So is a doubt that a replaced child's successor keeps, in order to verify it.
 UPDATE forkflow.effect
 SET released_in = CASE WHEN NOT seq <@ seqs THEN fork.lineage END,
     released_by = CASE WHEN NOT seq <@ seqs THEN coalesce(released_by, given.fork) END,
@@ -16,7 +17,7 @@ SET released_in = CASE WHEN NOT seq <@ seqs THEN fork.lineage END,
 FROM (SELECT *, kept::int8multirange AS seqs FROM (SELECT $releases::Release[]) AS release OFFSET 0) AS given,
     {lineage_of_source}, {lineage_of_fork}
 WHERE effect.lineage = ANY (ARRAY[source.lineage]) AND CASE
-    WHEN seq <@ seqs THEN released_in IS NOT NULL AND released_by IS NULL
+    WHEN seq <@ seqs THEN released_in IS NOT NULL AND (released_by IS NULL OR {is_in_doubt})
     ELSE is_replaced OR (state NOT IN ('FAILED', 'UNDONE') AND released_by IS NULL)
 END;
 
