@@ -271,7 +271,7 @@ async def test_a_worker_leaves_the_applications_own_tasks_and_task_factory_alone
         timer = loop.call_later(1, print)
         assert isinstance(timer, asyncio.TimerHandle)
         timer.cancel()
-    assert {"work", "sleep"} <= set(made)
+    assert "sleep" in made and "work" not in made
     assert loop.get_task_factory() is factory
     assert "call_soon" not in vars(loop)
     loop.set_task_factory(None)

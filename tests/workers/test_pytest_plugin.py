@@ -99,6 +99,30 @@ def test_nothing_is_loaded(request):
     assert "1 passed" in output, output
 
 
+# As far as it matters here, this is what 0.21 and 0.23 are: their fixtures take no loop_scope.
+OLD_PYTEST_ASYNCIO = {
+    "pytest_asyncio/__init__.py": "from pytest import fixture",
+    "pytest_asyncio/plugin.py": "def pytest_addoption(parser):\n    parser.addini('asyncio_mode', '')",
+}
+
+
+@pytest.mark.parametrize("arguments", [ASYNCIO, []], ids=["old", "none"])
+def test_without_a_recent_pytest_asyncio_only_forkflow_env_fails(run_pytest, tmp_path, arguments):
+    tests = """
+import pytest
+
+@pytest.fixture
+def forkflow_app(): ...
+
+def test_unrelated(): ...
+
+def test_workflow(forkflow_env): ...
+"""
+    (tmp_path / "pytest_asyncio").mkdir()
+    output = run_pytest({"test_other.py": tests, **OLD_PYTEST_ASYNCIO}, *arguments)
+    assert "1 passed, 1 error" in output and "needs pytest-asyncio 1.2 or later" in output, output
+
+
 def test_a_mistake_in_the_setup_is_named_without_a_traceback(run_pytest):
     tests = """
 import forkflow, pytest

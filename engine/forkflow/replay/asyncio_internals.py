@@ -21,7 +21,7 @@ class Creator(NamedTuple):
 
 
 def creator_of_task(frame: FrameType | None) -> Creator:
-    """`frame` is the caller of the task factory."""
+    """`frame` is the caller of the loop's `create_task`."""
     while frame and _is_in(frame, "asyncio"):
         if frame.f_code.co_qualname == "wait_for":
             return Creator(is_wait_for=True)
@@ -94,7 +94,7 @@ async def _try_probes() -> dict[str, bool]:
     async def sleep() -> None:
         await asyncio.sleep(0.001)
 
-    def task_factory(_: object, coroutine: Any, **options: Any) -> Any:
+    def create_task(coroutine: Any, **options: Any) -> Any:
         creators.append(creator_of_task(sys._getframe(1)))
         return asyncio.Task(coroutine, loop=loop, **options)
 
@@ -112,10 +112,10 @@ async def _try_probes() -> dict[str, bool]:
     callbacks: list[object] = []
     plain_call_later, plain_call_soon, given, timeout = loop.call_later, loop.call_soon, [sleep()], None
     override(loop, call_later=call_later, call_soon=call_soon)
-    loop.set_task_factory(task_factory)
+    restore = override(loop, create_task=create_task)
     await next(iter(asyncio.as_completed(given)))
     await asyncio.wait_for(sleep(), 60)
-    loop.set_task_factory(None)
+    restore()
     try:
         async with asyncio.timeout(0):
             await asyncio.Event().wait()
@@ -124,7 +124,7 @@ async def _try_probes() -> dict[str, bool]:
     task = asyncio.create_task(sleep())
     gathered, closing = asyncio.gather(task), generator().aclose()  # type: ignore[attr-defined]
     probes = {
-        "as_completed": creators[0].as_completed is given,
+        "as_completed": bool(creators) and creators[0].as_completed is given,
         "wait_for": all(creator.is_wait_for for creator in creators[1:]),
         "asyncio.sleep": any(map(ends_a_sleep, timers)),
         "when a task is woken": bool(callbacks),

@@ -1,6 +1,7 @@
 """Lets an execution see the tasks and timers that its workflow's code gives the event loop.
 
-Steps, and everything else in the process, pass through unchanged.
+Steps, and everything else in the process, pass through unchanged. The application's task factory, whenever it is set,
+makes neither a workflow's tasks nor the worker's: one that wraps coroutines or starts them eagerly changes their order.
 """
 
 import asyncio
@@ -8,7 +9,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import Context, copy_context
+from contextvars import Context, ContextVar, copy_context
 from typing import Any, cast
 
 from forkflow.log import logger
@@ -20,6 +21,7 @@ from forkflow.replay.timer import Timer
 
 _users: Counter[asyncio.AbstractEventLoop] = Counter()
 _removers: dict[asyncio.AbstractEventLoop, Callable[[], None]] = {}
+_is_in_worker = ContextVar("forkflow_is_in_worker", default=False)
 
 
 @contextmanager
@@ -30,9 +32,11 @@ def loop_hooks() -> Iterator[None]:
         self_check(cast(Any, type(loop)))
         _removers[loop] = _install(loop)
     _users[loop] += 1
+    outside = _is_in_worker.set(True)
     try:
         yield
     finally:
+        _is_in_worker.reset(outside)
         _users[loop] -= 1
         if not _users[loop]:
             del _users[loop]
@@ -40,10 +44,8 @@ def loop_hooks() -> Iterator[None]:
 
 
 def _install(loop: Any) -> Callable[[], None]:
-    original = {name: getattr(loop, name) for name in ("call_later", "call_at", "time", "call_exception_handler")}
-    plain_time, previous_factory = loop.time, loop.get_task_factory()
-    # An eager task would run before anyio has registered it.
-    chained = None if previous_factory is getattr(asyncio, "eager_task_factory", None) else previous_factory
+    original = {name: getattr(loop, name) for name in ("call_later", "call_at", "call_exception_handler")}
+    plain_time, plain_create_task, plain_get_task_factory = loop.time, loop.create_task, loop.get_task_factory
 
     def time() -> float:
         running = scope.get()
@@ -59,22 +61,23 @@ def _install(loop: Any) -> Callable[[], None]:
 
         return schedule
 
-    def plain_task(coroutine: Any, **options: Any) -> Any:
-        return chained(loop, coroutine, **options) if chained else asyncio.Task(coroutine, loop=loop, **options)
-
-    def task_factory(_loop: Any, coroutine: Any, context: Context | None = None, **options: Any) -> Any:
+    def create_task(coro: Any, *, context: Context | None = None, **options: Any) -> Any:
         parent = scope.get()
         if type(parent) is not WorkflowTask:
-            return plain_task(coroutine, **options, **({} if context is None else {"context": context}))
-        identity = task_for(coroutine, parent, sys._getframe(1))
+            if parent is None and _is_in_worker.get():
+                return asyncio.Task(coro, loop=loop, context=context, **options)
+            return plain_create_task(coro, context=context, **options)
+        identity = task_for(coro, parent, sys._getframe(1))
         context = copy_context() if context is None else context.copy()
         context.run(scope.set, identity)
-        if chained:
-            task = context.run(plain_task, coroutine, **options)
-        else:
-            task = context.run(OrderedTask, coroutine, identity, loop=loop, **options)
+        # Not eagerly, even if asked: it would run before its execution knows of it.
+        task = OrderedTask(coro, identity, loop=loop, context=context, name=options.get("name"))
         parent.execution.tasks.adopt(task, identity, is_new=identity is not parent)
         return task
+
+    def get_task_factory() -> Any:
+        """Where anyio finds an eager factory, it makes its tasks without asking the loop."""
+        return None if type(scope.get()) is WorkflowTask else plain_get_task_factory()
 
     def call_exception_handler(report: dict[str, Any]) -> None:
         """asyncio would log the message of an error that a workflow never awaited."""
@@ -84,18 +87,12 @@ def _install(loop: Any) -> Callable[[], None]:
         else:
             original["call_exception_handler"](report)
 
-    restore = override(
+    return override(
         loop,
         time=time,
         call_later=timer_hook("call_later"),
         call_at=timer_hook("call_at"),
+        create_task=create_task,
+        get_task_factory=get_task_factory,
         call_exception_handler=call_exception_handler,
     )
-    loop.set_task_factory(task_factory)
-
-    def remove() -> None:
-        restore()
-        if loop.get_task_factory() is task_factory:
-            loop.set_task_factory(previous_factory)
-
-    return remove

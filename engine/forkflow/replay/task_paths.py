@@ -26,7 +26,7 @@ class OrderedTask(asyncio.Task[Any]):
 
 
 def task_for(coroutine: Coroutine[Any, Any, Any], parent: WorkflowTask, frame: FrameType | None) -> WorkflowTask:
-    """`frame` is the caller of the task factory."""
+    """`frame` is the caller of the loop's `create_task`."""
     creator = creator_of_task(frame)
     if creator.is_wait_for:
         return parent

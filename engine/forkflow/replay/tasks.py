@@ -65,7 +65,7 @@ class Tasks:
     def start_for(self, call: "StepCall", perform: Callable[[], Coroutine[Any, Any, None]]) -> None:
         context = copy_context()
         context.run(scope.set, call)
-        task = self._of_steps[call] = context.run(call.execution.host.loop.create_task, perform())
+        task = self._of_steps[call] = asyncio.Task(perform(), loop=call.execution.host.loop, context=context)
         if (work := call.execution.work).on_change:  # whoever watches mustn't think it blocked before the task begins
             work.call_began()
             call.execution.host.loop.call_soon(work.call_ended, context=context)

@@ -1,4 +1,6 @@
-"""The pytest plugin. It is loaded on every run of pytest, so each fixture imports what it needs."""
+"""The pytest plugin. Every run of pytest loads it, whatever its version, so each fixture imports what it needs."""
+
+from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
     from forkflow_workers.testing.environment import Environment
 
 _ON_LOOPS = "forkflow_workers.testing.loops"
+_LOOP_SCOPE = "asyncio_default_test_loop_scope"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -19,26 +22,39 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if sys.modules.get("pytest_asyncio.plugin") in config.pluginmanager.get_plugins():
+    if _has_pytest_asyncio(config):
         config.pluginmanager.import_plugin(_ON_LOOPS)
 
 
+def _has_pytest_asyncio(config: pytest.Config) -> bool:
+    """Whether it is active, and new enough to say which loop a test runs on. Older ones can't load our fixtures."""
+    if sys.modules.get("pytest_asyncio.plugin") not in config.pluginmanager.get_plugins():
+        return False
+    try:
+        config.getini(_LOOP_SCOPE)
+    except ValueError:
+        return False
+    return True
+
+
 @pytest.fixture
-def forkflow_env(request: pytest.FixtureRequest, forkflow_url: str, forkflow_app: "App | None") -> "Environment":
+def forkflow_env(request: pytest.FixtureRequest, forkflow_url: str, forkflow_app: App | None) -> Environment:
     """A client, a worker of `forkflow_app` and a clock that skips waits, on a database of the test's own."""
     if not request.config.pluginmanager.has_plugin(_ON_LOOPS):
-        pytest.fail("forkflow_env needs pytest-asyncio. Install Forkflow's extra `testing`.", pytrace=False)
+        pytest.fail(
+            "forkflow_env needs pytest-asyncio 1.2 or later. Install Forkflow's extra `testing`.", pytrace=False
+        )
     if (marker := request.node.get_closest_marker("asyncio")) is None:
         pytest.fail("forkflow_env needs an `async def` test, in strict mode with @pytest.mark.asyncio.", pytrace=False)
     # The worker must run on the test's own loop, whatever loop other fixtures are set to use.
-    loop_scope = marker.kwargs.get("loop_scope") or request.config.getini("asyncio_default_test_loop_scope")
+    loop_scope = marker.kwargs.get("loop_scope") or request.config.getini(_LOOP_SCOPE)
     with _without_traceback():
         environment: Environment = request.getfixturevalue(f"_forkflow_env_on_{loop_scope}_loop")
     return environment
 
 
 @pytest.fixture
-def forkflow_app(pytestconfig: pytest.Config) -> "App | None":
+def forkflow_app(pytestconfig: pytest.Config) -> App | None:
     """The app that the setting `forkflow_app` names. Override it to give another, or None for no worker."""
     from forkflow_workers.processes.loading import load_app
 
