@@ -57,6 +57,7 @@ from forkflow.model.info import (
     WorkerInfo,
     WorkflowInfo,
 )
+from forkflow.model.injection import INJECTED, Inject
 from forkflow.model.problems import Problem
 from forkflow.model.progress import Progress, RecoveryState
 from forkflow.model.purged import Kept, Purged
@@ -92,6 +93,7 @@ else:
 
 
 __all__ = [
+    "INJECTED",
     "Activity",
     "App",
     "Call",
@@ -116,6 +118,7 @@ __all__ = [
     "Handle",
     "HistoryFileError",
     "IdConflict",
+    "Inject",
     "InvalidArgument",
     "Kept",
     "Limit",

@@ -1,6 +1,7 @@
 """Read by the type checkers, and never run. They must flag exactly the lines that are marked as wrong."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -167,10 +168,42 @@ async def recovering(client: forkflow.Client, invoice: Invoice, refusal: forkflo
     await client.fork("b", allow_new=3)  # wrong
 
 
+class Gateway:
+    async def post(self, path: str) -> int:
+        return 200
+
+
+@app.lifespan
+async def gateway() -> AsyncIterator[Gateway]:
+    yield Gateway()
+
+
+@app.step(once=True)
+async def notify(path: str, http: forkflow.Inject[Gateway] = forkflow.INJECTED) -> int:
+    await http.post(1)  # wrong
+    return await assert_type(http, Gateway).post(path)
+
+
+@app.transaction
+async def audit(connection: Any, year: int, *, http: forkflow.Inject[Gateway] = forkflow.INJECTED) -> bool:
+    return True
+
+
+async def with_resources() -> None:
+    assert_type(await notify("/paid"), int)
+    assert_type(await audit(2026), bool)
+    with app.substitute(Gateway, Gateway()) as fake:
+        assert_type(await notify("/paid", http=fake), int)
+
+    await notify()  # wrong
+    await notify("/paid", http="a")  # wrong
+
+
 def not_async() -> None: ...
 
 
 app.workflow(not_async)  # wrong
+app.lifespan(not_async)  # wrong
 app.step(retry=3)  # wrong
 app.step(once_per=1)  # wrong
 app.step(once=True, undoes="charge")  # wrong

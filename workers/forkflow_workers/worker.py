@@ -113,6 +113,8 @@ class Worker:
             resources.push_async_callback(database.close)
             self._services = services = Services(self._app, database, self._options, resources)
             resources.callback(setattr, self, "_services", None)
+            await resources.enter_async_context(services.pool.resources.open(self._app.lifespans.values()))
+            self._app.check_resources(services.pool.resources)
             services.pool.observers = self._observers(services, resources)
             await services.declarations.introduce()
             resources.enter_context(loop_hooks())

@@ -1,6 +1,7 @@
 """An app: one version of a set of steps and workflows."""
 
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import (
     Any,
     Concatenate,
@@ -19,7 +20,10 @@ from zoneinfo import ZoneInfo
 from forkflow.errors import DefinitionError, suggest
 from forkflow.limits import Duration, check_name, seconds
 from forkflow.model.call import Call
+from forkflow.model.cells import Statement, is_run_again, running_statement
+from forkflow.model.injection import Injection
 from forkflow.model.queue import Limit, Queue, RateLike
+from forkflow.model.resources import Lifespan, Resources
 from forkflow.model.schedule import CatchUp, Schedule
 from forkflow.model.step import Step, StepOptions, TransactionOptions
 from forkflow.model.workflow import Workflow
@@ -27,6 +31,7 @@ from forkflow.values.encryption import SET_A_KEY, encrypts_all, keys
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Opener = TypeVar("Opener", bound=Callable[..., AsyncIterator[Any] | AbstractAsyncContextManager[Any]])
 
 DEFAULT_VERSION = "default"
 
@@ -64,6 +69,9 @@ class App:
         self.queues: dict[str, Queue] = {}
         self.schedules: dict[str, Schedule] = {}
         self.retention_policy: Retention | None = None
+        self.lifespans: dict[str, Lifespan] = {}
+        self.substitutes: dict[Any, Any] = {}  # resources by type
+        self._origins: dict[tuple[str, str], tuple[object, Statement | None]] = {}  # by kind and name
 
     @overload
     def step(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> Step[P, R]: ...
@@ -104,7 +112,12 @@ class App:
         """Declare a workflow. `queue` and `timeout` are the defaults of its calls."""
 
         def declare(function: Callable[..., Any]) -> Workflow[..., Any]:
-            chosen = _new_name("workflow", function, name, self.workflows)
+            chosen = self._new_name("workflow", function, name, self.workflows)
+            for injected in Injection(function, f"workflow {chosen!r}").names:
+                raise DefinitionError(
+                    f"Workflow {chosen!r} can't have the Inject parameter {injected!r}: replay would repeat whatever "
+                    "it did with that resource. Give the parameter to a step."
+                )
             self.workflows[chosen] = Workflow(function, chosen, self.version, {"queue": queue, "timeout": timeout})
             return self.workflows[chosen]
 
@@ -138,7 +151,7 @@ class App:
         per_key: int | Limit | None = None,
     ) -> Queue:
         """Declare a queue's limits, which hold across all workers. `per_key` limits each `key=` alike."""
-        queue = Queue.of(_unused("queue", name, self.queues), concurrency, rate, per_key)
+        queue = Queue.of(self._unused("queue", name, self.queues), concurrency, rate, per_key)
         self.queues[name] = queue
         return queue
 
@@ -153,20 +166,62 @@ class App:
     ) -> Schedule:
         """Start a workflow at each tick. A workflow that takes a parameter is given the tick's time."""
         schedule = Schedule.of(cron, workflow, timezone, catch_up, name)
-        self.schedules[_unused("schedule", schedule.name, self.schedules)] = schedule
+        self.schedules[self._unused("schedule", schedule.name, self.schedules)] = schedule
         return schedule
 
     def retention(self, keep: Duration, *, keep_failures: bool = True) -> None:
         """Have workers delete this app's workflows once they ended this long ago."""
         self.retention_policy = Retention(seconds("The time to keep workflows", keep), keep_failures)
 
+    def lifespan(self, function: Opener, /) -> Opener:
+        """Declare an async generator that yields a resource when a worker starts, and closes it when that stops.
+
+        Steps get the resource through a parameter `Inject[its type]`, and so may later lifespans.
+
+            @app.lifespan
+            async def http() -> AsyncIterator[httpx.AsyncClient]:
+                async with httpx.AsyncClient() as client:
+                    yield client
+
+        Raises:
+            DefinitionError: It isn't an async generator, or takes a parameter that isn't injected.
+        """
+        name = self._new_name("lifespan", function, None, self.lifespans)
+        self.lifespans[name] = Lifespan(function, name)
+        return function
+
+    @contextmanager
+    def substitute(self, type: Any, resource: R, /) -> Iterator[R]:
+        """In this `with` block, `Inject[type]` gives `resource`, on workers and in steps that a test calls directly.
+
+        A worker that starts in the block doesn't open a lifespan that is annotated to yield that type.
+        """
+        earlier = {type: self.substitutes[type]} if type in self.substitutes else {}
+        self.substitutes[type] = resource
+        try:
+            yield resource
+        finally:
+            del self.substitutes[type]
+            self.substitutes.update(earlier)
+
+    def check_resources(self, resources: Resources) -> None:
+        """Raise DefinitionError for an `Inject` parameter that these resources can't fill."""
+        for step in self.steps.values():
+            step.injection.check(resources.find)
+            if step.verifier and step.verifier.injection:
+                step.verifier.injection.check(resources.find)
+
     def _declare_step(self, function: Callable[..., Any] | None, isolation: str | None, options: Any) -> Any:
         def declare(function: Callable[..., Any]) -> Step[..., Any]:
-            name = _new_name("step", function, options.get("name"), self.steps)
+            name = self._new_name("step", function, options.get("name"), self.steps)
             step: Step[..., Any] = Step(function, isolation, **options | {"name": name})
+            step.substitutes, replaced = self.substitutes, self.steps.get(name)
             for each in step.names:
-                if self.steps_by_any_name.setdefault(each, step) is not step:
+                if self.steps_by_any_name.get(each, replaced) is not replaced:
                     raise DefinitionError(f"Two steps of this app have {each!r} as a name or a former name.")
+            for each in replaced.names if replaced else ():
+                self.steps_by_any_name.pop(each, None)
+            self.steps_by_any_name.update(dict.fromkeys(step.names, step))
             self.steps[step.name] = step
             return step
 
@@ -183,15 +238,18 @@ class App:
             _ = workflow.inputs
             workflow.results.check_key()
 
+    def _new_name(self, kind: str, function: object, name: str | None, taken: Mapping[str, object]) -> str:
+        if not callable(function):
+            raise DefinitionError(f"@app.{kind} decorates a function. Pass options by keyword, as in name=...")
+        own_name = getattr(function, "__name__", None)
+        return self._unused(kind, own_name if name is None else name, taken, own_name)
 
-def _new_name(kind: str, function: object, name: str | None, taken: Mapping[str, object]) -> str:
-    if not callable(function):
-        raise DefinitionError(f"@app.{kind} decorates a function. Pass options by keyword, as in name=...")
-    return _unused(kind, getattr(function, "__name__", None) if name is None else name, taken)
-
-
-def _unused(kind: str, name: object, taken: Mapping[str, object]) -> str:
-    chosen = check_name(f"A {kind}'s name", name)
-    if chosen in taken:
-        raise DefinitionError(f"This app already has a {kind} named {chosen!r}. Give one of them another name.")
-    return chosen
+    def _unused(self, kind: str, name: object, taken: Mapping[str, object], function_name: object = None) -> str:
+        """A name that is taken is free for the same declaration, when a notebook runs it again."""
+        chosen, statement = check_name(f"A {kind}'s name", name), running_statement()
+        if chosen in taken:
+            earlier_name, earlier = self._origins.get((kind, chosen), (None, None))
+            if earlier_name != function_name or not is_run_again(earlier, statement):
+                raise DefinitionError(f"This app already has a {kind} named {chosen!r}. Give one of them another name.")
+        self._origins[kind, chosen] = function_name, statement
+        return chosen

@@ -1,6 +1,7 @@
 """A function's parameters, by name."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
+from contextlib import suppress
 from inspect import Parameter
 from typing import Any
 
@@ -11,12 +12,21 @@ from forkflow.values.hints import function_hints, signature_of
 class Parameters:
     """Turns a call into arguments by name, and back. Extra keyword arguments keep their own names."""
 
-    def __init__(self, function: Callable[..., Any], owner: str, *, skip_first: bool = False) -> None:
-        self._function, self._owner = function, owner
-        self._signature = signature_of(function)
-        if skip_first:
-            self._signature = self._signature.replace(parameters=list(self._signature.parameters.values())[1:])
-        every = self._signature.parameters.values()
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        owner: str,
+        *,
+        skip_first: bool = False,
+        injected: Container[str] = (),
+        is_step: bool = False,
+    ) -> None:
+        """A transaction's first parameter and those that are `injected` aren't the caller's to pass."""
+        self._function, self._owner, self._injected = function, owner, injected
+        self._skip_first, self._heeds_decorators = skip_first, is_step and hasattr(function, "__wrapped__")
+        whole = signature_of(function)
+        every = [each for each in list(whole.parameters.values())[skip_first:] if each.name not in injected]
+        self._signature = whole.replace(parameters=every)
         self._extra = next((each.name for each in every if each.kind is Parameter.VAR_KEYWORD), None)
         self._is_simple = all(each.kind is Parameter.POSITIONAL_OR_KEYWORD for each in every)
         self.names = tuple(each.name for each in every if each.name != self._extra)
@@ -35,11 +45,26 @@ class Parameters:
             named |= kwargs
             if len(named) == len(args) + len(kwargs) and self._required <= named.keys() <= self._name_set:
                 return named
+        for name in kwargs:
+            if name in self._injected:
+                raise self._wrong(f"{name!r} is filled by the worker, so leave it out")
         try:
             named = dict(self._signature.bind(*args, **kwargs).arguments)
         except TypeError as error:
+            if self._heeds_decorators:
+                with suppress(TypeError):
+                    return self._through_decorator(args, kwargs)
             raise self._wrong(str(error)) from None
         return named | named.pop(self._extra, {}) if self._extra in named else named
+
+    def _through_decorator(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """A decorator may supply some of the arguments. Then nothing says which parameters the positional ones fill."""
+        outer = signature_of(self._function, follow_wrapped=False)
+        outer.bind(*[None] * self._skip_first, *args, **kwargs)
+        self._signature.bind_partial(*args, **dict.fromkeys(kwargs.keys() - outer.parameters.keys()))
+        if args and self.names[:1] in (("self",), ("cls",)):
+            kwargs, args = {self.names[0]: args[0], **kwargs}, args[1:]
+        return {"*": args, **kwargs} if args else dict(kwargs)
 
     def as_call(self, named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if self._is_simple and tuple(named) == self.names:

@@ -1,14 +1,17 @@
 """A step: a function whose result is checkpointed."""
 
 import inspect
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from functools import cached_property, update_wrapper
 from types import MethodType
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
 
 from forkflow.errors import DefinitionError, InvalidArgument, suggest
 from forkflow.limits import Duration, check_name, seconds
+from forkflow.model.awaitable import LooksAsync
+from forkflow.model.direct import call_directly
 from forkflow.model.identity import check_paths
+from forkflow.model.injection import Injection
 from forkflow.model.parameters import Parameters
 from forkflow.model.retry import NO_RETRY, Retry
 from forkflow.model.scope import scope
@@ -41,9 +44,10 @@ class Verifier(NamedTuple):
     function: Callable[..., Any]
     is_async: bool
     delay: float
+    injection: Injection | None = None
 
 
-class Step(Generic[P, R]):
+class Step(LooksAsync, Generic[P, R]):
     """Inside a workflow, a call is awaited and checkpointed. Anywhere else, this is the plain function."""
 
     def __init__(self, function: Callable[..., Any], isolation: str | None, /, **options: Unpack[StepOptions]) -> None:
@@ -67,7 +71,12 @@ class Step(Generic[P, R]):
         self.kind = "transaction" if isolation else None
         if isolation and not (self.is_async and signature_of(function).parameters):
             raise DefinitionError(f"Transaction {name!r} must be an `async def` that takes a connection first.")
-        self.parameters = Parameters(function, f"step {name}", skip_first=bool(isolation))
+        self.injection = Injection(function, f"step {name!r}")
+        self.substitutes: Mapping[Any, Any] = {}  # its app's, for calls outside a workflow
+        injected = self.injection.names
+        self.parameters = Parameters(
+            function, f"step {name}", skip_first=bool(isolation), injected=injected, is_step=True
+        )
         self.formerly = tuple(check_name("A former name", each) for each in _several(options.get("formerly", ())))
         self._declare_effect(options)
 
@@ -87,7 +96,7 @@ class Step(Generic[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[object, None, R]:
         if (running := scope.get()) is None:
-            return self.function(*args, **kwargs)  # type: ignore[no-any-return]
+            return call_directly(self, args, kwargs)  # type: ignore[no-any-return]
         return running.call_step(self, args, kwargs)  # type: ignore[no-any-return]
 
     @overload
@@ -97,8 +106,8 @@ class Step(Generic[P, R]):
     def verify(self, function: Any = None, /, *, delay: Duration = _VERIFY_DELAY_SECONDS) -> Any:
         """Declare the function that is asked, `delay` after an attempt, when that attempt's outcome is unknown.
 
-        It gets the step's arguments. It returns the step's result if the effect happened, and raises `NotApplied`
-        if it didn't. Any other error leaves the outcome unknown.
+        It gets the step's arguments, and may have `Inject` parameters of its own. It returns the step's result if the
+        effect happened, and raises `NotApplied` if it didn't. Any other error leaves the outcome unknown.
         """
         pause = seconds("verify's delay", delay, zero=True)
         if not self.once or self.isolation:
@@ -109,14 +118,16 @@ class Step(Generic[P, R]):
         def declare(function: Function) -> Function:
             if not callable(function) or isinstance(function, Step):
                 raise DefinitionError(f"@{self.name}.verify decorates a plain function.")
+            injection = Injection(function, f"the verify function of {self.name!r}")
             try:
                 args, kwargs = self.parameters.as_call(dict.fromkeys(self.parameters.names, ()))
+                args, kwargs = injection.fill(None, args, kwargs)
                 signature_of(function).bind(*args, **kwargs)
             except TypeError as error:
                 raise DefinitionError(
                     f"The verify function of {self.name!r} must take its arguments: {error}."
                 ) from None
-            self.verifier = Verifier(function, _is_async(function), pause)
+            self.verifier = Verifier(function, _is_async(function), pause, injection)
             return function
 
         return declare if function is None else declare(function)
@@ -148,6 +159,8 @@ class Step(Generic[P, R]):
 
 
 def _is_async(function: Callable[..., Any]) -> bool:
+    if isinstance(function, Step):  # which always looks it
+        return function.is_async
     return any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function), type(function).__call__)))
 
 

@@ -146,7 +146,8 @@ def _short(stored: str | None) -> str:
 def _unreadable(classes: list[str]) -> str:
     return (
         f"Forkflow can't read its argument of the class {classes[0]}, so it can't tell one call from another. Declare "
-        "what identifies the effect with once_per, or create that object inside the step."
+        "what identifies the effect with once_per. If that object is a resource, such as an HTTP client, "
+        "take it as a forkflow.Inject parameter instead."
     )
 
 

@@ -78,6 +78,9 @@ class RunStep(Operation):
         """Run a function with this call's arguments, and return the text to store."""
         copy = copy_flat if call.flat_arguments else snapshot
         args, kwargs = (*connection, *map(copy, self.args)), self.kwargs and snapshot(self.kwargs)
+        verifier = self.step.verifier if call.is_verifying else None
+        if (injection := (verifier or self.step).injection) and injection.names:
+            args, kwargs = injection.fill(call.execution.host.resources.find, args, kwargs)
         if is_async:
             running = function(*args, **kwargs) if kwargs else function(*args)
         else:

@@ -9,6 +9,7 @@ from anyio import CapacityLimiter
 
 from forkflow.model.checkpoint import Checkpoint, Claim, Outcome
 from forkflow.model.ledger import Answer, Change, Question, Undoable
+from forkflow.model.resources import Resources
 
 if TYPE_CHECKING:
     from forkflow.model.start import Start
@@ -114,6 +115,7 @@ class Host(Protocol):
     version: str
     workflows: Container[str]
     clock: Clock
+    resources: Resources
     threads: CapacityLimiter
     lingering: set["Execution"]  # idle, but not yet unloaded
 

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 
 def call_inside_step(outer: "StepCall", step: Step[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if step.injection.names:
+        args, kwargs = step.injection.fill(outer.execution.host.resources.find, args, kwargs)
     if not step.once or step.isolation:  # a transaction's function writes only on the connection that it is given
         return step.function(*args, **kwargs)
     operation = outer.operation

@@ -9,12 +9,12 @@ from types import SimpleNamespace
 from typing import Any, NotRequired, Required, get_origin, get_type_hints
 
 
-def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+def signature_of(function: Callable[..., Any], *, follow_wrapped: bool = True) -> inspect.Signature:
     if sys.version_info >= (3, 14):  # which would evaluate every annotation now
         from annotationlib import Format
 
-        return inspect.signature(function, annotation_format=Format.FORWARDREF)
-    return inspect.signature(function)
+        return inspect.signature(function, follow_wrapped=follow_wrapped, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function, follow_wrapped=follow_wrapped)
 
 
 def function_hints(function: Callable[..., Any], written: dict[str, Any]) -> dict[str, Any]:

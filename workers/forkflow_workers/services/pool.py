@@ -14,6 +14,7 @@ from forkflow.errors import DatabaseError
 from forkflow.log import logger, without_messages
 from forkflow.model.app import App
 from forkflow.model.checkpoint import CONTINUED, ERROR, RELEASED, Claim, Outcome, failure
+from forkflow.model.resources import Resources
 from forkflow.model.status import LIVE
 from forkflow.replay.execution import Execution
 from forkflow.replay.host import Clock, Observer
@@ -45,6 +46,7 @@ class Pool:
         self.loop = asyncio.get_running_loop()
         self.write = writer.write
         self.version = app.version
+        self.resources = Resources(app.substitutes)
         self.workflows: Container[str] = app.workflows
         self.clock = Clock(monotonic)
         self.children = Children(database, fence_out=self.interrupt)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from forkflow.errors import InvalidArgument, suggest
 from forkflow.limits import check_integer
+from forkflow.model.parameters import Parameters
 from forkflow.model.step import Step
 
 
@@ -29,6 +30,10 @@ class Failure:
         self._error = _instance(error, step)
         self._times = None if times is None else check_integer("times", times)
         self._wanted = [] if when is None else _parameters_of(when, step)
+        # With those that are injected, since its function is called with them.
+        self._parameters = Parameters(
+            vars(step)["__wrapped__"], step.name, skip_first=bool(step.isolation), is_step=True
+        )
         self._is_stopped = False
         self._counting = Lock()  # plain-def steps run in threads
         self._fault: Exception | None = None
@@ -59,8 +64,8 @@ class Failure:
     def _is_chosen(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         if self._when is None:
             return True
-        parameters = self._step.parameters
-        arguments = parameters.defaults | parameters.by_name(args[1:] if self._step.isolation else args, kwargs)
+        given = self._parameters.by_name(args[1:] if self._step.isolation else args, kwargs)
+        arguments = self._parameters.defaults | given
         try:
             return bool(self._when(**{name: arguments.get(name, ()) for name in self._wanted}))
         except Exception as fault:  # raised in the step, it would pass for the failure that the test expects
