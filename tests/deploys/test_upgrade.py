@@ -95,15 +95,15 @@ async def test_a_running_workflow_is_upgraded_when_it_waits_although_the_caller_
 
 
 async def test_a_history_that_grows_during_its_check_is_checked_again(client, url, sql, monkeypatch):
-    checked, find_misfit = [], upgrading.find_misfit
+    checked, find_misfits = [], upgrading.find_misfits
 
-    async def check(app, recording):
-        checked.append(recording.version)
+    async def check(app, recordings):
+        checked.extend(each.version for each in recordings)
         if len(checked) == 1:
             await sql.execute("UPDATE forkflow.run SET crashes = 0")  # as any claim would
-        return await find_misfit(app, recording)
+        return await find_misfits(app, recordings)
 
-    monkeypatch.setattr(upgrading, "find_misfit", check)
+    monkeypatch.setattr(upgrading, "find_misfits", check)
     await client.start(Call("which"), delay=MONTH, version="v1", id="w")
     async with Worker(shop("v2", []), url):
         assert (await client.upgrade("w")).upgraded == 1

@@ -4,7 +4,7 @@ It does if the code asks for every recorded call, in order and with the same arg
 only as the history did. What the code does after the history's end is its own affair.
 """
 
-from typing import Any
+from collections.abc import Sequence
 
 from forkflow.errors import ReplayMismatch, UnloadableValue, suggest
 from forkflow.model.app import App
@@ -21,21 +21,35 @@ from forkflow.model.checkpoint import (
 from forkflow.model.recording import Recording
 from forkflow.model.status import Status
 from forkflow.replay.blame import Ending
-from forkflow.replay.dry_run import STUCK, DryRun, Misfit, is_gone
+from forkflow.replay.dry_run import STUCK, DryRun, Misfit, is_gone, play_all
 from forkflow.replay.step_call import StepCall
 
 # Errors that end a workflow wherever its code happens to be.
 _STOPS = {"OutcomeUnknown", "WorkflowTimeout", "WorkflowCrashed", "LimitExceeded", "UnstorableValue", "DatabaseError"}
+_BLANK_CLAIM = {"input_since": 0, "history_from": 0}
 
 
 async def find_misfit(app: App, recording: Recording) -> Misfit | None:
-    """Needs the loop hooks."""
-    if recording.workflow not in app.workflows:
-        advice = suggest(recording.workflow, app.workflows)
-        return Misfit(None, "UnknownWorkflow", f"This app has no workflow {recording.workflow!r}. {advice}")
-    claim = _claim(recording)
-    dry_run = _OrderedDryRun(app, claim, recording)
-    if (outcome := await dry_run.play()) is None:
+    return (await find_misfits(app, [recording]))[0]
+
+
+async def find_misfits(app: App, recordings: Sequence[Recording]) -> list[Misfit | None]:
+    """What doesn't fit in each, if anything. Needs the loop hooks."""
+    dry_runs = {each.id: _OrderedDryRun(app, each) for each in recordings if each.workflow in app.workflows}
+    outcomes = dict(zip(dry_runs, await play_all(list(dry_runs.values())), strict=True))
+    return [
+        _misfit(app, each, dry_runs[each.id], outcomes[each.id]) if each.id in dry_runs else _unknown(app, each)
+        for each in recordings
+    ]
+
+
+def _unknown(app: App, recording: Recording) -> Misfit:
+    advice = suggest(recording.workflow, app.workflows)
+    return Misfit(None, "UnknownWorkflow", f"This app has no workflow {recording.workflow!r}. {advice}")
+
+
+def _misfit(app: App, recording: Recording, dry_run: "_OrderedDryRun", outcome: Outcome | None) -> Misfit | None:
+    if outcome is None:
         return STUCK
     skipped = dry_run.first_skipped()
     if outcome.status == ERROR:
@@ -56,8 +70,8 @@ class _OrderedDryRun(DryRun):
 
     is_strict = False
 
-    def __init__(self, app: App, claim: Claim, recording: Recording) -> None:
-        super().__init__(app, claim)
+    def __init__(self, app: App, recording: Recording) -> None:
+        super().__init__(app, _claim(recording))
         self._recording = recording
         self._rows = {row.seq: row for row in recording.checkpoints}
         self._own_from = first_seq(recording.generation)
@@ -111,8 +125,7 @@ def _generation(row: Checkpoint) -> int:
 
 def _claim(recording: Recording) -> Claim:
     """With None for all that only a worker needs."""
-    fields: dict[str, Any] = {name: getattr(recording, name, None) for name in Claim._fields}
-    return Claim(**fields)._replace(input_since=0, history_from=0)
+    return Claim._make(map((_BLANK_CLAIM | vars(recording)).get, Claim._fields))
 
 
 def _was_about_to_fail(recording: Recording, outcome: Outcome) -> bool:

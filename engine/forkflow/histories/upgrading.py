@@ -11,11 +11,10 @@ from time import monotonic
 import orjson
 
 from forkflow.histories.exporting import read_histories
-from forkflow.histories.fitting import find_misfit
+from forkflow.histories.fitting import find_misfits
 from forkflow.model.app import App
 from forkflow.model.filter import Filter
 from forkflow.model.problems import Problem, Problems
-from forkflow.model.recording import Recording
 from forkflow.replay.dry_run import Misfit
 from forkflow.store.connection import Connection
 from forkflow.store.database import Database, back_off
@@ -75,11 +74,13 @@ async def upgrade_batch(database: Database, app: App, batch: Batch) -> list[Prob
     """Those that are running, or that change meanwhile, stay in the batch. Needs the loop hooks."""
     live = await queries.upgrade_candidates(database, keys=batch.members, version=batch.source)
     at_rest = {row.id: row for row in live if not row.is_running}
-    misfits: dict[Upgradable, Misfit | None] = {}
-    async for recordings in read_histories(database, {"run_keys": [row.key for row in at_rest.values()]}, BATCH_SIZE):
-        known = {at_rest[each.id]: each for each in recordings if each.id in at_rest}
-        found = await asyncio.gather(*(_misfit(app, *pair) for pair in known.items()))
-        misfits.update(zip(known, found, strict=True))
+    misfits: dict[Upgradable, Misfit | None] = {
+        row: held for row in at_rest.values() if row.hold_before and (held := _held_for_good(app, row))
+    }
+    sizes = [(row.key, row.size) for row in at_rest.values() if row not in misfits]
+    async for recordings in read_histories(database, sizes):
+        found = await find_misfits(app, recordings)
+        misfits.update(zip((at_rest[each.id] for each in recordings), found, strict=True))
     verdicts = [
         Fit(row.key, row.revision, *(misfit[:2] if misfit else (None, None))) for row, misfit in misfits.items()
     ]
@@ -105,9 +106,7 @@ async def upgrade_batch(database: Database, app: App, batch: Batch) -> list[Prob
     return problems
 
 
-async def _misfit(app: App, row: Upgradable, recording: Recording) -> Misfit | None:
-    if (step := row.hold_before) and step not in app.steps and step not in app.workflows:
-        return Misfit(
-            step, "Held", f"A recovery holds it before {step!r}, which this version lacks. Resume that first."
-        )
-    return await find_misfit(app, recording)
+def _held_for_good(app: App, row: Upgradable) -> Misfit | None:
+    if (step := row.hold_before) in app.steps or step in app.workflows:
+        return None
+    return Misfit(step, "Held", f"A recovery holds it before {step!r}, which this version lacks. Resume that first.")

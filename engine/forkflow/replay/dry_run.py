@@ -1,7 +1,7 @@
 """Replays checkpoints through a workflow's code, executing no step and recording nothing."""
 
 import asyncio
-from collections.abc import Container, Coroutine, Iterable
+from collections.abc import Container, Coroutine, Iterable, Sequence
 from contextvars import copy_context
 from math import inf
 from time import monotonic
@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, NoReturn, cast
 import orjson
 
 from forkflow.model.app import App
-from forkflow.model.checkpoint import ERROR, SUCCESS, CallId, Checkpoint, Claim, Outcome
+from forkflow.model.checkpoint import ERROR, SUCCESS, WAITING, CallId, Checkpoint, Claim, Outcome
 from forkflow.model.stops import ON_OTHER_CODE
-from forkflow.replay.execution import Execution
+from forkflow.replay.execution import Execution, Phase
 from forkflow.replay.host import Clock, Host
 from forkflow.replay.ledger import Ledger
 from forkflow.replay.step_call import StepCall
@@ -75,6 +75,8 @@ class _NoHost:
 class DryRun(Execution):
     """Each call that has no result waits for good."""
 
+    inline_statuses = (*Execution.inline_statuses, WAITING)
+
     def __init__(self, app: App, claim: Claim) -> None:
         host = _NoHost(app)
         super().__init__(app.workflows[claim.workflow], claim, cast(Host, host))
@@ -83,6 +85,11 @@ class DryRun(Execution):
         self.stopped_before: CallId | None = None  # a call that the history knows nothing of
 
     async def perform(self, call: StepCall) -> NoReturn:
+        if self.is_open and not (self.work.has_company or self.tasks.has_steps):
+            # Nothing else can go on, so this is the cut. Ending here spares most histories two tasks and a turn.
+            self.stopped_before = None if call.checkpoint else call.id
+            self._enter(Phase.CLOSED)
+            raise asyncio.CancelledError
         self.unanswered[call] = None
         self.work.wait_began()
         try:
@@ -91,18 +98,18 @@ class DryRun(Execution):
             self.work.wait_ended()
             del self.unanswered[call]
 
-    async def play(self) -> Outcome | None:
-        """Go as far as the checkpoints do. None if the code never comes to rest. Needs the loop hooks."""
+    async def _play_on(self) -> Outcome | None:
         running = self._running
-        self.start(copy_context())
+        if self.is_closed and not self._unwinding:  # at the cut, in `perform`, and its code is slow to unwind
+            await self._unwind()
         try:
             give_up_at = monotonic() + _PATIENCE_SECONDS
-            await asyncio.sleep(0)
             while not running.done() and not await self._is_at_the_cut(running):
                 if monotonic() > give_up_at:
                     return None
                 await asyncio.wait([running], timeout=0.001)
-            self.stopped_before = next((call.id for call in self.unanswered if call.checkpoint is None), None)
+            new_calls = (call.id for call in self.unanswered if call.checkpoint is None)
+            self.stopped_before = next(new_calls, self.stopped_before)
         finally:
             self.interrupt()
             outcome = await running
@@ -123,10 +130,26 @@ class DryRun(Execution):
             running.remove_done_callback(tell)
 
 
+async def play_all(dry_runs: Sequence[DryRun]) -> list[Outcome | None]:
+    """Go as far as the checkpoints do. None for code that never comes to rest. Needs the loop hooks."""
+    for dry_run in dry_runs:
+        dry_run.start(copy_context())
+    try:
+        await asyncio.sleep(0)  # which is all that most need
+    except asyncio.CancelledError:
+        for dry_run in dry_runs:
+            dry_run.interrupt()
+        raise
+    slow = [each for each in dry_runs if not each._running.done()]
+    outcomes = dict(zip(slow, await asyncio.gather(*(each._play_on() for each in slow)), strict=True))
+    return [outcomes[each] if each in outcomes else each._running.result() for each in dry_runs]
+
+
 async def try_fork(app: App, claim: Claim, effects_beyond_cut: Iterable[str]) -> Misfit | None:
     """What doesn't fit in a fork that hasn't run, if anything. Needs the loop hooks."""
     dry_run = DryRun(app, claim)
-    if (outcome := await dry_run.play()) is None:
+    (outcome,) = await play_all([dry_run])
+    if outcome is None:
         return STUCK
     if outcome.status == ERROR:
         return Misfit.of(outcome.failed_step, outcome.error)

@@ -73,6 +73,7 @@ class Execution:
     phase = Phase.OPEN
     ending: Ending | Outcome = RELEASED
     is_strict = True
+    inline_statuses: tuple[str, ...] = (SUCCESS, ERROR)  # a lone call with such a checkpoint needs no task
     has_overdue_timers = False
     stopping: Stopping | None = None  # once it is cancelled or has timed out
     failed_children: Sequence[str] = ()  # whose errors ended it; known once it has concluded

@@ -116,9 +116,9 @@ class StepCall:
         if recorded and not execution.plainly_fits(self, recorded):
             await execution.check_fit(self, recorded)
         try:
-            if execution.work.has_company or (recorded and recorded.status not in (SUCCESS, ERROR)):
+            if execution.work.has_company or (recorded and recorded.status not in execution.inline_statuses):
                 checkpoint = await self._take_turn()
-            elif recorded:
+            elif recorded and recorded.status in (SUCCESS, ERROR):
                 checkpoint = recorded
             else:
                 # Nothing can race with this call or cancel it, so it needs no task and no turn.

@@ -1,9 +1,11 @@
 -- name: export_page
 -- With a rough size in bytes for each, so that the histories can be fetched a bounded amount at a time.
-SELECT key, 500 + coalesce(octet_length(result), 0) + coalesce(octet_length(error), 0) + octet_length({input}) + (
-    SELECT 500 * count(*) + coalesce(sum(octet_length(value)), 0) FROM forkflow.history(key, ancestors, inherited)
-) AS size
-FROM ({still_matching}) AS run ORDER BY number LIMIT $limit;
+SELECT key, {export_size} AS size FROM ({still_matching}) AS run ORDER BY number LIMIT $limit;
+
+-- name: export_size
+500 + coalesce(octet_length(result), 0) + coalesce(octet_length(error), 0) + octet_length({input}) + (
+    SELECT 500 * count(*) + coalesce(sum(octet_length(value)), 0) FROM forkflow.history(run.key, run.ancestors, run.inherited)
+);
 
 -- name: export_histories
 -- One snapshot, so that each status agrees with its checkpoints.

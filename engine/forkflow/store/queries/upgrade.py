@@ -27,6 +27,7 @@ class Upgradable(NamedTuple):
     id: str
     revision: int
     is_running: bool
+    size: int
     hold_before: str | None
 
 

@@ -51,7 +51,7 @@ RETURNING {Batch};
 
 -- name: upgrade_candidates
 -- Read before the histories. A history grows only under a claim, and a claim gives the row a new xmin.
-SELECT key, id, xmin::text::bigint AS revision, worker IS NOT NULL AS is_running,
+SELECT key, id, xmin::text::bigint AS revision, worker IS NOT NULL AS is_running, {export_size} AS size,
     (SELECT hold_before FROM forkflow.recovery WHERE request = held_by) AS hold_before
 FROM forkflow.run WHERE key = ANY ($keys::bigint[]) AND (finished_at IS NULL AND version = $version) IS TRUE;
 
