@@ -195,3 +195,23 @@ async def test_a_recovery_takes_turns_with_live_traffic(client, url):
     async with Worker(billing.app, url, concurrency=4):
         await live.result()
     assert [customer for customer, _, _ in billing.charges].index("live") < 8
+
+
+async def test_a_live_workflow_does_not_wait_for_a_recoverys_commit(client, url, sql):
+    billing = Billing(broken=["charge"])
+    await run_customers(client, url, billing, 40)
+    recovery = await client.fork_many(FAILED)
+    await recovery.enqueued()
+    await sql.execute("BEGIN")
+    # Until this transaction ends, a fork's first checkpoint waits for the row that has its place.
+    await sql.execute(
+        """INSERT INTO forkflow.checkpoint
+                   (run, seq, began_after, started_at, occurrence, attempt, once, status, task, name)
+           SELECT key, (1::bigint << 32) + 1, 0, now(), 0, 0, false, 'NOTE', '', '' FROM forkflow.run WHERE in_bulk"""
+    )
+    async with Worker(billing.app, url, grace=0):
+        await until(lambda: sql.fetchval("SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted)"))
+        await (await client.start(billing.bill("live"))).result()
+        assert (await recovery.progress()).succeeded == 0
+        await sql.execute("ROLLBACK")
+        assert (await recovery.finished()).succeeded == 40

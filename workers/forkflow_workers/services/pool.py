@@ -30,7 +30,7 @@ from forkflow_workers.services.ledger import Ledger
 from forkflow_workers.services.loader import Loader
 from forkflow_workers.services.outage import persist
 from forkflow_workers.services.transactions import Transactions
-from forkflow_workers.services.writer import Write, Writer
+from forkflow_workers.services.writer import Write, Writers
 
 _UNWIND_SECONDS = 1.5
 
@@ -39,7 +39,7 @@ class Pool:
     """Also the `Host` of its executions."""
 
     def __init__(
-        self, app: App, size: int, database: Database, lease: Lease, writer: Writer, inbox: Inbox, loader: Loader
+        self, app: App, size: int, database: Database, lease: Lease, writer: Writers, inbox: Inbox, loader: Loader
     ) -> None:
         self.observers: Sequence[Observer] = ()
         self.load, self._loader = loader.load, loader
@@ -59,7 +59,6 @@ class Pool:
         self.threads = CapacityLimiter(size)
         self.has_lease = lease.is_valid
         self.held: dict[int, Execution] = {}  # by token, until the outcome is committed
-        self.in_bulk = 0  # how many of those are part of a recovery
         self.is_draining = False
         self.on_vacancy: Callable[[], None] = lambda: None
         self._app, self.size, self._lease, self._writer = app, size, lease, writer
@@ -72,7 +71,6 @@ class Pool:
 
     def submit(self, claim: Claim) -> Execution:
         execution = self.held[claim.token] = Execution(self._app.workflows[claim.workflow], claim, self)
-        self.in_bulk += claim.in_bulk
         self._unconcluded += 1
         context = copy_context()
         if self.observers:
@@ -152,7 +150,6 @@ class Pool:
         for _, token, outcome, _, _ in ended:
             execution = self.held.pop(token)
             claim = execution.claim
-            self.in_bulk -= claim.in_bulk
             if self._loader.used:
                 self._loader.release(token)
             if claim.is_child:

@@ -17,7 +17,7 @@ from forkflow_workers.services.lease import Lease
 from forkflow_workers.services.outage import repeat
 from forkflow_workers.services.pool import Pool
 from forkflow_workers.services.share import RecoveryShare
-from forkflow_workers.services.writer import Writer
+from forkflow_workers.services.writer import Writers
 
 T = TypeVar("T")
 
@@ -28,7 +28,14 @@ _LONGEST_TRIAL_SECONDS = 3600.0
 
 class Scheduler:
     def __init__(
-        self, connection: Connection, hints: Hints, abilities: Abilities, lease: Lease, pool: Pool, writer: Writer
+        self,
+        connection: Connection,
+        hints: Hints,
+        abilities: Abilities,
+        lease: Lease,
+        pool: Pool,
+        writer: Writers,
+        share: RecoveryShare,
     ) -> None:
         self.has_drained = asyncio.Event()
         self._connection, self._abilities, self._lease = connection, abilities, lease
@@ -37,7 +44,7 @@ class Scheduler:
         self._review_now = hints.alarm(Hint.CANCELLED, Hint.REAPED)
         self.reviewed_at = monotonic()
         self._find_gated_at = self._asked_at = 0.0
-        self._share = RecoveryShare(pool, writer)
+        self._share = share
         self._retry_in = POLL_SECONDS
         self._sources: deque[str | None] = deque([None])
         self._cursors: dict[str, str] = {}  # for each gated queue, the key that was served last

@@ -1,53 +1,81 @@
-"""How much of a worker a recovery may take. With no live traffic that is nearly all of it.
+"""How a recovery shares a worker with live traffic.
 
-A live workflow waits for several commits in a row, so it is quick only if each batch is small.
+A live workflow waits for several commits in a row, and each takes a few turns of the event loop. So a recovery has a
+connection of its own for its large batches, and beside live traffic only a few of its workflows go on in each turn.
 """
 
+import asyncio
+from collections import deque
+from collections.abc import Iterable
 from math import inf
 from time import monotonic
+from typing import NoReturn, TypeAlias
 
 from forkflow.model.checkpoint import Claim
-from forkflow_workers.services.pool import Pool
-from forkflow_workers.services.writer import Writer
 
-_WRITES_BESIDE_LIVE = 8
+Reply: TypeAlias = tuple["asyncio.Future[bool | None]", bool | None]  # to a workflow that waits for its commit
+
+_REPLIES_IN_A_TURN = 8
+_CLAIMS_BESIDE_LIVE = 50  # these all begin in one turn
 _LIVE_SECONDS = 2.0  # how long live traffic counts as present after its last claim
-_HEAD_START_SECONDS = 0.02  # for a live workflow; it is also the longest that a recovery is kept waiting
+_RETRY_SECONDS = 0.02
 _UNDER_WAY_SECONDS = 1.0
 
 
+def reply_now(replies: Iterable[Reply]) -> None:
+    for committed, is_refused in replies:
+        if not committed.done():
+            committed.set_result(is_refused)
+
+
 class RecoveryShare:
-    def __init__(self, pool: Pool, writer: Writer) -> None:
-        self._pool, self._writer = pool, writer
+    def __init__(self, slots: int) -> None:
+        self.held: set[int] = set()  # the tokens of the claims that are part of a recovery
+        self._slots = slots - (slots + 8) // 10  # a tenth stays free
         self._live_at = self._bulk_at = -inf  # when each was last claimed
-        self._not_yet_writing = 0
+        self._replies: deque[Reply] = deque()
+        self._has_replies = asyncio.Event()
 
     @property
     def live_until(self) -> float:
         return self._live_at + _LIVE_SECONDS
 
+    @property
+    def unsent_replies(self) -> int:
+        return len(self._replies)
+
     def is_under_way(self) -> bool:
-        return monotonic() < self._bulk_at + _UNDER_WAY_SECONDS or self._pool.in_bulk > 0
+        return monotonic() < self._bulk_at + _UNDER_WAY_SECONDS or bool(self.held)
 
     def retry_in(self) -> float:
         """When to claim again, since no hint says that the way is clear."""
-        return _HEAD_START_SECONDS if monotonic() < self._bulk_at + _UNDER_WAY_SECONDS else inf
+        return _RETRY_SECONDS if monotonic() < self._bulk_at + _UNDER_WAY_SECONDS else inf
 
     def note(self, claims: list[Claim]) -> None:
-        self._not_yet_writing = len(claims)
-        kinds = {claim.in_bulk for claim in claims}
-        if False in kinds:
+        in_bulk = [claim.token for claim in claims if claim.in_bulk]
+        self.held.update(in_bulk)
+        if len(in_bulk) < len(claims):
             self._live_at = monotonic()
-        if True in kinds:
+        if in_bulk:
             self._bulk_at = monotonic()
 
     def room(self, limit: int) -> int:
-        pool, now = self._pool, monotonic()
-        live = len(pool.held) - pool.in_bulk
-        room = pool.size - (pool.size + 8) // 10 - pool.in_bulk  # a tenth of the slots stays free
-        if now < self.live_until:
-            if live and now - min(self._live_at, self._bulk_at) < _HEAD_START_SECONDS:
-                return 0
-            # Slow steps write seldom, so this holds back only a recovery that is using the processor.
-            room = min(room, _WRITES_BESIDE_LIVE + live - self._writer.backlog - self._not_yet_writing)
-        return max(min(room, limit), 0)
+        if monotonic() < self.live_until:
+            limit = min(limit, _CLAIMS_BESIDE_LIVE)
+        return max(min(self._slots - len(self.held), limit), 0)
+
+    def reply(self, replies: list[Reply]) -> None:
+        """Lets a recovery's workflows go on, in this order."""
+        if self._replies or monotonic() < self.live_until:
+            self._replies.extend(replies)
+            self._has_replies.set()
+        else:
+            reply_now(replies)
+
+    async def run(self) -> NoReturn:
+        while True:
+            await self._has_replies.wait()
+            while self._replies:
+                reply_now(self._replies.popleft() for _ in range(min(len(self._replies), _REPLIES_IN_A_TURN)))
+                await asyncio.sleep(0)
+            self._has_replies.clear()

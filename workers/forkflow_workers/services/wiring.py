@@ -19,7 +19,8 @@ from forkflow_workers.services.lease import Lease
 from forkflow_workers.services.loader import Loader
 from forkflow_workers.services.pool import Pool
 from forkflow_workers.services.scheduler import Scheduler
-from forkflow_workers.services.writer import Writer
+from forkflow_workers.services.share import RecoveryShare
+from forkflow_workers.services.writer import Write, Writer, Writers
 
 _RELEASE_SECONDS = 3.0
 
@@ -46,16 +47,16 @@ class Services:
         )
         self.lease = Lease(database.server, abilities, options.lease, on_loss=lambda: self.pool.interrupt_all())
         self._abilities, self.declarations = abilities, Declarations(app, database, abilities, self.lease)
-        self.writer = Writer(
-            own_connection(),
-            hints,
-            lambda *refusal: self.pool.interrupt(*refusal),
-            lambda ended: self.pool.vacate(ended),
+        self._share = share = RecoveryShare(options.concurrency)
+        live, in_bulk = (
+            Writer(own_connection(), hints, lambda *refusal: self.pool.interrupt(*refusal), self._vacate, each)
+            for each in (None, share)
         )
+        self.writer = Writers(live, in_bulk, share)
         self.inbox = Inbox(own_connection(), hints)
         self.loader = Loader(database, options.loaded_bytes)
         self.pool: Pool = Pool(app, options.concurrency, database, self.lease, self.writer, self.inbox, self.loader)
-        self.scheduler = Scheduler(own_connection(), hints, abilities, self.lease, self.pool, self.writer)
+        self.scheduler = Scheduler(own_connection(), hints, abilities, self.lease, self.pool, self.writer, share)
         resources.callback(self.pool.transactions.close)
         resources.push_async_callback(self.lease.wait_until_given_up)
 
@@ -66,7 +67,9 @@ class Services:
         await self.declarations.refresh()  # a queue's limits apply before anything is claimed
         tasks.start_soon(self.declarations.run)
         pool = self.pool
-        for service in (self.writer, self.inbox, pool, pool.children, pool.continuations, pool.ledger, self.scheduler):
+        for writing in (self.writer.live, self.writer.in_bulk, self._share):
+            tasks.start_soon(writing.run)
+        for service in (self.inbox, pool, pool.children, pool.continuations, pool.ledger, self.scheduler):
             tasks.start_soon(service.run)
         tasks.start_soon(upkeep.reap, database, self.lease)
         tasks.start_soon(upkeep.enforce_timeouts, database)
@@ -79,6 +82,10 @@ class Services:
             tasks.start_soon(upgrades.take_over, database, app)
         if app.adopt:
             tasks.start_soon(upgrades.adopt, database, self._abilities)
+
+    def _vacate(self, ended: list[Write]) -> None:
+        self._share.held.difference_update(token for _, token, *_ in ended)
+        self.pool.vacate(ended)
 
     def is_working(self) -> bool:
         silence = monotonic() - min(self.scheduler.reviewed_at, self.writer.sending_since)

@@ -21,6 +21,7 @@ from forkflow.store.hints import Hint, Hints
 from forkflow.store.queries import worker as queries
 from forkflow.store.statements import BATCH_CHARACTERS
 from forkflow_workers.services.outage import Outage
+from forkflow_workers.services.share import RecoveryShare, reply_now
 
 # Less than a full pool, so that Python runs some workflows while the server commits for the others.
 _BATCH_ROWS = 300
@@ -37,8 +38,13 @@ class Writer:
         hints: Hints,
         stop: Callable[[int, DatabaseError | None], None],
         on_ended: Callable[[list[Write]], None],
+        share: RecoveryShare | None = None,
     ) -> None:
-        """`stop` is told the token of a claim whose checkpoint was refused, and the error if it was a bad row."""
+        """`stop` is told the token of a claim whose checkpoint was refused, and the error if it was a bad row.
+
+        With `share`, it writes for recoveries.
+        """
+        self._share = share
         self._connection, self._hints, self._stop, self._on_ended = connection, hints, stop, on_ended
         self._batches: deque[list[Write]] = deque()
         self._room = 0  # in the last batch
@@ -76,6 +82,8 @@ class Writer:
             while self._batches or self._put_off:
                 if not self._batches:
                     await asyncio.sleep(_BUSY_SECONDS)
+                while self._share and self._share.unsent_replies > self.backlog:  # the batch is still growing
+                    await asyncio.sleep(0)
                 batch, self._put_off = self._put_off + self._take_batch(), []
                 self._sending, self.sending_since = len(batch), monotonic()
                 await self._commit(batch)
@@ -109,16 +117,16 @@ class Writer:
         if unwritten:
             self._has_repeats |= tries > 0
             batch = [write for write in batch if write[1] not in unwritten or self._is_done_with(write, unwritten)]
-        ended = []
+        ended, replies = [], []
         for write in batch:
             run, _, record, committed, change = write
             if committed is None:
                 ended.append(write)
                 continue
-            if not committed.done():
-                committed.set_result(change and (run, change.seq) in refused)
+            replies.append((committed, change and (run, change.seq) in refused))
             if type(record) is Checkpoint and record.kind in ("publish", "emit"):
                 self._hints.announce(Hint.PUBLISHED)
+        (self._share.reply if self._share else reply_now)(replies)
         return self._on_ended(ended) if ended else None
 
     def _is_done_with(self, write: Write, unwritten: dict[int, bool]) -> bool:
@@ -143,6 +151,29 @@ class Writer:
         if record == failed:
             await self._outage.pause(error)
         self._add((run, token, failed, committed, None), None)
+
+
+class Writers:
+    """Live traffic has a connection of its own, so that its commits don't wait behind a recovery's."""
+
+    def __init__(self, live: Writer, in_bulk: Writer, share: RecoveryShare) -> None:
+        self.live, self.in_bulk, self._bulk_tokens = live, in_bulk, share.held
+
+    @property
+    def backlog(self) -> int:
+        return self.live.backlog + self.in_bulk.backlog
+
+    @property
+    def sending_since(self) -> float:
+        return min(self.live.sending_since, self.in_bulk.sending_since)
+
+    def write(
+        self, run: int, token: int, record: Checkpoint | Outcome, change: Change | None = None
+    ) -> "asyncio.Future[bool | None]":
+        return (self.in_bulk if token in self._bulk_tokens else self.live).write(run, token, record, change)
+
+    def end(self, run: int, token: int, outcome: Outcome) -> None:
+        (self.in_bulk if token in self._bulk_tokens else self.live).end(run, token, outcome)
 
 
 async def send_batch(
