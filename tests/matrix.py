@@ -22,7 +22,7 @@ class Combination(NamedTuple):
 
 COMBINATIONS = {
     "oldest-pooled": Combination("3.11", "15", is_pooled=True),
-    "newest": Combination("3.13", "18", is_pooled=False),
+    "newest": Combination("3.14", "18", is_pooled=False),
 }
 
 

@@ -20,6 +20,8 @@ for module in iter_modules(commands.__path__):
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if os.environ.get("FORKFLOW_PASSWORD_FUNCTION"):  # its module is found as an app's is
+        sys.path.insert(0, "")
     try:
         code = run(sys.argv[1:])
         sys.stdout.flush()

@@ -127,7 +127,6 @@ async def test_tls_is_verified_as_the_url_asks(server, role, monkeypatch, tmp_pa
         (role.url, {"sslmode": "verify-full", "sslrootcert": "/no/such.crt"}, "/no/such.crt, and that file can't"),
         (role.url, {"sslmode": "verify"}, "unknown sslmode"),
         (role.url, {"sslmode": "disable"}, "no encryption"),
-        (role.url, {"sslmode": "require", "channel_binding": "require"}, "channel_binding=require, which asyncpg"),
     ]:
         assert re.search(complaint, await refusal(with_options(url, **options), role.name))
 

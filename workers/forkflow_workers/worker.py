@@ -15,6 +15,7 @@ from forkflow.model.app import App
 from forkflow.replay.host import Observer
 from forkflow.replay.loop_hooks import loop_hooks
 from forkflow.store.database import Database
+from forkflow.store.password import Password
 from forkflow.store.statements import DEFAULT_SCHEMA
 from forkflow_workers.services.wiring import Options, Services
 
@@ -29,7 +30,7 @@ class Worker:
 
     If it dies, other workers take over after `lease`. When it stops, steps in flight get `grace` to finish.
     Large workflows take turns, so that their inputs and histories add up to no more than `loaded_mib`.
-    With `metrics_port` it serves /metrics and /health.
+    With `metrics_port` it serves /metrics and /health. `url`, `schema` and `password` are as for `forkflow.connect`.
     """
 
     def __init__(
@@ -42,13 +43,14 @@ class Worker:
         lease: Duration = DEFAULT_LEASE,
         grace: Duration = DEFAULT_GRACE,
         schema: str = DEFAULT_SCHEMA,
+        password: Password = None,
         loaded_mib: int = DEFAULT_LOADED_MIB,
         metrics_port: int | None = None,
         metrics_host: str = "127.0.0.1",
     ) -> None:
         if not isinstance(app, App):
             raise InvalidArgument(f"Worker takes a forkflow.App first, not {type(app).__name__}.")
-        self._app, self._url, self._schema = app, url, schema
+        self._app, self._url, self._schema, self._password = app, url, schema, password
         self._options = Options(
             check_integer("concurrency", concurrency),
             None if queues is None else _queue_names(queues),
@@ -109,7 +111,7 @@ class Worker:
 
     async def _serve(self, started: "asyncio.Future[None]") -> None:
         async with AsyncExitStack() as resources:
-            database = await Database.open(self._url, self._schema)
+            database = await Database.open(self._url, self._schema, password=self._password)
             resources.push_async_callback(database.close)
             self._services = services = Services(self._app, database, self._options, resources)
             resources.callback(setattr, self, "_services", None)

@@ -1,10 +1,12 @@
 """Opens a client, and migrates a schema."""
 
 from collections.abc import Generator
+from functools import partial
 from typing import Any
 
 from forkflow.client.client import Client
 from forkflow.store.database import Database
+from forkflow.store.password import Password
 from forkflow.store.statements import DEFAULT_SCHEMA
 
 
@@ -13,23 +15,27 @@ class connect:
 
     Without `url` it reads FORKFLOW_DATABASE_URL, and without that it runs the local database.
     With `migrate=False`, a schema that is missing or old is an error.
+    `password` replaces the URL's. For one that rotates, give a function, plain or async, that returns it: each new
+    connection calls it.
     """
 
-    def __init__(self, url: str | None = None, *, schema: str = DEFAULT_SCHEMA, migrate: bool = True) -> None:
-        self._url, self._schema, self._may_migrate = url, schema, migrate
+    def __init__(
+        self, url: str | None = None, *, schema: str = DEFAULT_SCHEMA, migrate: bool = True, password: Password = None
+    ) -> None:
+        self._open = partial(Database.open, url, schema, password=password, may_migrate=migrate)
 
     def __await__(self) -> Generator[Any, None, Client]:
         return self.__aenter__().__await__()
 
     async def __aenter__(self) -> Client:
-        self._client = Client(await Database.open(self._url, self._schema, may_migrate=self._may_migrate))
+        self._client = Client(await self._open())
         return self._client
 
     async def __aexit__(self, *_: object) -> None:
         await self._client.close()
 
 
-async def migrate(url: str | None = None, *, schema: str = DEFAULT_SCHEMA) -> list[int]:
+async def migrate(url: str | None = None, *, schema: str = DEFAULT_SCHEMA, password: Password = None) -> list[int]:
     """Create or upgrade the schema, and return the numbers of the migrations applied."""
-    async with connect(url, schema=schema) as client:
+    async with connect(url, schema=schema, password=password) as client:
         return client._database.applied

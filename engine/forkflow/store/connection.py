@@ -8,9 +8,10 @@ from typing import Any
 import asyncpg
 
 from forkflow.errors import DatabaseError, ForkflowError, InvalidArgument
+from forkflow.store.dialer import TRANSIENT
 from forkflow.store.queries.setup import apply_settings
 from forkflow.store.query import Conditions
-from forkflow.store.server import SEARCH_SETTINGS, TRANSIENT, Server
+from forkflow.store.server import SEARCH_SETTINGS, Server
 from forkflow.store.statements import in_schema, statement
 
 Row = asyncpg.Record
@@ -101,14 +102,22 @@ class Connection:
     @asynccontextmanager
     async def _connected(self) -> "AsyncIterator[asyncpg.Connection[Any]]":
         try:
+            if self._connection is None or self._connection.is_closed():
+                if self._in_transaction:
+                    raise ConnectionResetError("the connection was lost during a transaction")
+                self._connection = await self.server.connect(seconds=self._timeout)
+            connection = self._connection
             async with asyncio.timeout(self._timeout):
-                if self._connection is None or self._connection.is_closed():
-                    if self._in_transaction:
-                        raise ConnectionResetError("the connection was lost during a transaction")
-                    self._connection = await self.server.connect()
-                yield self._connection
+                yield connection
+            if connection.is_closed():
+                raise ConnectionResetError("the connection was lost before a standby had confirmed the commit")
         except BaseException as error:
             self.close()
+            if isinstance(error, asyncpg.ReadOnlySQLTransactionError) and self.server.is_read_only:
+                raise DatabaseError(
+                    f"{self.server} is a standby or is read-only, and this call writes. Connect to the primary, "
+                    "as a role that may write."
+                ) from None
             if isinstance(error, TRANSIENT):
                 raise self.server.unavailable(error) from None
             if isinstance(error, asyncpg.PostgresError):

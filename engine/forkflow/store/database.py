@@ -10,6 +10,7 @@ from forkflow.errors import DatabaseUnavailable, InvalidArgument
 from forkflow.store.connection import Connection, Row
 from forkflow.store.hints import Hints
 from forkflow.store.migrate import migrate, require_current
+from forkflow.store.password import Password
 from forkflow.store.query import Conditions
 from forkflow.store.server import Server
 
@@ -32,8 +33,10 @@ class Database:
         self.applied: list[int] = []  # the migrations that opening it applied
 
     @classmethod
-    async def open(cls, url: str | None, schema: str, *, may_migrate: bool = True) -> "Database":
-        database = cls(await Server.find(url, schema))
+    async def open(
+        cls, url: str | None, schema: str, *, password: Password = None, may_migrate: bool = True
+    ) -> "Database":
+        database = cls(await Server.find(url, schema, password))
         try:
             database.applied = await database.use(migrate if may_migrate else require_current)
         except BaseException:

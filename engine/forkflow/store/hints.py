@@ -10,8 +10,9 @@ import asyncpg
 
 from forkflow.errors import DatabaseError
 from forkflow.store.connection import Connection
+from forkflow.store.dialer import TRANSIENT
 from forkflow.store.queries.setup import notify
-from forkflow.store.server import TRANSIENT, Server
+from forkflow.store.server import Server
 
 POLL_SECONDS = 0.5
 _GAP_SECONDS = 0.005  # NOTIFY takes a lock on the whole cluster, so each process spaces its own out
@@ -67,7 +68,7 @@ class Hints:
         alarm = Alarm()
         for hint in hints:
             self._alarms[hint].add(alarm)
-        if self._listener is None and not self._server.is_pooled:
+        if self._listener is None and not (self._server.is_pooled or self._server.is_read_only):
             self._listener = Context().run(asyncio.create_task, self._listen())
         return alarm
 

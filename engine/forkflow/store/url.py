@@ -1,37 +1,38 @@
-"""A database URL as libpq reads it, and what asyncpg needs to read it alike."""
+"""A database URL as libpq reads it."""
 
-import os
 import re
-import socket
-import ssl
-import sys
 from dataclasses import dataclass, field
-from typing import Any
-from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+from ipaddress import ip_address
+from typing import NamedTuple
+from urllib.parse import parse_qsl, unquote
 
 from forkflow.errors import DatabaseError
+from forkflow.store.url_options import KEEPALIVES, NAMES, completed
 
 _EXAMPLE = "postgresql://user:password@host:5432/database"
 CONNECT_SECONDS = 10
 
-# asyncpg would pass these options of libpq's on to the server, which knows none of them.
-_PASSED_OVER = {"fallback_application_name", "load_balance_hosts", "sslcompression", "sslsni"}
-# With these, TCP gives up within a minute on a peer that has vanished. Each has its socket option and default.
-_KEEPALIVES = {
-    "keepalives": ("SO_KEEPALIVE", 1),
-    "keepalives_idle": ("TCP_KEEPALIVE" if sys.platform == "darwin" else "TCP_KEEPIDLE", 30),
-    "keepalives_interval": ("TCP_KEEPINTVL", 10),
-    "keepalives_count": ("TCP_KEEPCNT", 3),
-    "tcp_user_timeout": ("TCP_USER_TIMEOUT", 60_000),
-}
-_UNAVAILABLE_PROTECTIONS = ("channel_binding", "gssencmode")
-_SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
+_STEM = re.compile(r"postgres(?:ql)?://(?:(?P<user>[^:@/#]*)(?::(?P<password>[^@/#]*))?@)?([^@/#]*)(?:/([^@#]*))?")
+_HOST = re.compile(r"(?:\[([^\]]+)\]|([^:\[\]]*))(?::([^:]*))?")
+# Other spellings that libpq or asyncpg takes.
+_ALIASES = {("ssl", "true"): ("sslmode", "require"), ("requiressl", "1"): ("sslmode", "require")}
+
+
+class Host(NamedTuple):
+    name: str  # or a socket's folder. If it is empty, the usual sockets are tried, and then localhost.
+    address: str  # if it is given, the name isn't looked up
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.name or self.address or 'this machine'}:{self.port}"
 
 
 @dataclass(frozen=True)
 class Url:
-    _stem: str = field(repr=False)
-    _options: dict[str, str] = field(repr=False)
+    options: dict[str, str] = field(repr=False)  # libpq's, under its names, with Forkflow's defaults
+    settings: dict[str, str] = field(repr=False)  # what else the URL has is the server's
+    hosts: tuple[Host, ...] = field(repr=False)
+    _may_show_password: bool = field(repr=False)
 
     @classmethod
     def parse(cls, text: object, source: str = "The database URL") -> "Url":
@@ -42,57 +43,71 @@ class Url:
             raise DatabaseError(f"{source} must start with postgresql://, with no +driver, as in {_EXAMPLE}.")
         stem, _, query = text.partition("?")
         try:
-            parts, options = urlsplit(stem), dict(parse_qsl(query, strict_parsing=True))
+            in_query = _read_query(query)
+            given = completed(_read_stem(stem) | in_query, source)
+            hosts = _hosts(given)
         except ValueError:
             raise invalid_url() from None
-        # Otherwise part of the password would be taken for a host's or a database's name, and be sent out as that.
-        if parts.netloc.count("@") > 1 or "@" in parts.path + parts.fragment + "".join(options):
-            raise invalid_url()
-        if options.get("sslmode", "prefer") not in _SSL_MODES:
-            raise DatabaseError(f"{source} has an unknown sslmode. The choices are: {', '.join(_SSL_MODES)}.")
-        for name in (*_KEEPALIVES, "connect_timeout"):
-            if not re.fullmatch("[0-9]{1,9}", options.get(name, "0")):
-                raise DatabaseError(f"{source} needs a whole number for {name}.")
-        for name in ("sslrootcert", "sslcert", "sslkey", "sslcrl"):
-            if (path := options.get(name, "system")) != "system" and not os.access(path, os.R_OK):
-                raise DatabaseError(f"{source} has {name}={path}, and that file can't be read.")
-        for name in _UNAVAILABLE_PROTECTIONS:
-            if options.pop(name, None) == "require":
-                raise DatabaseError(
-                    f"{source} has {name}=require, which asyncpg can't give. Remove it, and check the "
-                    "server's identity with sslmode=verify-full&sslrootcert=system, or a file in place of system."
-                )
-        return cls(stem, {name: value for name, value in options.items() if name not in _PASSED_OVER})
-
-    def arguments(self) -> dict[str, Any]:
-        """For asyncpg.connect."""
-        given = {name: value for name, value in self._options.items() if name not in _KEEPALIVES}
-        options = {"application_name": "forkflow"} | given
-        arguments: dict[str, Any] = {"timeout": int(options.pop("connect_timeout", 0)) or CONNECT_SECONDS}
-        if "," in self._hosts:  # after a failover, the first of them may be a standby
-            options.setdefault("target_session_attrs", "read-write")
-        if options.get("sslrootcert") == "system":
-            arguments["ssl"] = context = ssl.create_default_context()
-            if "sslcert" in options:
-                context.load_cert_chain(options["sslcert"], options.get("sslkey"), options.get("sslpassword", ""))
-        return arguments | {"dsn": f"{self._stem}?{urlencode(options, quote_via=quote)}"}
-
-    def keep_alive(self, connected: socket.socket) -> None:
-        if connected.family != socket.AF_UNIX:
-            for name, (option, default) in _KEEPALIVES.items():
-                if (value := int(self._options.get(name, default))) and hasattr(socket, option):
-                    level = socket.SOL_SOCKET if option.startswith("SO_") else socket.IPPROTO_TCP
-                    connected.setsockopt(level, getattr(socket, option), value)
+        defaults = KEEPALIVES | {
+            "application_name": given.get("fallback_application_name", "forkflow"),
+            # After a failover, the first of several hosts may be a standby.
+            "target_session_attrs": "read-write" if len(hosts) > 1 else "any",
+        }
+        options = defaults | {name: value for name, value in given.items() if name in NAMES}
+        options["connect_timeout"] = str(int(given.get("connect_timeout", 0)) or CONNECT_SECONDS)
+        settings = {name: value for name, value in given.items() if name not in NAMES}
+        return cls(options, settings, hosts, "@" in "".join(in_query.values()) and "@" not in stem)
 
     def __str__(self) -> str:
         """Says which database, and never the credentials."""
-        if "@" in "".join(self._options.values()) and "@" not in self._stem:  # that may be the end of a password
+        if self._may_show_password:
             return "the database"
-        return f"the database {urlsplit(self._stem).path[1:]!r} on {self._hosts or 'this machine'}"
+        return f"the database {self.options.get('dbname', '')!r} on {','.join(map(str, self.hosts))}"
 
-    @property
-    def _hosts(self) -> str:
-        return urlsplit(self._stem).netloc.rpartition("@")[2] or self._options.get("host", "")
+
+def _read_stem(stem: str) -> dict[str, str]:
+    # This refuses a stray @, / or #. Otherwise part of the password would be taken for a host's or a database's name,
+    # and be sent out as that.
+    if not (parts := _STEM.fullmatch(stem)):
+        raise ValueError
+    user, password, listed, database = parts.groups("")
+    names, ports = [], []
+    for each in listed.split(","):
+        if not (host := _HOST.fullmatch(each)) or (listed and not each):
+            raise ValueError
+        names.append(host[1] or host[2])
+        ports.append(host[3] or "")
+    found = {"user": user, "password": password, "dbname": database, "host": ",".join(names), "port": ",".join(ports)}
+    return {name: unquote(value) for name, value in found.items() if value.strip(",")}
+
+
+def _read_query(query: str) -> dict[str, str]:
+    found = dict(_ALIASES.get(pair, pair) for pair in parse_qsl(query, strict_parsing=True))
+    if "@" in "".join(found):  # the end of a password
+        raise ValueError
+    return {"dbname" if name == "database" else name: value for name, value in found.items()}
+
+
+def _hosts(options: dict[str, str]) -> tuple[Host, ...]:
+    names, addresses, ports = (options.get(name, "").split(",") for name in ("host", "hostaddr", "port"))
+    count = max(len(names), len(addresses))
+    if ("host" in options and "hostaddr" in options and len(names) != len(addresses)) or len(ports) not in (1, count):
+        raise DatabaseError("The database URL needs as many values for hostaddr and port as it has hosts.")
+    hosts = []
+    for name, address, port in zip(names * count, addresses * count, ports * count, strict=False):
+        if not 0 < int(port or 5432) < 2**16:
+            raise ValueError
+        if address and name.startswith("/"):
+            name = ""
+        hosts.append(Host(name, _numeric(address), int(port or 5432)))
+    return tuple(hosts[:count])
+
+
+def _numeric(address: str) -> str:
+    try:
+        return address and str(ip_address(address))
+    except ValueError:
+        raise DatabaseError("The database URL needs a numeric address for hostaddr. Give a name as host.") from None
 
 
 def invalid_url() -> DatabaseError:

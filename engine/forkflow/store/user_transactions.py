@@ -10,9 +10,10 @@ import asyncpg
 
 from forkflow.errors import DatabaseError, ForkflowError
 from forkflow.store.connection import STATEMENT_SECONDS, Borrowed
+from forkflow.store.dialer import TRANSIENT
 from forkflow.store.queries.setup import is_read_only
 from forkflow.store.query import Store
-from forkflow.store.server import TRANSIENT, Server
+from forkflow.store.server import Server
 from forkflow.store.statements import DEFAULT_SCHEMA
 
 T = TypeVar("T")
@@ -58,6 +59,8 @@ class UserTransactions:
                     finally:
                         deadline = _drop_if_silent(connection)
                     await _finish(name, connection, partial(write, Borrowed(connection, self._server.schema), result))
+                if connection.is_closed():  # no standby has confirmed the commit
+                    raise ConnectionResetError
                 is_reusable = True
                 return result
             except Exception as error:

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 import forkflow
 from forkflow.local import temporary_database
+from forkflow.store.dialer import Dialer
 from forkflow.store.scratch import create_database, drop_database
 from forkflow.store.server import Server
 from forkflow.store.statements import DEFAULT_SCHEMA
@@ -32,7 +33,7 @@ def server_for_tests() -> Iterator[str]:
 @contextmanager
 def new_database(server_url: str, template: str | None = None) -> Iterator[str]:
     """The name of a new database, empty or a copy of `template`, that is dropped afterwards."""
-    server = Server(Url.parse(server_url, SERVER_VARIABLE), DEFAULT_SCHEMA)
+    server = Server(Dialer(Url.parse(server_url, SERVER_VARIABLE)), DEFAULT_SCHEMA)
     name = _run(create_database(server, template))
     try:
         yield name
@@ -49,7 +50,9 @@ def migrated_template(server_url: str) -> Iterator[str]:
 
 def with_database(url: str, name: str) -> str:
     parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc}/{name}" + (f"?{parts.query}" if parts.query else "")
+    # A database that the query names would win over the path's.
+    query = "&".join(pair for pair in parts.query.split("&") if not pair.startswith(("dbname=", "database=")))
+    return f"{parts.scheme}://{parts.netloc}/{name}" + (f"?{query}" if query else "")
 
 
 def _run(work: Coroutine[Any, Any, T]) -> T:

@@ -11,6 +11,8 @@ class ServerFacts(NamedTuple):
     server_version: int
     encoding: str
     synchronous_commit: str
+    client_min_messages: str
+    is_read_only: bool
     is_windows: bool
 
 
@@ -20,6 +22,10 @@ async def probe(store: Store) -> ServerFacts: ...
 
 @query
 async def is_read_only(store: Store) -> bool: ...
+
+
+@query
+async def has_client_certificate(store: Store) -> bool: ...
 
 
 @query

@@ -4,10 +4,15 @@ SELECT
     current_setting('server_version_num')::integer AS server_version,
     current_setting('server_encoding') AS encoding,
     current_setting('synchronous_commit') AS synchronous_commit,
+    current_setting('client_min_messages') AS client_min_messages,
+    current_setting('transaction_read_only')::boolean AS is_read_only,
     version() ~* 'windows|visual c|mingw' AS is_windows;
 
 -- name: is_read_only
 SELECT current_setting('transaction_read_only')::boolean;
+
+-- name: has_client_certificate
+SELECT client_serial IS NOT NULL FROM pg_stat_ssl WHERE pid = pg_backend_pid();
 
 -- name: apply_settings
 SELECT set_config(name, value, true) FROM unnest($names::text[], $values::text[]) AS setting (name, value);
