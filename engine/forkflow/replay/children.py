@@ -10,8 +10,9 @@ from forkflow.errors import ForkRefused, IdConflict, OutcomeUnknown, UnstorableV
 from forkflow.model.call import START_IT, Call
 from forkflow.model.checkpoint import CANCELLED, ERROR, SUCCESS, WAITING, Checkpoint
 from forkflow.model.start import Start, new_start
-from forkflow.model.stops import from_child, others_doubt
+from forkflow.model.stops import others_doubt
 from forkflow.replay.calling import this_task
+from forkflow.replay.cancelled_children import CancelledChildren, wait_for_news
 from forkflow.replay.operation import Operation
 from forkflow.replay.step_call import StepCall
 from forkflow.tracing import traceparent
@@ -39,6 +40,7 @@ class ChildHandle(Generic[R]):
         return self._call(_Result(self._child), "A child's result")
 
     def cancel(self) -> Coroutine[object, None, None]:
+        """Cancel the child, and wait until it and its descendants have cleaned up."""
         return self._call(_Cancel(), "A child's cancel")
 
     def _call(self, operation: Operation, what: str) -> Coroutine[Any, Any, Any]:
@@ -97,27 +99,20 @@ class _Run(_Result):
         return await super().perform(call)
 
     def cancelled(self, call: StepCall, *, had_ended: bool) -> None:
-        """What the child did counts as not asked for, like the result of a step that came too late."""
         execution, recorded = call.execution, call.checkpoint
         if execution.stopping and call.began_after < execution.stopping.raised_at:
             return  # the child is cleaning up too, and its effects are its own to undo
         if (id := call.topic or (recorded and recorded.topic)) is None or (recorded and recorded.status == ERROR):
             return
-        cancelling = (
-            execution.host.children.cancel(execution.claim.mailbox, id, force=True)
-            if call.topic and not had_ended
-            else None
-        )
-
-        async def abandon() -> None:
-            if cancelling:
-                await cancelling
-            if doubt := await execution.host.children.abandon(execution.claim, id):
-                execution.halt(from_child(others_doubt(*doubt), id), call.checkpoint)
-
-        if cancelling:
-            execution.work.wait_for(cancelling)
-        execution.ledger.update(abandon())
+        if execution.host.worker is None:  # a dry run
+            return
+        if recorded and recorded.status == CANCELLED:
+            # A crash may have come between that checkpoint and the request, so replay asks again.
+            as_of = execution.claim.claimed_at - recorded.age if had_ended else None
+            execution.work.wait_for(execution.host.children.cancel(execution.claim, id, as_of))
+        if not execution.claim.is_branch:
+            execution.cancelled_children = execution.cancelled_children or CancelledChildren(execution)
+            execution.cancelled_children.add(id, recorded)
 
     def changed_arguments(self, recorded: Checkpoint) -> list[str]:
         return _changed_arguments(self._child, recorded)
@@ -140,14 +135,19 @@ class _Cancel(Operation):
     name = kind = "cancel"
 
     async def perform(self, call: StepCall) -> Checkpoint:
+        execution, id = call.execution, call.topic or ""
+        children, claim = execution.host.children, execution.claim
         await call.permission()
-        with call.execution.work.in_flight:
-            children, claim = call.execution.host.children, call.execution.claim
-            force = call.execution.stopping is None  # or it would cut the child's clean-up short
-            await children.cancel(claim.mailbox, call.topic, force=force)
-            if force and (doubt := (await children.take_failure(claim, call.topic or "")).doubt):
-                return await call.commit(ERROR, dump_exception(others_doubt(*doubt)))
-            return await call.commit(SUCCESS, "null")
+        with execution.work.in_flight:
+            await children.cancel(claim, id, None)
+            if execution.stopping:  # it has a time limit of its own, and waits for no child
+                return await call.commit(SUCCESS, "null")
+        call.is_attempting = False
+        while await children.is_cleaning_up(claim, id):
+            await wait_for_news(execution, id)
+        if doubt := (await children.take_failure(claim, id)).doubt:
+            return await call.commit(ERROR, dump_exception(others_doubt(*doubt)))
+        return await call.commit(SUCCESS, "null")
 
 
 async def _heed_own_stop(call: StepCall) -> None:

@@ -31,6 +31,7 @@ from forkflow.model.ledger import Change
 from forkflow.model.scope import scope
 from forkflow.model.workflow import Workflow
 from forkflow.replay.blame import Blame, Ending
+from forkflow.replay.cancelled_children import CancelledChildren
 from forkflow.replay.history import History
 from forkflow.replay.host import Host
 from forkflow.replay.ledger import Ledger
@@ -54,7 +55,18 @@ from forkflow.values.remnants import stop_workflow
 _UNWIND_SECONDS = 1.0  # for cancelled tasks to run their `finally` blocks
 _MOST_REFUSALS = 100
 _KEY_PAUSE_SECONDS = 5.0
-_PARTS = {"waits", "strictness", "ledger", "blame", "timers", "stopping", "_context", "_body", "_unwinding"}
+_PARTS = {
+    "waits",
+    "strictness",
+    "ledger",
+    "blame",
+    "timers",
+    "stopping",
+    "cancelled_children",
+    "_context",
+    "_body",
+    "_unwinding",
+}
 
 
 class Phase(Enum):
@@ -76,6 +88,7 @@ class Execution:
     inline_statuses: tuple[str, ...] = (SUCCESS, ERROR)  # a lone call with such a checkpoint needs no task
     has_overdue_timers = False
     stopping: Stopping | None = None  # once it is cancelled or has timed out
+    cancelled_children: CancelledChildren | None = None  # once its own code has cancelled one
     failed_children: Sequence[str] = ()  # whose errors ended it; known once it has concluded
     error_type: type[BaseException] | None = None  # once it has concluded
     last_write: "asyncio.Future[bool | None] | None" = None
@@ -143,6 +156,8 @@ class Execution:
             self.stopping = Stopping(self, reason)
             if self._context.get(scope):  # otherwise its history isn't loaded yet
                 Context().run(self.stopping.begin, None)
+            if self.cancelled_children and self.cancelled_children.is_body_over:
+                self.cancel_body()
 
     def drain(self) -> None:
         """Give the workflow back once its steps in flight are saved."""
@@ -176,7 +191,7 @@ class Execution:
 
     def perform(self, call: StepCall) -> Coroutine[Any, Any, Checkpoint]:
         is_held = call.operation.name == self.claim.hold_before and call.checkpoint is None
-        if is_held or self.stopping or self.has_overdue_timers:
+        if is_held or self.stopping or self.has_overdue_timers or self.cancelled_children:
             return self._perform_when_released(call, is_held)
         return call.operation.perform(call)
 
@@ -281,6 +296,8 @@ class Execution:
 
     async def continue_as(self, workflow: str, input: str) -> NoReturn:
         """End as a return would. The outcome has the next input as its result, and the workflow as its step."""
+        if self.cancelled_children and self.turns.is_open:
+            await self.cancelled_children.wait()
         if self.turns.is_open:
             self._check_all_awaited()
             if self.history.unused and self.is_strict:
@@ -324,7 +341,12 @@ class Execution:
             # Nothing has run with a new input yet, and its sender may have lacked the code to check it.
             if self.workflow.inputs.has_secrets and self.history.last_loaded <= self.claim.input_since:
                 self.workflow.inputs.check_secrets(stored_input)
-            result, _ = self.workflow.results.round_trip(await self.workflow.invoke(stored_input))
+            try:
+                value = await self.workflow.invoke(stored_input)
+            finally:
+                if self.cancelled_children:
+                    await self.cancelled_children.wait_at_the_end()
+            result, _ = self.workflow.results.round_trip(value)
             self._check_all_awaited()
             if self.history.unused and self.is_strict:
                 await self.strictness.check_end()
@@ -348,6 +370,8 @@ class Execution:
 
     async def _perform_when_released(self, call: StepCall, is_held: bool) -> Checkpoint:
         if not call.is_attempting:  # an effect in doubt is settled first
+            if self.cancelled_children and call.checkpoint is None:
+                await self.cancelled_children.wait()
             if self.stopping:
                 await self.stopping.hold_back()
             if self.has_overdue_timers and not (call.checkpoint and call.checkpoint.status == WAITING):

@@ -51,8 +51,11 @@ class Children(Protocol):
     def spawn(self, execution: "Execution", start: "Start") -> "asyncio.Future[str]":
         """Resolves to the child's id once it exists."""
 
-    def cancel(self, mailbox: int, id: str | None, *, force: bool) -> "asyncio.Future[Any]":
-        """Cancel a child. A workflow that this parent only joined is left alone."""
+    def cancel(self, parent: Claim, id: str, as_of: float | None) -> "asyncio.Future[Any]":
+        """Ask a child to stop, unless it was forked after `as_of`. A workflow that was only joined is left alone."""
+
+    def is_cleaning_up(self, parent: Claim, id: str) -> "asyncio.Future[bool]":
+        """Whether the child, or a descendant, has been asked to stop and is still live."""
 
     def stop(self, parent: Claim, reason: str) -> "asyncio.Future[Any]":
         """Record that this workflow is stopping, and ask all its descendants to."""

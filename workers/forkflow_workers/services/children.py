@@ -16,7 +16,7 @@ from forkflow.store.connection import Connection
 from forkflow.store.database import Database
 from forkflow.store.queries import ledger, stopping
 from forkflow.store.queries.client import Parent
-from forkflow.store.queries.start import ChildId, lock_runs, own_children
+from forkflow.store.queries.start import ChildId, lock_runs
 from forkflow.store.query import Store
 from forkflow_workers.services.jobs import Jobs
 from forkflow_workers.services.outage import persist
@@ -36,8 +36,11 @@ class Children:
     def spawn(self, execution: Execution, start: Start) -> "asyncio.Future[str]":
         return self._jobs.add(self._spawn, Spawn(execution, start), len(start.run.input))
 
-    def cancel(self, mailbox: int, id: str | None, *, force: bool) -> "asyncio.Future[Any]":
-        return self._jobs.add(self._cancel, (ChildId(mailbox, id), force))
+    def cancel(self, parent: Claim, id: str, as_of: float | None) -> "asyncio.Future[Any]":
+        return self._jobs.add(self._cancel, stopping.ChildToStop(parent.mailbox, id, as_of))
+
+    def is_cleaning_up(self, parent: Claim, id: str) -> "asyncio.Future[bool]":
+        return self._jobs.add(self._are_cleaning_up, ChildId(parent.mailbox, id))
 
     def stop(self, parent: Claim, reason: str) -> "asyncio.Future[Any]":
         return self._jobs.add(self._stop, (parent, reason))
@@ -63,15 +66,18 @@ class Children:
                 self._fence_out(job.execution.claim.token)
         return outcomes
 
-    async def _cancel(self, batch: list[tuple[ChildId, bool]]) -> dict[int, Any]:
-        async def cancel(store: Store) -> None:
-            for force in {force for _, force in batch}:
-                keys = await own_children(store, children=[child for child, each in batch if each == force])
-                await cancel_trees(store, keys, force=force, by_parent=True)
+    async def _cancel(self, children: list[stopping.ChildToStop]) -> dict[int, Any]:
+        async def cancel(store: Store) -> int:
+            keys = await stopping.children_to_stop(store, children=children)
+            return await cancel_trees(store, keys, force=False, by_parent=True) if keys else 0
 
-        await self._database.transact(cancel)
-        announce_cancellation(self._database.hints)
-        return dict.fromkeys(range(len(batch)))
+        if await self._database.transact(cancel):
+            announce_cancellation(self._database.hints)
+        return dict.fromkeys(range(len(children)))
+
+    async def _are_cleaning_up(self, children: list[ChildId]) -> dict[int, bool]:
+        found = set(await stopping.children_cleaning_up(self._database, children=children))
+        return {index: index in found for index in range(len(children))}
 
     async def _stop(self, batch: list[tuple[Claim, str]]) -> dict[int, Any]:
         async def stop(store: Store) -> None:

@@ -57,8 +57,3 @@ LATERAL (SELECT id, spawned_in, request, call_digest FROM forkflow.run WHERE key
 -- name: adopt_children
 UPDATE forkflow.run SET spawned_in = call.spawned_in, spawn_id = call.spawn_id
 FROM (SELECT $runs::NewRun[]) AS call WHERE run.id = ANY (ARRAY[call.id]);
-
--- name: own_children
-SELECT latest FROM (SELECT $children::ChildId[]) AS wanted,
-LATERAL (SELECT key, parent FROM forkflow.run WHERE id = wanted.id OFFSET 0) AS child, forkflow.latest(child.key)
-WHERE child.parent = wanted.mailbox;

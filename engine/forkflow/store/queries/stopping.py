@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from forkflow.store.queries.start import ChildId
 from forkflow.store.query import Store, query
 
 
@@ -16,6 +17,12 @@ class Asked(NamedTuple):
 class Overdue(NamedTuple):
     key: int
     stop_reason: str | None
+
+
+class ChildToStop(NamedTuple):
+    mailbox: int  # its parent's
+    id: str
+    as_of: float | None  # a fork of it that was made later goes on
 
 
 @query
@@ -36,3 +43,11 @@ async def explain_cut_off(
 
 @query
 async def stop_reason(store: Store, *, run: int) -> str | None: ...
+
+
+@query
+async def children_to_stop(store: Store, *, children: Sequence[ChildToStop]) -> list[int]: ...
+
+
+@query
+async def children_cleaning_up(store: Store, *, children: Sequence[ChildId]) -> list[int]: ...

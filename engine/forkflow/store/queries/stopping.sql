@@ -31,3 +31,18 @@ WHERE key = ANY ($keys::bigint[]);
 
 -- name: stop_reason
 SELECT stop_reason FROM forkflow.run WHERE key = $run;
+
+-- name: children_to_stop
+SELECT child.key FROM (SELECT $children::ChildToStop[]) AS wanted,
+LATERAL (SELECT key, parent FROM forkflow.run WHERE id = wanted.id OFFSET 0) AS first, forkflow.latest(first.key),
+LATERAL (SELECT * FROM forkflow.run WHERE key = latest OFFSET 0) AS child
+WHERE first.parent = wanted.mailbox AND (child.ancestors IS NOT NULL AND child.created_at > to_timestamp(as_of)) IS NOT TRUE
+    AND child.finished_at IS NULL;
+
+-- name: children_cleaning_up
+SELECT wanted.number - 1 AS index FROM {given_children}
+WHERE (
+    SELECT true FROM ({subtree}) AS member, forkflow.latest(member.lineage),
+        LATERAL (SELECT finished_at, stop_reason FROM forkflow.run WHERE key = latest OFFSET 0) AS run
+    WHERE run.finished_at IS NULL AND run.stop_reason IS NOT NULL LIMIT 1
+);
