@@ -11,15 +11,16 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import console, core, engines, features, growth, latency, wide
+from benchmarks import console, core, engines, features, growth, incident, latency, wide
 from benchmarks.rig import environment, isolation, tables
 from benchmarks.rig.bench import Bench, Options, Scenario
 from benchmarks.rig.checks import CheckFailed
 from benchmarks.rig.server import temporary_server
 
-SCENARIO_SECONDS = 900  # one that hangs fails after this, and the rest go on
+SCENARIO_SECONDS = 1800  # one that hangs fails after this, and the rest go on
 SUITES: dict[str, dict[str, Scenario]] = {
-    suite.__name__.rpartition(".")[2]: suite.SCENARIOS for suite in (core, latency, growth, wide, console, features)
+    suite.__name__.rpartition(".")[2]: suite.SCENARIOS
+    for suite in (core, latency, growth, wide, console, features, incident)
 }
 
 

@@ -1,4 +1,4 @@
-"""The billing workflow that every engine runs: four steps, no I/O, and an outage that breaks the third."""
+"""The plain billing workflow that every engine runs: four steps, no I/O, and an outage that breaks the third."""
 
 import asyncio
 import time
@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple
 
 Document = dict[str, Any]
-Step = Callable[..., Awaitable[Document]]
+Step = Callable[..., Awaitable[Any]]
 
 PERIOD = "2026-12"
 UNITS = 120
@@ -20,12 +20,24 @@ class Order(NamedTuple):
     period: str
 
 
+class Billing(NamedTuple):
+    """A workflow of four steps, each of which takes the result of the one before."""
+
+    name: str
+    steps: Sequence[Step]
+    expected_receipt: Callable[..., Any]
+    as_json: Callable[[Any], Document]  # of a receipt, as any engine gives it back
+    has_effect: bool = False
+
+
 class PaymentsDown(Exception):
     pass
 
 
 class World:
     """What the steps can see and touch: the outage switch, and a tally of their calls."""
+
+    billing: Billing  # the workflow that this process's trial is about
 
     def __init__(self) -> None:
         self.outage = False
@@ -76,8 +88,8 @@ STEPS: Sequence[Step] = (look_up_usage, generate_invoice, charge, send_receipt)
 FAILING_STEP_INDEX = STEPS.index(charge)
 
 
-async def bill(durable_steps: Sequence[Step], customer: str, period: str) -> Document:
-    """The workflow's body, given `STEPS` as one engine wraps them."""
+async def bill(durable_steps: Sequence[Step], customer: str, period: str) -> Any:
+    """A billing workflow's body, given its steps as one engine wraps them."""
     meter, invoice, pay, notify = durable_steps
     return await notify(await pay(await invoice(await meter(customer, period))))
 
@@ -97,3 +109,6 @@ def expected_receipt(order: Order, *, recovered: bool) -> Document:
         "paid": True,
         "sent": True,
     }
+
+
+PLAIN = world.billing = Billing("bill", STEPS, expected_receipt, dict)

@@ -1,48 +1,56 @@
-"""Enqueue, run, bulk fork and recover on the billing workload, beside DBOS and Absurd."""
+"""Enqueue, run, bulk fork and recover on the real billing workflow and on the plain one, beside DBOS and Absurd."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from benchmarks.core import trials
 from benchmarks.engines import forkflow
 from benchmarks.engines.protocol import Engine, Setting
+from benchmarks.real_billing import REAL
 from benchmarks.rig.bench import Bench, by_name
 from benchmarks.rig.contest import SUBJECT, TO_BETTER_PEER, Entry, contest, entries
 from benchmarks.rig.meter import Cost
 from benchmarks.rig.tables import Ratio
+from benchmarks.workload import PLAIN, Billing
 
 RATES, RATES_BY_SQL = "Per second", "Per second, with the peers' SQL functions called by hand"
 BY_SQL = " by SQL"
 AT_DEFAULTS = "Default settings"
+OF_PLAIN = ", plain dicts"
 FOOTPRINT_ROWS = {"Run": "A workflow, from enqueue to end", "Fork": "A fork", "Recover": "A fork, run to its end"}
 
 
 async def enqueue(bench: Bench) -> None:
+    """Both workflows take the same two strings, so one figure stands for both."""
     await _hold(
         bench, "Enqueue", _both_ways(bench, lambda engine: (engine.ENQUEUERS, engine.SQL_ENQUEUERS), trials.enqueue)
     )
 
 
-async def run(bench: Bench) -> None:
+async def run(billing: Billing, bench: Bench) -> None:
     field = []
     for engine in bench.engines():
         field += entries(bench, engine, engine.WORKERS, trials.run)
     field += entries(bench, forkflow, forkflow.DEFAULT_WORKERS, trials.run, column=AT_DEFAULTS)
-    await _hold(bench, "Run", field)
+    await _hold(bench, "Run", field, billing)
 
 
-async def fork(bench: Bench) -> None:
-    await _hold(bench, "Fork", _both_ways(bench, lambda engine: (engine.FORKERS, engine.SQL_FORKERS), trials.fork))
+async def fork(billing: Billing, bench: Bench) -> None:
+    field = _both_ways(bench, lambda engine: (engine.FORKERS, engine.SQL_FORKERS), trials.fork)
+    await _hold(bench, "Fork", field, billing)
 
 
-async def recover(bench: Bench) -> None:
+async def recover(billing: Billing, bench: Bench) -> None:
     """With the settings that won `fork` and `run`, if those were played."""
 
     def entry(engine: Engine, column: str, forkers: Mapping[str, Any], workers: Mapping[str, Any]) -> Entry:
         forker, worker = (
-            best if (best := bench.best_settings.get(key)) in settings else next(iter(settings))
-            for key, settings in ((("Fork", column), forkers), (("Run", engine.NAME), workers))
+            best
+            if (best := bench.best_settings.get((_row(phase, billing), name))) in settings
+            else next(iter(settings))
+            for phase, name, settings in (("Fork", column, forkers), ("Run", engine.NAME, workers))
         )
         trial = partial(trials.recover, forkers[forker], workers[worker])
         return Entry(column, engine, f"{forker}; worker {worker}", bench.scaled(workers[worker].workflows), trial)
@@ -50,7 +58,7 @@ async def recover(bench: Bench) -> None:
     field = [entry(engine, engine.NAME, engine.FORKERS, engine.WORKERS) for engine in bench.engines()]
     field += [entry(e, e.NAME + BY_SQL, e.SQL_FORKERS, e.WORKERS) for e in bench.engines() if e.SQL_FORKERS]
     field += [entry(forkflow, AT_DEFAULTS, forkflow.FORKERS, forkflow.DEFAULT_WORKERS)]
-    await _hold(bench, "Recover", field)
+    await _hold(bench, "Recover", field, billing)
 
 
 async def chart(bench: Bench) -> None:
@@ -59,10 +67,9 @@ async def chart(bench: Bench) -> None:
         from benchmarks.core.drawing import draw
 
         by_sql = bench.table(RATES_BY_SQL).rows
-        draw(
-            {phase: row | by_sql.get(phase, {}) for phase, row in bench.table(RATES).rows.items()},
-            bench.folder / "core",
-        )
+        rows = {phase: row | by_sql.get(phase, {}) for phase, row in bench.table(RATES).rows.items()}
+        if real := {phase: row for phase, row in rows.items() if not phase.endswith(OF_PLAIN)}:
+            draw(real, bench.folder / "core")
 
 
 def _both_ways(
@@ -76,7 +83,13 @@ def _both_ways(
     ]
 
 
-async def _hold(bench: Bench, phase: str, field: list[Entry]) -> None:
+def _row(phase: str, billing: Billing) -> str:
+    return phase + OF_PLAIN * (billing is PLAIN)
+
+
+async def _hold(bench: Bench, phase: str, field: list[Entry], billing: Billing = REAL) -> None:
+    phase = _row(phase, billing)
+    field = [replace(entry, trial=partial(trials.of, billing, entry.trial)) for entry in field]
     rates = bench.table(RATES, TO_BETTER_PEER)
     by_sql = bench.table(RATES_BY_SQL, Ratio("Ratio", SUBJECT, [peer + BY_SQL for peer in TO_BETTER_PEER.to]))
     tuning = bench.table("Forkflow, per second", Ratio("Share of tuned", AT_DEFAULTS, ["Tuned"]))
@@ -109,4 +122,9 @@ def _add_footprint(bench: Bench, row: str, column: str, cost: Cost) -> None:
         bench.table(title).add(row, column, figure, quietly=True)
 
 
-SCENARIOS = by_name(enqueue, run, fork, recover, chart)
+SCENARIOS = (
+    by_name(enqueue)
+    | {phase.__name__: partial(phase, REAL) for phase in (run, fork, recover)}
+    | {f"plain_{phase.__name__}": partial(phase, PLAIN) for phase in (run, fork, recover)}
+    | by_name(chart)
+)

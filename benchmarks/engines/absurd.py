@@ -13,12 +13,13 @@ from psycopg.types.json import Jsonb
 
 from benchmarks import workload
 from benchmarks.engines.protocol import Enqueue, ForkFailures, Setting, StartAndAwait, ways
+from benchmarks.real_billing import REAL, Invoice
 from benchmarks.rig import copying, database
-from benchmarks.workload import Document, Order, Step
+from benchmarks.workload import Document, Order, Step, world
 
 NAME = "Absurd"
 DISTRIBUTIONS = ("absurd-sdk", "psycopg")
-FORKS_IN_PLACE = True
+FORKS_IN_PLACE, HAS_LEDGER = True, False
 COUNT_BY_STATUS_SQL = "SELECT state, count(*) FROM absurd.t_billing GROUP BY state"
 ANY_UNFINISHED_SQL = "SELECT EXISTS (SELECT FROM absurd.t_billing WHERE state IN ('pending', 'running'))"
 COUNT_CHECKPOINTS_OF_SUCCESSES_SQL = """
@@ -42,6 +43,18 @@ async def bill(params: Document, context: AsyncTaskContext) -> Document:
     return await workload.bill([partial(run_durably, step) for step in workload.STEPS], **params)
 
 
+async def real_bill(params: Document, context: AsyncTaskContext) -> Document:
+    """Absurd stores JSON, so its users dump and validate their models."""
+
+    async def run_durably(step: Step, *arguments: object) -> Invoice:
+        async def run() -> Document:
+            return (await step(*arguments)).model_dump(mode="json")
+
+        return Invoice.model_validate(await context.step(step.__name__, run))
+
+    return (await workload.bill([partial(run_durably, step) for step in REAL.steps], **params)).model_dump(mode="json")
+
+
 def params_of(order: Order) -> Document:
     return {"customer": order.customer, "period": order.period}
 
@@ -49,6 +62,7 @@ def params_of(order: Order) -> Document:
 def client_on(connection: Connection) -> AsyncAbsurd:
     client = AsyncAbsurd(connection, queue_name=QUEUE, default_max_attempts=1)
     client.register_task("bill")(bill)
+    client.register_task(REAL.name)(real_bill)
     return client
 
 
@@ -83,7 +97,7 @@ async def multiply(url: str, times: int) -> None:
 
 
 async def spawn(client: AsyncAbsurd, order: Order) -> None:
-    await client.spawn("bill", params_of(order))
+    await client.spawn(world.billing.name, params_of(order))
 
 
 async def spawn_by_sdk(connection: Connection, orders: Sequence[Order]) -> None:
@@ -96,8 +110,8 @@ async def spawn_by_sdk(connection: Connection, orders: Sequence[Order]) -> None:
 async def spawn_by_sql(connection: Connection, orders: Sequence[Order]) -> None:
     await connection.execute(
         """SELECT count(*) FROM jsonb_array_elements(%s) AS params,
-           absurd.spawn_task(%s, 'bill', params, '{"max_attempts": 1}')""",
-        (Jsonb([params_of(order) for order in orders]), QUEUE),
+           absurd.spawn_task(%s, %s, params, '{"max_attempts": 1}')""",
+        (Jsonb([params_of(order) for order in orders]), QUEUE, world.billing.name),
     )
 
 

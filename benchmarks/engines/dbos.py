@@ -14,12 +14,13 @@ from dbos import DBOS, DBOSClient, EnqueueOptions
 
 from benchmarks import workload
 from benchmarks.engines.protocol import Enqueue, ForkFailures, Setting, StartAndAwait, ways
+from benchmarks.real_billing import REAL, Invoice
 from benchmarks.rig import copying, database
-from benchmarks.workload import Document, Order
+from benchmarks.workload import Document, Order, world
 
 NAME = "DBOS"
 DISTRIBUTIONS = ("dbos", "psycopg")
-FORKS_IN_PLACE = False
+FORKS_IN_PLACE, HAS_LEDGER = False, False
 COUNT_BY_STATUS_SQL = "SELECT status, count(*) FROM dbos.workflow_status GROUP BY status"
 ANY_UNFINISHED_SQL = "SELECT EXISTS (SELECT FROM dbos.workflow_status WHERE status IN ('ENQUEUED', 'PENDING'))"
 COUNT_CHECKPOINTS_OF_SUCCESSES_SQL = """
@@ -41,6 +42,14 @@ durable_steps = [DBOS.step()(step) for step in workload.STEPS]
 @DBOS.workflow(name="bill")
 async def bill(customer: str, period: str) -> Document:
     return await workload.bill(durable_steps, customer, period)
+
+
+real_steps = [DBOS.step()(step) for step in REAL.steps]
+
+
+@DBOS.workflow(name=REAL.name)
+async def real_bill(customer: str, period: str) -> Invoice:
+    return await workload.bill(real_steps, customer, period)
 
 
 class Link(NamedTuple):
@@ -81,7 +90,9 @@ async def multiply(url: str, times: int) -> None:
 
 
 def options_for(order: Order) -> EnqueueOptions:
-    return EnqueueOptions(workflow_name="bill", queue_name=QUEUE, workflow_id=order.workflow_id, app_version=VERSION)
+    return EnqueueOptions(
+        workflow_name=world.billing.name, queue_name=QUEUE, workflow_id=order.workflow_id, app_version=VERSION
+    )
 
 
 def enqueue_one(link: Link, order: Order) -> None:
@@ -97,10 +108,10 @@ def enqueue_in_transaction(link: Link, orders: Sequence[Order]) -> None:
 def enqueue_by_sql(link: Link, orders: Sequence[Order]) -> None:
     with link.pool.begin() as transaction:
         transaction.exec_driver_sql(
-            """SELECT count(dbos.enqueue_workflow('bill', %s, ARRAY[item -> 1, item -> 2],
+            """SELECT count(dbos.enqueue_workflow(%s, %s, ARRAY[item -> 1, item -> 2],
                    workflow_id => item ->> 0, app_version => %s, application_name => %s))
                FROM json_array_elements(%s::json) AS item""",
-            (QUEUE, VERSION, APP, json.dumps(orders)),
+            (world.billing.name, QUEUE, VERSION, APP, json.dumps(orders)),
         )
 
 

@@ -8,13 +8,14 @@ from typing import Any
 import forkflow
 from benchmarks import workload
 from benchmarks.engines.protocol import Enqueue, ForkFailures, Setting, StartAndAwait
+from benchmarks.real_billing import REAL, Invoice, take_payment
 from benchmarks.rig import copying, database
-from benchmarks.workload import Document, Order
+from benchmarks.workload import FAILING_STEP_INDEX, Document, Order, world
 from forkflow_workers import Worker
 
 NAME = "Forkflow"
 DISTRIBUTIONS = ("forkflow", "asyncpg")
-FORKS_IN_PLACE = False
+FORKS_IN_PLACE, HAS_LEDGER = False, True
 STATUSES: dict[str, str] = {}
 COUNT_BY_STATUS_SQL = "SELECT status, count(*) FROM forkflow.workflows GROUP BY status"
 ANY_UNFINISHED_SQL = "SELECT EXISTS (SELECT FROM forkflow.workflows WHERE finished_at IS NULL)"
@@ -33,13 +34,21 @@ async def bill(customer: str, period: str) -> Document:
     return await workload.bill(durable_steps, customer, period)
 
 
+real_steps = [app.step(step, once=step is take_payment) for step in REAL.steps]
+
+
+@app.workflow
+async def real_bill(customer: str, period: str) -> Invoice:
+    return await workload.bill(real_steps, customer, period)
+
+
 async def install(url: str) -> None:
     await forkflow.migrate(url)
 
 
 async def read_results(url: str) -> list[Any]:
-    rows = await database.fetch(url, "SELECT result FROM forkflow.workflows WHERE status = 'SUCCESS'")
-    return [result for (result,) in rows]
+    async with forkflow.connect(url) as client:
+        return [workflow.result async for workflow in client.list(forkflow.Filter(status="SUCCESS"))]
 
 
 async def multiply(url: str, times: int) -> None:
@@ -52,8 +61,8 @@ async def multiply(url: str, times: int) -> None:
     await database.fetch(url, "SELECT setval('forkflow.run_key', $1)", keys * times)
 
 
-def call_for(order: Order) -> forkflow.Call[Document]:
-    return bill(order.customer, order.period).options(id=order.workflow_id)
+def call_for(order: Order) -> forkflow.Call[Any]:
+    return app.workflows[world.billing.name](order.customer, order.period).options(id=order.workflow_id)
 
 
 @asynccontextmanager
@@ -79,8 +88,9 @@ async def fork_many(url: str) -> AsyncIterator[ForkFailures]:
     async with forkflow.connect(url) as client:
 
         async def fork_failures() -> None:
-            broken = forkflow.Filter(workflow="bill", status="ERROR", failed_step="charge")
-            recovery = await client.fork_many(broken, from_step="charge")
+            step = world.billing.steps[FAILING_STEP_INDEX].__name__
+            broken = forkflow.Filter(workflow=world.billing.name, status="ERROR", failed_step=step)
+            recovery = await client.fork_many(broken, from_step=step)
             await recovery.enqueued()
 
         yield fork_failures

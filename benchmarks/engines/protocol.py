@@ -39,6 +39,7 @@ class Engine(Protocol):
     NAME: str
     DISTRIBUTIONS: Sequence[str]
     FORKS_IN_PLACE: bool
+    HAS_LEDGER: bool
 
     # By label, likeliest best first. The first of each also serves untimed set-up.
     ENQUEUERS: Mapping[str, Setting[Enqueue]]

@@ -9,7 +9,6 @@ SCENARIOS = by_name(
     vocabulary.many_messages,
     vocabulary.queues,
     recovery.triage,
-    recovery.live_traffic,
     recovery.fork_shapes,
     upgrades.upgrade,
 )

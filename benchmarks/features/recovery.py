@@ -1,20 +1,14 @@
-"""Triage, plans, live traffic beside a recovery, and forks of other shapes."""
+"""Triage, plans, and forks of other shapes."""
 
-import asyncio
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from benchmarks.rig import app
 from benchmarks.rig.bench import Bench
 from benchmarks.rig.checks import require
-from benchmarks.rig.deployment import FAILED, Deployment, deployment
-from benchmarks.rig.meter import median_and_p99, timed
+from benchmarks.rig.deployment import FAILED, deployment
 from benchmarks.rig.tables import Ratio
 from forkflow import Filter
 
-LIVE_PER_SECOND = 50
-QUIET_SECONDS = 10
 PLAIN = "2 steps"
 
 # How many to fork in a trial, how many to fail for real, and the workflow's arguments.
@@ -43,21 +37,6 @@ async def triage(bench: Bench) -> None:
             table.add(f"Forking {count:,}", "Seconds", await site.fork(_part(part), count))
 
 
-async def live_traffic(bench: Bench) -> None:
-    async with deployment(bench) as site:
-        count = await site.fill_with_failures(bench.scaled(100_000))
-        async with site.worker():
-            quiet = asyncio.create_task(asyncio.sleep(QUIET_SECONDS * min(bench.options.scale, 1)))
-            latencies = {"Without a recovery": await _latencies(site, quiet.done)}
-            async with site.operator() as operator:
-                seconds, during = await site.timed(_latencies(site, lambda: operator.returncode is not None))
-        require("recovered", await site.client.count(Filter(workflow="failing", status="SUCCESS")), count)
-    latencies[f"During a recovery of {count:,}, which took {seconds:.0f} s"] = during
-    for row, found in latencies.items():
-        for column, figure in median_and_p99(found).items():
-            bench.table(f"Start to result at {LIVE_PER_SECOND} a second, ms").add(row, column, figure)
-
-
 async def fork_shapes(bench: Bench) -> None:
     table = bench.table("Forks of other shapes", Ratio("Ratio", "Per second", [f"With {PLAIN}"]))
     for row, (wanted, real, arguments) in SHAPES.items():
@@ -72,14 +51,3 @@ async def fork_shapes(bench: Bench) -> None:
 
 def _part(number: int) -> Filter:
     return replace(FAILED, id_prefix=f"{number}-")
-
-
-async def _latencies(site: Deployment, is_over: Callable[[], bool]) -> list[float]:
-    async def bill() -> None:
-        await (await site.client.start(app.bill("live"))).result()
-
-    requests = []
-    while len(requests) < 2 or not is_over():  # on a fixed beat, so that a slow answer doesn't thin out the load
-        requests.append(asyncio.create_task(timed(bill())))
-        await asyncio.sleep(1 / LIVE_PER_SECOND)
-    return [seconds for seconds, _ in await asyncio.gather(*requests)]

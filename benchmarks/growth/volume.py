@@ -1,14 +1,11 @@
 """A large recovery, and large tables."""
 
-import asyncio
-from contextlib import suppress
-
 import psutil
 
 from benchmarks.rig import app, copying
 from benchmarks.rig.bench import Bench
 from benchmarks.rig.checks import require
-from benchmarks.rig.deployment import FAILED, Deployment, deployment, megabytes
+from benchmarks.rig.deployment import FAILED, Deployment, deployment, peak_megabytes
 from benchmarks.rig.meter import top_statements
 from benchmarks.rig.tables import Ratio
 
@@ -33,7 +30,7 @@ async def million(bench: Bench) -> None:
             count = await site.fill_with_failures(wanted)
             before = await site.newest_key()
             async with top_statements(site.sql), site.worker() as worker, site.operator() as operator:
-                peaks = await _peak_megabytes(psutil.Process(operator.pid), worker)
+                peaks = await peak_megabytes(psutil.Process(operator.pid), worker)
                 require("the client's exit code", await operator.wait(), 0)
             await site.seconds_since(before, count=count, steps_each=STEPS_AFTER_THE_CUT)
             seconds = await site.sql.fetchval(_SECONDS_OF_THE_RECOVERY, before)
@@ -78,13 +75,3 @@ async def full_tables(bench: Bench) -> None:
         await full.sql.execute("ANALYZE")
         for _ in bench.repeats:
             await measure(full, FRESH)
-
-
-async def _peak_megabytes(*processes: psutil.Process) -> list[float]:
-    """Until the first of them exits."""
-    peaks = [0.0] * len(processes)
-    with suppress(psutil.NoSuchProcess):
-        while True:
-            peaks = [max(peak, megabytes(process)) for peak, process in zip(peaks, processes, strict=True)]
-            await asyncio.sleep(0.05)
-    return peaks

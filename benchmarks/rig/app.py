@@ -5,9 +5,11 @@ import os
 import random
 
 import forkflow
-from benchmarks import workload
+from benchmarks import real_billing, workload
+from benchmarks.real_billing import Invoice
 
-VERSION_VARIABLE = "BENCH_VERSION"
+VERSION_VARIABLE, PROVIDER_VARIABLE = "BENCH_VERSION", "BENCH_PROVIDER"
+BROKEN = "broken"  # the version whose payments fail
 
 app = forkflow.App(os.environ.get(VERSION_VARIABLE, "default"))
 app.queue("limited", concurrency=5000)
@@ -18,6 +20,26 @@ steps = [app.step(step) for step in workload.STEPS]
 @app.workflow
 async def bill(customer: str) -> workload.Document:
     return await workload.bill(steps, customer, workload.PERIOD)
+
+
+# The provider's own record of payments, which the engine knows nothing of.
+provider = os.open(os.environ.get(PROVIDER_VARIABLE, os.devnull), os.O_WRONLY | os.O_APPEND)
+workload.world.outage = app.version == BROKEN
+
+
+@app.step(once=True)
+async def take_payment(invoice: Invoice) -> Invoice:
+    paid = await real_billing.take_payment(invoice)
+    os.write(provider, f"{invoice.customer} {invoice.total}\n".encode())
+    return paid
+
+
+real_steps = [take_payment if step is real_billing.take_payment else app.step(step) for step in real_billing.REAL.steps]
+
+
+@app.workflow
+async def real_bill(customer: str) -> Invoice:
+    return await workload.bill(real_steps, customer, workload.PERIOD)
 
 
 @app.workflow

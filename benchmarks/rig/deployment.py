@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -55,10 +55,11 @@ class Deployment:
         self._worker: asyncio.subprocess.Process | None = None
 
     @asynccontextmanager
-    async def worker(self, version: str = "default") -> AsyncIterator[psutil.Process]:
+    async def worker(self, version: str = "default", **variables: str) -> AsyncIterator[psutil.Process]:
         """At its default settings."""
         arguments = ("worker", f"{app.__name__}:app", "--url", self.worker_url, "--log-level", "error")
-        async with python(*FORKFLOW, *arguments, env=os.environ | {app.VERSION_VARIABLE: version}) as self._worker:
+        variables |= {app.VERSION_VARIABLE: version}
+        async with python(*FORKFLOW, *arguments, env=os.environ | variables) as self._worker:
             await self._until("SELECT EXISTS (SELECT FROM forkflow.worker)")
             yield psutil.Process(self._worker.pid)
         self._worker = None
@@ -149,6 +150,16 @@ async def python(*arguments: str, **options: Any) -> AsyncIterator[asyncio.subpr
         if process.returncode is None:
             process.terminate()
         await process.wait()
+
+
+async def peak_megabytes(*processes: psutil.Process) -> list[float]:
+    """Until the first of them exits."""
+    peaks = [0.0] * len(processes)
+    with suppress(psutil.NoSuchProcess):
+        while True:
+            peaks = [max(peak, megabytes(process)) for peak, process in zip(peaks, processes, strict=True)]
+            await asyncio.sleep(0.05)
+    return peaks
 
 
 def megabytes(process: psutil.Process) -> float:

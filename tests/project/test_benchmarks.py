@@ -44,6 +44,7 @@ def benchmarks(tmp_path):
         ("growth", "million", ["Seconds", "The client's peak memory, MB"]),
         ("wide", "transactions filters", ["Transactions", "`step_result`", "`skip_reason`"]),
         ("features", "triage", ["Forking 100"]),
+        ("incident", "whole", ["Fork and finish", "During"]),
     ],
 )
 def test_a_suite_runs_for_forkflow_alone(benchmarks, tmp_path, suite, scenarios, rows):
