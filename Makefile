@@ -3,7 +3,7 @@ VENV ?= .venv
 JOBS ?= auto
 BIN := $(VENV)/bin
 
-.PHONY: demo agent orders test unit lint matrix floors edits deploys chaos soak bench
+.PHONY: demo agent orders signups stubs test unit lint matrix floors edits deploys chaos soak bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python -m examples.billing.demo $(ARGS)
@@ -13,6 +13,12 @@ agent: $(VENV)/.installed
 
 orders: $(VENV)/.examples
 	$(BIN)/python -m examples.orders $(ARGS)
+
+signups: $(VENV)/.examples
+	$(BIN)/python -m examples.signups $(ARGS)
+
+stubs: $(VENV)/.dev
+	$(BIN)/python -m tests.sync_stub
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses=$(JOBS) --dist=worksteal $(ARGS)

@@ -8,6 +8,7 @@ from benchmarks.rig.bench import Bench, Scenario, by_name
 from benchmarks.rig.checks import require
 from benchmarks.rig.contest import SUBJECT, TO_BETTER_PEER, contest, entries
 from benchmarks.rig.meter import Cost
+from benchmarks.wide.blocking import blocking_client
 from benchmarks.wide.cases import CASES, KEYS, LEDGER, Case, Job, job_id
 from benchmarks.wide.filters import filters
 from benchmarks.wide.side import ENGINES, run_jobs, side_of
@@ -40,8 +41,10 @@ async def _trial(case: Case, worker: Setting[None], engine: Engine, url: str, co
     [(checkpoints,)] = await database.fetch(url, engine.COUNT_CHECKPOINTS_OF_SUCCESSES_SQL)
     require("steps with no checkpoint", max(0, count * case.steps - checkpoints), 0)
     [(booked,)] = await database.fetch(url, "SELECT count(*) FROM ledger")
-    require("rows in the ledger", booked, count * case.steps if case.workflow == "bookings" else 0)
+    require("rows in the ledger", booked, count * case.steps if case.workflow.startswith("bookings") else 0)
     return cost
 
 
-SCENARIOS: dict[str, Scenario] = {name: partial(compare, case) for name, case in CASES.items()} | by_name(filters)
+SCENARIOS: dict[str, Scenario] = {name: partial(compare, case) for name, case in CASES.items()} | by_name(
+    filters, blocking_client
+)

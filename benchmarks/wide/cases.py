@@ -170,4 +170,8 @@ CASES = {
     "key_limit": Case(f"A queue with a limit for each of {KEYS} keys", "documents", 4500, 380, queue="keyed"),
     "rate_limit": Case("A queue with a rate", "documents", 4500, 380, queue="rated"),
     "transactions": Case("Transactions", "bookings", 600, 220),
+    "session": Case("Transactions with a `Session`", "bookings_session", 400, 220),
+    "async_session": Case("Transactions with an `AsyncSession`", "bookings_async_session", 400, 220),
+    "psycopg": Case("Transactions with psycopg", "bookings_blocking_psycopg", 400, 220),
+    "async_psycopg": Case("Transactions with async psycopg", "bookings_async_psycopg", 400, 220),
 }

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import sqlalchemy
-from dbos import DBOS, EnqueueOptions, SQLAlchemyDatasource
+from dbos import DBOS, AsyncSQLAlchemyDatasource, EnqueueOptions, SQLAlchemyDatasource
 
 from benchmarks.engines import dbos as adapter
 from benchmarks.engines.protocol import Setting, first
@@ -67,7 +67,7 @@ declare_chain("careful", revise)  # it has no `once`
 declare_plain_chain("plain", revise_plainly)
 
 
-def declare_bookings(url: str) -> None:
+def declare_bookings(url: str, name: str) -> None:
     source = SQLAlchemyDatasource.create(url, engine_kwargs={"pool_size": 32, "pool_pre_ping": False})
 
     @source.transaction(isolation_level="READ COMMITTED")  # Forkflow's default; its own is stricter
@@ -75,7 +75,18 @@ def declare_bookings(url: str) -> None:
         source.sql_session().execute(INSERT, document)
         return cases.revise_plainly(document)
 
-    declare_plain_chain("bookings", book)
+    declare_plain_chain(name, book)
+
+
+async def declare_async_bookings(url: str, name: str) -> None:
+    source = await AsyncSQLAlchemyDatasource.create(url, engine_kwargs={"pool_size": 32, "pool_pre_ping": False})
+
+    @source.transaction(isolation_level="READ COMMITTED")
+    async def book(document: Document) -> Document:
+        await source.sql_session().execute(INSERT, document)
+        return cases.revise_plainly(document)
+
+    declare_chain(name, book)
 
 
 @DBOS.workflow(name="parallel")
@@ -108,8 +119,11 @@ async def refund(value: Document) -> Document:
 
 @asynccontextmanager
 async def worker(setting: Setting[Any], url: str, job: Job) -> AsyncIterator[None]:
-    if job.workflow == "bookings":
-        declare_bookings(url)
+    # Its transactions are all SQLAlchemy's, so a session stands in for a bare psycopg connection too.
+    if job.workflow.startswith("bookings_async"):
+        await declare_async_bookings(url, job.workflow)
+    elif job.workflow.startswith("bookings"):
+        declare_bookings(url, job.workflow)
     async with setting.open(url, queue=job.queue, version=job.version, **LIMITS.get(job.queue, {})):
         yield
 
@@ -118,14 +132,28 @@ async def enqueue(url: str, jobs: Sequence[Job]) -> None:
     async with adapter.connect(url) as link:
         with link.pool.begin() as transaction:
             for job in jobs:
-                options = EnqueueOptions(
-                    workflow_name=job.workflow, workflow_id=job.id, queue_name=job.queue, app_version=job.version
-                )
-                if job.queue == "keyed":
-                    options["queue_partition_key"] = job.key
-                if job.attributes:
-                    options["attributes"] = job.attributes
-                link.client.enqueue_in_transaction(transaction, options, job.argument)
+                link.client.enqueue_in_transaction(transaction, options_for(job), job.argument)
+
+
+@asynccontextmanager
+async def blocking_starter(url: str, threads: int, joins: bool) -> AsyncIterator[Callable[[Job], object]]:
+    def start_in_transaction(job: Job) -> None:
+        with link.pool.begin() as transaction:
+            link.client.enqueue_in_transaction(transaction, options_for(job), job.argument)
+
+    async with adapter.connect(url, threads) as link:
+        yield start_in_transaction if joins else lambda job: link.client.enqueue(options_for(job), job.argument)
+
+
+def options_for(job: Job) -> EnqueueOptions:
+    options = EnqueueOptions(
+        workflow_name=job.workflow, workflow_id=job.id, queue_name=job.queue, app_version=job.version
+    )
+    if job.queue == "keyed":
+        options["queue_partition_key"] = job.key
+    if job.attributes:
+        options["attributes"] = job.attributes
+    return options
 
 
 async def results(url: str, jobs: Sequence[Job]) -> list[Any]:

@@ -1,8 +1,8 @@
 """The wide suite's workflows and queries on Forkflow, at its default settings."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import fields
 from typing import Any
 
@@ -97,18 +97,28 @@ def worker(setting: Setting[Any], url: str, job: Job) -> AbstractAsyncContextMan
 
 
 async def enqueue(url: str, jobs: Sequence[Job]) -> None:
-    def call_for(job: Job) -> forkflow.Call[Any]:
-        call = _app_for(job).workflows[job.workflow](job.argument)
-        given = {"id": job.id, "queue": job.queue, "key": job.key, "attributes": job.attributes}
-        return call.options(**{name: value for name, value in given.items() if value is not None})
-
     async with forkflow.connect(url) as client:
-        await client.start_many(map(call_for, jobs))
+        await client.start_many(map(_call_for, jobs))
+
+
+@asynccontextmanager
+async def blocking_starter(url: str, threads: int, joins: bool) -> AsyncIterator[Callable[[Job], object]]:
+    import sqlalchemy
+
+    pool = sqlalchemy.create_engine(sqlalchemy.make_url(url).set(drivername="postgresql+psycopg"), pool_size=threads)
+
+    def start(job: Job) -> None:
+        with pool.begin() if joins else nullcontext() as connection:
+            client.start(_call_for(job), connection=connection)
+
+    with forkflow.connect_sync(url) as client:
+        yield start
+    pool.dispose()
 
 
 async def results(url: str, jobs: Sequence[Job]) -> list[Any]:
     async with forkflow.connect(url) as client:
-        return await asyncio.gather(*(client.handle(job.id, app.workflows[job.workflow]).result() for job in jobs))
+        return await asyncio.gather(*(client.handle(job.id, _workflow_for(job)).result() for job in jobs))
 
 
 @asynccontextmanager
@@ -136,5 +146,19 @@ async def fork_failures(url: str) -> list[Query]:
     ]
 
 
+def _call_for(job: Job) -> forkflow.Call[Any]:
+    call = _workflow_for(job)(job.argument)
+    given = {"id": job.id, "queue": job.queue, "key": job.key, "attributes": job.attributes}
+    return call.options(**{name: value for name, value in given.items() if value is not None})
+
+
+def _workflow_for(job: Job) -> forkflow.Workflow[..., Any]:
+    return _app_for(job).workflows[job.workflow]
+
+
 def _app_for(job: Job) -> forkflow.App:
+    if job.workflow.startswith("bookings_"):
+        from benchmarks.wide import transactions
+
+        return transactions.app
     return app if job.version == app.version else next_app

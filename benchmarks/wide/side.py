@@ -31,6 +31,11 @@ class Side(Protocol):
 
     async def enqueue(self, url: str, jobs: Sequence[Job]) -> None: ...
 
+    def blocking_starter(
+        self, url: str, threads: int, joins: bool
+    ) -> AbstractAsyncContextManager[Callable[[Job], object]]:
+        """Gives a function that starts one job. With `joins` it does so in a SQLAlchemy transaction of its own."""
+
     async def results(self, url: str, jobs: Sequence[Job]) -> list[Any]: ...
 
     def finder(self, url: str) -> AbstractAsyncContextManager[Finder]: ...

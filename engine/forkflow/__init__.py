@@ -10,6 +10,15 @@ from forkflow.client.overview import DatabaseInfo
 from forkflow.client.plans import ForkPlan
 from forkflow.client.queues import QueueHandle, QueueInfo
 from forkflow.client.schedules import ScheduleHandle, ScheduleInfo
+from forkflow.client.sync import (
+    SyncClient,
+    SyncForkPlan,
+    SyncHandle,
+    SyncQueueHandle,
+    SyncRecovery,
+    SyncScheduleHandle,
+    connect_sync,
+)
 from forkflow.errors import (
     DatabaseError,
     DatabaseUnavailable,
@@ -162,6 +171,12 @@ __all__ = [
     "StepTimeout",
     "StoredError",
     "Stranded",
+    "SyncClient",
+    "SyncForkPlan",
+    "SyncHandle",
+    "SyncQueueHandle",
+    "SyncRecovery",
+    "SyncScheduleHandle",
     "UnloadableValue",
     "UnstorableValue",
     "Upgrade",
@@ -174,6 +189,7 @@ __all__ = [
     "WorkflowTimeout",
     "check_replay",
     "connect",
+    "connect_sync",
     "continue_as",
     "current",
     "emit",

@@ -3,22 +3,19 @@
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Annotated
 
 import asyncpg
 from fastapi import FastAPI, HTTPException, Path, Request
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
+from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
 
 import forkflow
+from examples.orders.tables import Base, Order
 from examples.orders.workflow import Decision, app, fulfil
 from forkflow_workers import Worker
-
-TABLE = """
-    CREATE TABLE IF NOT EXISTS orders (
-        id serial PRIMARY KEY, item text NOT NULL, status text NOT NULL DEFAULT 'placed'
-    )
-"""
 
 OrderId = Annotated[int, Path(ge=1, lt=2**31)]
 
@@ -27,7 +24,7 @@ class NewOrder(BaseModel):
     item: str = Field(pattern=r"^[^\x00]{1,200}$")
 
 
-class Order(NewOrder):
+class ShownOrder(NewOrder):
     id: int
     status: str
 
@@ -35,28 +32,32 @@ class Order(NewOrder):
 @asynccontextmanager
 async def lifespan(api: FastAPI) -> AsyncIterator[dict[str, object]]:
     url = api.state.database_url
-    async with asyncpg.create_pool(url, min_size=1) as pool:
-        await pool.execute(TABLE)
-        async with forkflow.connect(url) as client, Worker(app, url):
-            yield {"pool": pool, "client": client}
+    engine = create_async_engine("postgresql+asyncpg://", async_creator=partial(asyncpg.connect, url))
+    async with engine.begin() as connection:
+        await connection.run_sync(Base.metadata.create_all)
+    async with forkflow.connect(url) as client, Worker(app, url):
+        yield {"sessions": async_sessionmaker(engine, expire_on_commit=False), "client": client}
+    await engine.dispose()
 
 
 api = FastAPI(title="Orders", lifespan=lifespan)
 
 
-@api.post("/orders", status_code=201)
+@api.post("/orders", status_code=201, response_model=ShownOrder)
 async def place_order(new: NewOrder, request: Request) -> Order:
     # One transaction: there is never an order without its workflow, or a workflow without its order.
-    async with request.state.pool.acquire() as connection, connection.transaction():
-        order = Order(**await connection.fetchrow("INSERT INTO orders (item) VALUES ($1) RETURNING *", new.item))
-        await request.state.client.start(fulfil(order.id), id=workflow_id(order), connection=connection)
+    async with request.state.sessions.begin() as session:
+        session.add(order := Order(item=new.item))
+        await session.flush()  # which gives it its id
+        await request.state.client.start(fulfil(order.id), id=order.workflow_id, connection=session)
     return order
 
 
-@api.get("/orders/{id}")
+@api.get("/orders/{id}", response_model=ShownOrder)
 async def get_order(id: OrderId, request: Request) -> Order:
-    if row := await request.state.pool.fetchrow("SELECT * FROM orders WHERE id = $1", id):
-        return Order(**row)
+    async with request.state.sessions() as session:
+        if order := await session.get(Order, id):
+            return order
     raise HTTPException(404, f"There is no order {id}.")
 
 
@@ -66,15 +67,11 @@ async def decide(id: OrderId, decision: Decision, request: Request) -> None:
     if order.status != "placed":
         raise HTTPException(409, f"Order {id} is already {order.status}.")
     # The key makes a double click one message.
-    await request.state.client.send(workflow_id(order), "decision", decision, key="decision")
+    await request.state.client.send(order.workflow_id, "decision", decision, key="decision")
 
 
 @api.get("/orders/{id}/progress")
 async def follow_progress(id: OrderId, request: Request) -> StreamingResponse:
-    handle = await request.state.client.handle(workflow_id(await get_order(id, request))).latest()
+    handle = await request.state.client.handle((await get_order(id, request)).workflow_id).latest()
     events = (f"data: {json.dumps(stage)}\n\n" async for stage in handle.stream("progress"))
     return StreamingResponse(events, media_type="text/event-stream")
-
-
-def workflow_id(order: Order) -> str:
-    return f"order-{order.id}"

@@ -1,11 +1,14 @@
 """An order waits up to three days for approval, and is then shipped."""
 
+from collections.abc import AsyncIterator
 from datetime import timedelta
 
-import asyncpg
 from pydantic import BaseModel
+from sqlalchemy.ext.asyncio import AsyncSession
 
 import forkflow
+from examples.orders.courier import Courier
+from examples.orders.tables import Order
 
 app = forkflow.App(version="v1")
 
@@ -14,15 +17,20 @@ class Decision(BaseModel):
     approved: bool
 
 
+@app.lifespan
+async def open_courier() -> AsyncIterator[Courier]:
+    async with Courier() as courier:
+        yield courier
+
+
 @app.transaction
-async def set_status(connection: asyncpg.Connection, order: int, status: str) -> None:
-    await connection.execute("UPDATE orders SET status = $2 WHERE id = $1", order, status)
+async def set_status(session: AsyncSession, order: int, status: str) -> None:
+    (await session.get_one(Order, order)).status = status
 
 
 @app.step(once_per="order")
-async def book_courier(order: int) -> str:
-    """Stands in for a courier's API, and returns a tracking number."""
-    return f"TRACK-{order:06}"
+async def book_courier(order: int, courier: forkflow.Inject[Courier] = forkflow.INJECTED) -> str:
+    return await courier.book(order)
 
 
 @app.workflow

@@ -9,7 +9,7 @@ import pytest
 
 import forkflow
 from forkflow import Call, Filter, Limit, Rate
-from forkflow.store.connection import Borrowed
+from forkflow.store.borrowed import Borrowed
 from forkflow.store.queries.claim import Abilities, claim_gated
 from forkflow_workers import Worker
 from tests.support import ended, until, until_status
@@ -95,7 +95,7 @@ async def test_a_second_claim_gets_nothing_while_the_first_is_uncommitted_or_cou
 
     async def claim(connection):
         options = {"abilities": Abilities("v1", ["flow"], [], None), "worker": 1, "cursor": "", "bulk_limit": 1}
-        return len((await claim_gated(Borrowed(connection, "forkflow"), queue="q", limit=5, **options)).claims)
+        return len((await claim_gated(Borrowed.of(connection, "forkflow"), queue="q", limit=5, **options)).claims)
 
     await client.start(meter.flow("first"))
     async with sql.transaction():

@@ -199,6 +199,43 @@ async def with_resources() -> None:
     await notify("/paid", http="a")  # wrong
 
 
+@app.transaction
+def book_blocking(session: Any, invoice: Invoice) -> int:
+    return 1
+
+
+@app.transaction(isolation="serializable")
+def close_blocking(session: Any, year: int) -> bool:
+    return True
+
+
+async def with_blocking_transactions(invoice: Invoice) -> None:
+    assert_type(await book_blocking(invoice), int)
+    assert_type(await close_blocking(2026), bool)
+    await book_blocking("invoice")  # wrong
+
+
+def with_blocking_client() -> None:
+    with forkflow.connect_sync(schema="billing") as client:
+        assert_type(client, forkflow.SyncClient)
+        handle = assert_type(client.start(bill("c42"), id="b"), forkflow.SyncHandle[Invoice])
+        assert_type(handle.latest().result(timeout=3), Invoice)
+        assert_type(client.start_many([bill("c42")])[0].result(), Invoice)
+        assert_type(client.handle("b", bill).result(), Invoice)
+        assert_type((client.cancel("b"), client.cancel(Filter())), tuple[bool, int])
+        assert_type(next(client.list()), forkflow.WorkflowInfo)
+        assert_type(client.plan_fork("b").apply(), forkflow.SyncHandle[Any])
+        assert_type(client.plan_fork(Filter()).apply().finished(), forkflow.Progress)
+        assert_type(client.plan_fork("b").effects["charge"], EffectPlan)
+        assert_type(client.queue("q").get(), forkflow.QueueInfo)
+        assert_type(client.schedule("s").trigger().id, str)
+
+        client.start(bill("c42"), priority="high")  # wrong
+        client.plan_fork("b").apply().finished()  # wrong
+        client.strat(bill("c42"))  # wrong
+    forkflow.connect_sync(scheme="billing")  # wrong
+
+
 def not_async() -> None: ...
 
 

@@ -11,7 +11,8 @@ import pytest
 
 import forkflow
 from forkflow import Call, Filter
-from forkflow.store.connection import Borrowed, Connection
+from forkflow.store.borrowed import Borrowed
+from forkflow.store.connection import Connection
 from forkflow.store.queries.claim import Abilities
 from forkflow_workers import Worker
 from forkflow_workers.processes.garbage import collect_every_second
@@ -219,7 +220,7 @@ async def test_stopping_a_worker_hands_its_workflows_to_the_next(client, url):
 
 
 async def test_after_an_outage_no_worker_is_expired_until_it_has_had_time_to_renew(sql):
-    store = Borrowed(sql, "forkflow")
+    store = Borrowed(lambda text, arguments: sql.fetch(text, *arguments), "forkflow")
     abilities = {"abilities": Abilities("v1", [], [], None), "process": "", "lease": 60, "schema_version": 99}
 
     async def register():

@@ -40,9 +40,9 @@ from forkflow.runs.messaging import send_message, start_for, start_if_missing
 from forkflow.runs.purging import erase
 from forkflow.runs.starting import announce, insert, start_all, start_one
 from forkflow.store.batcher import Batcher
-from forkflow.store.connection import Borrowed
 from forkflow.store.database import Database
 from forkflow.store.hints import Hint
+from forkflow.store.loops import require_loop
 from forkflow.store.queries import manage, read
 from forkflow.store.queries.client import latest
 from forkflow.store.queries.versions import promote_version
@@ -63,7 +63,8 @@ class Client(Reader):
     async def start(self, call: Call[R], /, *, connection: Any = None, **options: Unpack[Options]) -> Handle[R]:
         """Enqueue a workflow. The same id with the same name and input gives the same workflow again.
 
-        With `connection`, here and elsewhere, it joins the transaction on that asyncpg connection.
+        With `connection`, here and elsewhere, it joins the caller's open transaction. That may be a connection of
+        asyncpg, psycopg 3 or Django, or a SQLAlchemy session or connection.
         """
         start = new_start(call.options(**options) if options and isinstance(call, Call) else call)
         attributes = {"workflow": start.run.workflow, "workflow_id": start.run.id}
@@ -294,12 +295,14 @@ class Client(Reader):
         return await make_plan(self, target, request, options, replay)
 
     async def close(self) -> None:
+        require_loop(self._database.loop)
         try:
             await asyncio.gather(self._watcher.close(), self._starts.close(), self._forks.close())
         finally:
             await self._database.close()
 
     async def _fork(self, id: str, request: Request) -> Handle[Any]:
+        require_loop(self._database.loop)
         fork = await fork_one(self._database, self._forks, id, request)
         warn(fork.warnings)
         return Handle(self, fork.id, None, fork.version, tuple(fork.warnings))
@@ -319,8 +322,8 @@ class Client(Reader):
     async def _transact(self, work: Callable[[Store], Awaitable[R]], connection: Any) -> R:
         if connection is None:
             return await self._database.transact(work)
-        store = Borrowed(connection, self._database.server.schema)
-        async with store.transaction():
+        store = self._borrow(connection)
+        async with store.savepoint():
             return await work(store)
 
 

@@ -26,8 +26,9 @@ from forkflow.model.info import (
 from forkflow.recovery.handle import Recovery, RecoveryInfo, recovery_info
 from forkflow.recovery.triage import FailureGroup, triage
 from forkflow.runs.listing import list_workflows
-from forkflow.store.connection import Borrowed
+from forkflow.store.borrowed import Borrowed
 from forkflow.store.database import Database
+from forkflow.store.loops import require_loop
 from forkflow.store.queries import ledger, overview, read
 from forkflow.store.queries import triage as triage_queries
 from forkflow.store.queries.client import find, unread_messages
@@ -191,7 +192,12 @@ class Reader:
         return or_not_found(id, next(iter(await find(self._store(connection), ids=[check_id(id)])), None)).key
 
     def _store(self, connection: Any) -> Store:
-        return self._database if connection is None else Borrowed(connection, self._database.server.schema)
+        require_loop(self._database.loop)
+        return self._database if connection is None else self._borrow(connection)
+
+    def _borrow(self, connection: Any) -> Borrowed:
+        require_loop(self._database.loop)
+        return Borrowed.of(connection, self._database.server.schema)
 
 
 def or_not_found(id: str, found: R | None) -> R:

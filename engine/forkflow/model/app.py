@@ -51,7 +51,10 @@ class StepDecorator(Protocol):
 
 
 class TransactionDecorator(Protocol):
+    @overload
     def __call__(self, function: Callable[Concatenate[Any, P], Awaitable[R]], /) -> Step[P, R]: ...
+    @overload
+    def __call__(self, function: Callable[Concatenate[Any, P], R], /) -> Step[P, R]: ...
 
 
 class WorkflowDecorator(Protocol):
@@ -126,6 +129,8 @@ class App:
     @overload
     def transaction(self, function: Callable[Concatenate[Any, P], Awaitable[R]], /) -> Step[P, R]: ...
     @overload
+    def transaction(self, function: Callable[Concatenate[Any, P], R], /) -> Step[P, R]: ...
+    @overload
     def transaction(
         self, /, *, isolation: Isolation = "read_committed", **options: Unpack[TransactionOptions]
     ) -> TransactionDecorator: ...
@@ -137,7 +142,14 @@ class App:
         isolation: Isolation = "read_committed",
         **options: Unpack[TransactionOptions],
     ) -> Any:
-        """Declare a step that is given an asyncpg connection, and whose writes commit with its checkpoint."""
+        """Declare a step that is given a connection, and whose writes commit with its checkpoint.
+
+        The annotation of its first parameter chooses the kind: SQLAlchemy's `AsyncSession` or `Session`, a psycopg
+        connection, Django's `BaseDatabaseWrapper`, or by default an asyncpg connection.
+
+        Raises:
+            DefinitionError: An `async def` asks for a blocking connection, or a plain `def` doesn't.
+        """
         if isolation not in get_args(Isolation):
             raise DefinitionError(f"There is no isolation {isolation!r}. {suggest(isolation, get_args(Isolation))}")
         return self._declare_step(function, isolation, options)

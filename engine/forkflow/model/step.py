@@ -9,6 +9,7 @@ from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, Typed
 from forkflow.errors import DefinitionError, InvalidArgument, suggest
 from forkflow.limits import Duration, check_name, seconds
 from forkflow.model.awaitable import LooksAsync
+from forkflow.model.connections import asked_for
 from forkflow.model.direct import call_directly
 from forkflow.model.identity import check_paths
 from forkflow.model.injection import Injection
@@ -69,8 +70,7 @@ class Step(LooksAsync, Generic[P, R]):
         self.is_async = _is_async(function)
         self.isolation = isolation
         self.kind = "transaction" if isolation else None
-        if isolation and not (self.is_async and signature_of(function).parameters):
-            raise DefinitionError(f"Transaction {name!r} must be an `async def` that takes a connection first.")
+        self.connection = asked_for(name, function, self.is_async) if isolation else None
         self.injection = Injection(function, f"step {name!r}")
         self.substitutes: Mapping[Any, Any] = {}  # its app's, for calls outside a workflow
         injected = self.injection.names

@@ -39,7 +39,7 @@ class Recovery:
     def __init__(self, database: Database, id: str, warnings: list[str] | None = None) -> None:
         self._database = database
         self.id = id
-        self.warnings = warnings or []
+        self.warnings: list[str] = warnings or []
 
     def __repr__(self) -> str:
         return f"<recovery {self.id}>"

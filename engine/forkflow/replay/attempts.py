@@ -12,6 +12,7 @@ from forkflow.errors import ForkflowError, OutcomeUnknown, StepTimeout, Unstorab
 from forkflow.model.checkpoint import ERROR, RETRYING, SUCCESS, UNKNOWN, Checkpoint
 from forkflow.model.step import Step
 from forkflow.model.stops import unknown_outcome, ways_to_settle
+from forkflow.replay import django_threads
 from forkflow.replay.operation import Operation
 from forkflow.values.digest import changed_arguments
 from forkflow.values.encryption import encrypts_all, seal
@@ -85,6 +86,8 @@ class RunStep(Operation):
             running = function(*args, **kwargs) if kwargs else function(*args)
         else:
             work = partial(function, *args, **kwargs)
+            if django_threads.is_django_in_use():
+                work = partial(django_threads.like_a_request, work)
             running = anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=call.execution.host.threads)
         if self.step.timeout is not None:
             running = _within(self.step.timeout, self.name, running)
@@ -112,6 +115,8 @@ class RunStep(Operation):
     def failed(self, call: "StepCall", error: BaseException) -> tuple[str, str]:
         """The status of an attempt that raised, and the error to store."""
         error = self.as_failure(error)
+        if self.step.is_async and django_threads.is_django_in_use():
+            django_threads.check_async_connections()
         is_unknown = self.leaves_doubt(call, error)
         if isinstance(error, ResultLost):
             lost = error.error.offering(*ways_to_settle(self.name, self.name)[:1]) if is_unknown else error.error

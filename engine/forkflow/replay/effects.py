@@ -17,6 +17,7 @@ from forkflow.model.checkpoint import (
     Checkpoint,
     first_seq,
 )
+from forkflow.model.connections import Lend
 from forkflow.model.doubt import leaves_doubt
 from forkflow.model.ledger import Action, Condition, Entry
 from forkflow.model.step import Verifier
@@ -219,12 +220,15 @@ class RunTransaction(RunEffect):
         return may_go and not effect.once_per
 
     async def _act(self, call: "StepCall", began: float) -> Checkpoint | None:
-        async def work(connection: Any) -> Checkpoint:
-            stored = await self.result(call, self.step.function, True, connection)
+        async def work(lend: Lend) -> Checkpoint:
+            def with_connection(_: None, /, *args: Any, **kwargs: Any) -> Any:
+                return lend(self.step.function, *args, **kwargs)
+
+            stored = await self.result(call, with_connection, True, None)  # None keeps the connection's place
             return call.next_checkpoint(SUCCESS, stored, monotonic() - began)
 
         try:
-            return await call.execution.ledger.transact(call, self.step.isolation or "", work)
+            return await call.execution.ledger.transact(call, self.step, work)
         except BaseException as error:
             status, stored = self.failed(call, error)
         return await self._finish(call, status, stored, began)

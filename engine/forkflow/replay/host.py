@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from anyio import CapacityLimiter
 
 from forkflow.model.checkpoint import Checkpoint, Claim, Outcome
+from forkflow.model.connections import Lend
 from forkflow.model.ledger import Answer, Change, Question, Undoable
 from forkflow.model.resources import Resources
+from forkflow.model.step import Step
 
 if TYPE_CHECKING:
     from forkflow.model.start import Start
@@ -96,9 +98,8 @@ class Transactions(Protocol):
     async def run(
         self,
         execution: "Execution",
-        name: str,
-        isolation: str,
-        work: Callable[[Any], Awaitable[tuple[Checkpoint, Change]]],
+        step: Step[..., Any],
+        work: Callable[[Lend], Awaitable[tuple[Checkpoint, Change]]],
     ) -> Checkpoint | None:
         """Commit what `work` does on a connection together with what it returns. None if the ledger refused that."""
 

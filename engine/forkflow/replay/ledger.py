@@ -22,8 +22,10 @@ from forkflow.model.checkpoint import (
     Checkpoint,
     first_seq,
 )
+from forkflow.model.connections import Lend
 from forkflow.model.ledger import Action, Answer, Change, Condition, Entry, Question, call_number, decide
 from forkflow.model.status import EffectState
+from forkflow.model.step import Step
 from forkflow.replay.effect import Effect
 from forkflow.replay.undoing import Target, Targets
 from forkflow.values.exceptions import dump_exception
@@ -201,16 +203,14 @@ class Ledger:
         return checkpoint
 
     async def transact(
-        self, call: "StepCall", isolation: str, work: Callable[[Any], Awaitable[Checkpoint]]
+        self, call: "StepCall", step: Step[..., Any], work: Callable[[Lend], Awaitable[Checkpoint]]
     ) -> Checkpoint | None:
-        async def work_and_change(connection: Any) -> tuple[Checkpoint, Change]:
-            return (checkpoint := await work(connection)), self._change(call, checkpoint, True)
+        async def work_and_change(lend: Lend) -> tuple[Checkpoint, Change]:
+            return (checkpoint := await work(lend)), self._change(call, checkpoint, True)
 
         self.unconfirmed += 1
         try:
-            checkpoint = await self._execution.host.transactions.run(
-                self._execution, call.id[1], isolation, work_and_change
-            )
+            checkpoint = await self._execution.host.transactions.run(self._execution, step, work_and_change)
         finally:
             self.unconfirmed -= 1
         if checkpoint:

@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from typing import Any
 
 import asyncpg
 
-from forkflow.errors import DatabaseError, ForkflowError, InvalidArgument
+from forkflow.errors import DatabaseError, ForkflowError
 from forkflow.store.dialer import TRANSIENT
 from forkflow.store.queries.setup import apply_settings
 from forkflow.store.query import Conditions
@@ -20,27 +20,6 @@ STATEMENT_SECONDS = 60.0
 _SEARCH_SECONDS = 900.0
 # Behind a pooler even one statement waits for its COMMIT, and a process that freezes there keeps its locks.
 _LONE_STATEMENT_SETTINGS = {"idle_in_transaction_session_timeout": "5s"}
-
-
-class Borrowed:
-    """Runs named statements on a connection that belongs to the user, inside their transaction."""
-
-    def __init__(self, connection: Any, schema: str) -> None:
-        if not isinstance(connection, asyncpg.Connection):
-            raise InvalidArgument(f"connection= takes an asyncpg connection, not {type(connection).__name__}.")
-        self._connection, self._schema = connection, schema
-
-    async def fetch(self, name: str, where: Conditions | None = None, /, **parameters: Any) -> list[Row]:
-        prepared = statement(name, self._schema)
-        try:
-            return await self._connection.fetch(prepared.text, *prepared.arguments(parameters))
-        except (asyncpg.UndefinedTableError, asyncpg.InvalidSchemaNameError):
-            raise InvalidArgument(
-                "connection= must be connected to the database that holds Forkflow's schema."
-            ) from None
-
-    def transaction(self) -> AbstractAsyncContextManager[object]:
-        return self._connection.transaction()
 
 
 class Connection:

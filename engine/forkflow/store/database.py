@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from forkflow.errors import DatabaseUnavailable, InvalidArgument
 from forkflow.store.connection import Connection, Row
 from forkflow.store.hints import Hints
+from forkflow.store.loops import require_loop
 from forkflow.store.migrate import migrate, require_current
 from forkflow.store.password import Password
 from forkflow.store.query import Conditions
@@ -25,6 +26,7 @@ class Database:
 
     def __init__(self, server: Server) -> None:
         self.server = server
+        self.loop = asyncio.get_running_loop()
         self.hints = Hints(server)
         self._connections = [Connection(server) for _ in range(_CONNECTIONS)]
         self._idle = list(self._connections)
@@ -57,6 +59,7 @@ class Database:
         return await self.use(in_transaction)
 
     async def use(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+        require_loop(self.loop)
         give_up_at, pauses = None, back_off()
         while True:
             async with self._vacancy:

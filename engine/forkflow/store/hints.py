@@ -11,6 +11,7 @@ import asyncpg
 from forkflow.errors import DatabaseError
 from forkflow.store.connection import Connection
 from forkflow.store.dialer import TRANSIENT
+from forkflow.store.loops import require_loop
 from forkflow.store.queries.setup import notify
 from forkflow.store.server import Server
 
@@ -49,7 +50,7 @@ class Hints:
     """Sends and hears hints, each from a task that starts when first needed and ends with `close`."""
 
     def __init__(self, server: Server) -> None:
-        self._server = server
+        self._server, self._loop = server, asyncio.get_running_loop()
         self._connection = Connection(server, timeout=2)
         self._unsent: set[Hint] = set()
         self._alarms: defaultdict[str, set[Alarm]] = defaultdict(set)
@@ -65,6 +66,7 @@ class Hints:
 
     def alarm(self, *hints: Hint) -> Alarm:
         """An alarm that these hints set."""
+        require_loop(self._loop)
         alarm = Alarm()
         for hint in hints:
             self._alarms[hint].add(alarm)

@@ -37,6 +37,8 @@ _SESSION_SETTINGS = {
 }
 # Forkflow keeps time itself. The server's limits are meant for other statements, and would fail each try alike.
 _NO_TIMEOUTS = {"statement_timeout": "0", "lock_timeout": "0"}
+_CONNECTION_CHECK = "client_connection_check_interval"
+WAIT_FOR_STANDBY = "SyncRepWaitForLSN"  # the function of the server that warns of a commit that wasn't replicated
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Server:
         if facts["client_min_messages"] == "error":  # Only a warning says that a commit wasn't replicated.
             settings["client_min_messages"] = "warning"
         if not facts["is_windows"]:  # Otherwise a statement that we gave up on keeps its connection and its locks.
-            settings["client_connection_check_interval"] = "1s"
+            settings[_CONNECTION_CHECK] = "1s"
         return replace(server, is_pooled=is_pooled, is_read_only=facts["is_read_only"], settings=settings)
 
     async def connect(self, *, for_user: bool = False, seconds: float | None = None) -> "asyncpg.Connection[Any]":
@@ -88,6 +90,18 @@ class Server:
         connection.add_log_listener(_drop_if_unreplicated)
         return connection
 
+    async def libpq_options(self) -> dict[str, str]:
+        """For a user's connection through psycopg. Ask anew for each."""
+        options = await self.dialer.libpq_options()
+        if self.is_pooled:
+            return options
+        # With the check, a statement that a thread was left waiting for ends once we cut its connection.
+        settings = _SESSION_SETTINGS | {
+            name: value for name, value in self.settings.items() if name == _CONNECTION_CHECK
+        }
+        given = [f"-c {name}={value}" for name, value in settings.items()]
+        return options | {"options": " ".join([options.get("options", ""), *given])}
+
     def unavailable(self, error: BaseException) -> DatabaseUnavailable:
         return self.dialer.unavailable(cause_of(error))
 
@@ -97,7 +111,7 @@ class Server:
 
 def _drop_if_unreplicated(connection: Any, message: Any) -> None:
     """PostgreSQL calls a commit a success even if its wait for a standby was cancelled. We call its reply lost."""
-    if message.server_source_function == "SyncRepWaitForLSN":
+    if message.server_source_function == WAIT_FOR_STANDBY:
         connection.terminate()
 
 

@@ -1,6 +1,7 @@
 """Connections for users' own statements, and one try at a transaction on them."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -9,8 +10,12 @@ from typing import Any, Generic, TypeVar
 import asyncpg
 
 from forkflow.errors import DatabaseError, ForkflowError
-from forkflow.store.connection import STATEMENT_SECONDS, Borrowed
-from forkflow.store.dialer import TRANSIENT
+from forkflow.log import logger
+from forkflow.model.connections import ConnectionKind, Lend
+from forkflow.model.step import Step
+from forkflow.store.borrowed import Borrowed
+from forkflow.store.connection import STATEMENT_SECONDS
+from forkflow.store.drivers import Link, driver, driver_error, sqlstate
 from forkflow.store.queries.setup import is_read_only
 from forkflow.store.query import Store
 from forkflow.store.server import Server
@@ -18,9 +23,8 @@ from forkflow.store.statements import DEFAULT_SCHEMA
 
 T = TypeVar("T")
 
-_CONNECTIONS = 10
-# The last two follow a change to a table or type that one of the connection's cached statements uses.
-_TRY_AGAIN = (asyncpg.TransactionRollbackError, asyncpg.InvalidCachedStatementError, asyncpg.OutdatedSchemaCacheError)
+_CONNECTIONS = 10  # of each kind
+_ROLLED_BACK, _ABORTED, _READ_ONLY = "40", "25P02", "25006"  # the first is a class of SQLSTATEs
 
 
 class ConnectionLost(Exception, Generic[T]):
@@ -30,78 +34,111 @@ class ConnectionLost(Exception, Generic[T]):
         self.result, self.error = result, error
 
 
+class _Pool:
+    def __init__(self) -> None:
+        self.idle: list[Link] = []
+        self.vacancy = asyncio.Semaphore(_CONNECTIONS)
+        self.is_failing = False
+
+
 class UserTransactions:
     def __init__(self, server: Server) -> None:
         self._server = server
-        self._idle: list[asyncpg.Connection[Any]] = []
-        self._vacancy = asyncio.Semaphore(_CONNECTIONS)
+        self._pools: defaultdict[str, _Pool] = defaultdict(_Pool)
 
     async def attempt(
         self,
-        name: str,
-        isolation: Any,
-        work: Callable[[Any], Awaitable[T]],
+        step: Step[..., Any],
+        work: Callable[[Lend], Awaitable[T]],
         write: Callable[[Store, T], Awaitable[None]],
     ) -> T | None:
         """Commit the user's `work` with our `write` of its result. None means that it was rolled back, to try again."""
-        async with self._vacancy:
-            try:
-                connection = self._idle.pop() if self._idle else await self._server.connect(for_user=True)
-            except DatabaseError:
+        kind, isolation = step.connection, step.isolation
+        assert kind and isolation
+        pool = self._pools[kind.driver]
+        async with pool.vacancy:
+            if not (link := pool.idle.pop() if pool.idle else await self._open(pool, kind)):
                 return None
             result, is_reusable = None, False
-            deadline = _drop_if_silent(connection)  # for BEGIN, and then for all that follows the user's work
+            deadline = _drop_if_silent(link)  # for BEGIN, and then for all that follows the user's work
             try:
-                async with connection.transaction(isolation=isolation):
+                async with link.transaction(isolation):
                     deadline.cancel()
                     try:
-                        result = await work(connection)
+                        result = await work(partial(link.call, kind.annotation))
                     finally:
-                        deadline = _drop_if_silent(connection)
-                    await _finish(name, connection, partial(write, Borrowed(connection, self._server.schema), result))
-                if connection.is_closed():  # no standby has confirmed the commit
+                        deadline = _drop_if_silent(link)
+                    await _finish(step.name, link, partial(write, Borrowed(link.send, self._server.schema), result))
+                if link.is_closed():  # no standby has confirmed the commit
                     raise ConnectionResetError
                 is_reusable = True
                 return result
             except Exception as error:
-                if connection.is_closed():
+                if link.is_closed():
+                    # SQLAlchemy closes a connection when a timeout interrupts its statement.
+                    if result is None and isinstance(error, TimeoutError) and not error.errno:
+                        raise
                     raise ConnectionLost(result, error) from None
-                if isinstance(error, _TRY_AGAIN) or await _is_demoted(connection, error):
+                if _may_pass(error) or await _is_demoted(link, error):
                     return None
-                is_reusable = not connection.is_in_transaction()
+                is_reusable = link.is_idle()
                 raise
             finally:
                 deadline.cancel()
                 if is_reusable:
-                    self._idle.append(connection)
+                    pool.idle.append(link)
                 else:
-                    connection.terminate()
+                    link.drop()
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().terminate()
+        for pool in self._pools.values():
+            while pool.idle:
+                pool.idle.pop().drop()
+
+    async def _open(self, pool: _Pool, kind: ConnectionKind) -> Link | None:
+        try:
+            link = await driver(kind.driver).open_link(self._server)
+        except DatabaseError as error:
+            if not pool.is_failing:
+                logger().warning("Transactions are waiting for a connection", driver=kind.driver, error=str(error))
+            pool.is_failing = True
+            return None
+        pool.is_failing = False
+        return link
 
 
-async def _finish(name: str, connection: Any, write: Callable[[], Awaitable[None]]) -> None:
-    if not connection.is_in_transaction():
-        raise ForkflowError(f"Transaction {name!r} ended its own transaction. Leave that to Forkflow.")
+async def _finish(name: str, link: Link, write: Callable[[], Awaitable[None]]) -> None:
+    advice = "Put a statement that may fail in a nested transaction of its own."
+    if not link.is_intact():
+        raise ForkflowError(f"Transaction {name!r} ended its own transaction. Leave that to Forkflow. {advice}")
     try:
         await write()
-    except asyncpg.InFailedSQLTransactionError:
+    except Exception as error:
+        if sqlstate(error) != _ABORTED:
+            raise
         raise ForkflowError(
-            f"Transaction {name!r} went on after an SQL error, which had aborted it. "
-            "Put a statement that may fail in its own `async with connection.transaction()`."
+            f"Transaction {name!r} went on after an SQL error, which had aborted it. {advice}"
         ) from None
 
 
-def _drop_if_silent(connection: Any) -> asyncio.TimerHandle:
-    return asyncio.get_running_loop().call_later(STATEMENT_SECONDS, connection.terminate)
+def _may_pass(error: Exception) -> bool:
+    """A conflict with another transaction, or a change to a table or type that a prepared statement uses."""
+    cause = driver_error(error)
+    return (
+        sqlstate(cause).startswith(_ROLLED_BACK)
+        or isinstance(cause, asyncpg.InvalidCachedStatementError | asyncpg.OutdatedSchemaCacheError)
+        or getattr(getattr(cause, "diag", None), "source_function", None) == "RevalidateCachedQuery"
+    )
 
 
-async def _is_demoted(connection: Any, error: Exception) -> bool:
+def _drop_if_silent(link: Link) -> asyncio.TimerHandle:
+    return asyncio.get_running_loop().call_later(STATEMENT_SECONDS, link.drop)
+
+
+async def _is_demoted(link: Link, error: Exception) -> bool:
     """Whether the server has turned read-only, as opposed to the user's own transaction."""
-    if not isinstance(error, asyncpg.ReadOnlySQLTransactionError):
+    if sqlstate(error) != _READ_ONLY:
         return False
-    with suppress(*TRANSIENT, asyncpg.InterfaceError):
-        return await is_read_only(Borrowed(connection, DEFAULT_SCHEMA))
+    with suppress(Exception):
+        return await is_read_only(Borrowed(link.send, DEFAULT_SCHEMA))
     return True

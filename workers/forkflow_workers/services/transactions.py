@@ -9,7 +9,9 @@ from typing import Any, TypeAlias
 
 from forkflow.log import logger
 from forkflow.model.checkpoint import Checkpoint
+from forkflow.model.connections import Lend
 from forkflow.model.ledger import Change, Condition
+from forkflow.model.step import Step
 from forkflow.replay.execution import Execution
 from forkflow.store.database import Database, back_off
 from forkflow.store.queries.start import lock_runs
@@ -35,7 +37,7 @@ class Transactions:
         self.close = self._transactions.close
 
     async def run(
-        self, execution: Execution, name: str, isolation: str, work: Callable[[Any], Awaitable[Written]]
+        self, execution: Execution, step: Step[..., Any], work: Callable[[Lend], Awaitable[Written]]
     ) -> Checkpoint | None:
         """A lost connection, a deadlock or a serialization failure is no failure of the step, and is tried again."""
         pauses, losses, tries = back_off(), count(1), count(1)
@@ -44,7 +46,7 @@ class Transactions:
                 checkpoint: Checkpoint | None
                 try:
                     write = partial(self._write, execution, in_order)
-                    written = await self._transactions.attempt(name, isolation, work, write)
+                    written = await self._transactions.attempt(step, work, write)
                     checkpoint = written[0] if written else None
                 except _Refused:
                     return None
