@@ -71,7 +71,7 @@ from forkflow.model.problems import Problem
 from forkflow.model.progress import Progress, RecoveryState
 from forkflow.model.purged import Kept, Purged
 from forkflow.model.queue import Limit, Queue, Rate
-from forkflow.model.retry import Retry
+from forkflow.model.retry import Retry, RetryAfter
 from forkflow.model.rules import SkipReason
 from forkflow.model.status import EffectState, Status, StepStatus
 from forkflow.model.step import Step
@@ -84,6 +84,7 @@ from forkflow.replay.continuing import continue_as
 from forkflow.replay.current import Current, current, log_context
 from forkflow.replay.messages import emit, publish, receive, send
 from forkflow.replay.time import now, patched, sleep, sleep_until, uuid
+from forkflow.sentry import report_to_sentry
 from forkflow.values.codec import from_json, to_json
 from forkflow.values.conversions import register_type
 from forkflow.values.encryption import new_key
@@ -158,6 +159,7 @@ __all__ = [
     "ReplayReport",
     "ResultTimeout",
     "Retry",
+    "RetryAfter",
     "ScheduleHandle",
     "ScheduleInfo",
     "Secret",
@@ -202,6 +204,7 @@ __all__ = [
     "publish",
     "receive",
     "register_type",
+    "report_to_sentry",
     "send",
     "sleep",
     "sleep_until",

@@ -17,10 +17,14 @@ from typing import (
 )
 from zoneinfo import ZoneInfo
 
+import orjson
+
 from forkflow.errors import DefinitionError, suggest
 from forkflow.limits import Duration, check_name, seconds
 from forkflow.model.call import Call
 from forkflow.model.cells import Statement, is_run_again, running_statement
+from forkflow.model.failure_hooks import ON_FAILURE, FailureHook, HookOptions, hook_runner
+from forkflow.model.info import WorkflowInfo
 from forkflow.model.injection import Injection
 from forkflow.model.queue import Limit, Queue, RateLike
 from forkflow.model.resources import Lifespan, Resources
@@ -32,6 +36,7 @@ from forkflow.values.encryption import SET_A_KEY, encrypts_all, keys
 P = ParamSpec("P")
 R = TypeVar("R")
 Opener = TypeVar("Opener", bound=Callable[..., AsyncIterator[Any] | AbstractAsyncContextManager[Any]])
+Hook = TypeVar("Hook", bound=Callable[Concatenate[WorkflowInfo, ...], Awaitable[object]])
 
 DEFAULT_VERSION = "default"
 
@@ -74,6 +79,8 @@ class App:
         self.retention_policy: Retention | None = None
         self.lifespans: dict[str, Lifespan] = {}
         self.substitutes: dict[Any, Any] = {}  # resources by type
+        self.failure_hooks: dict[str, FailureHook] = {}
+        self._run_hook = hook_runner(self.failure_hooks)
         self._origins: dict[tuple[str, str], tuple[object, Statement | None]] = {}  # by kind and name
 
     @overload
@@ -122,6 +129,7 @@ class App:
                     "it did with that resource. Give the parameter to a step."
                 )
             self.workflows[chosen] = Workflow(function, chosen, self.version, {"queue": queue, "timeout": timeout})
+            self._declare_hook_runners([chosen])
             return self.workflows[chosen]
 
         return declare if function is None else declare(function)
@@ -202,6 +210,44 @@ class App:
         self.lifespans[name] = Lifespan(function, name)
         return function
 
+    @overload
+    def on_failure(self, function: Hook, /) -> Hook: ...
+    @overload
+    def on_failure(self, /, **options: Unpack[HookOptions]) -> Callable[[Hook], Hook]: ...
+    def on_failure(self, function: Any = None, /, **options: Unpack[HookOptions]) -> Any:
+        """Declare an `async def hook(info: WorkflowInfo)` that runs whenever one of the app's workflows ends as ERROR.
+
+        It runs as a step, in a workflow of its own that starts in the commit of the failure. So it survives a crash,
+        may do I/O, may have `Inject` parameters, and never counts as compensation.
+
+        Args:
+            name: What its runs find it by. The default is the function's name.
+            retry: By default it gets ten attempts, over eight minutes.
+            timeout: The longest that one attempt may take.
+            once: Never repeat it, as for a step. It may then call `once` steps.
+        """
+
+        def declare(function: Hook) -> Hook:
+            name = self._new_name("hook", function, options.get("name"), self.failure_hooks)
+            hook = self.failure_hooks[name] = FailureHook(function, name, options)
+            self.steps[hook.step.name] = self.steps_by_any_name[hook.step.name] = hook.step
+            self._declare_hook_runners(list(self.workflows))
+            return function
+
+        return declare if function is None else declare(function)
+
+    def _declare_hook_runners(self, workflows: list[str]) -> None:
+        """One for each workflow, since apps that share a workflow's name count as versions of each other."""
+        for name in (f"{each}.{ON_FAILURE}" for each in workflows if self.hooks_of(each)):
+            runner = Workflow(self._run_hook, name, self.version, {"queue": ON_FAILURE})
+            if self.workflows.setdefault(name, runner).function is not self._run_hook:
+                raise DefinitionError(f"The name {name!r} is that of a workflow's on_failure hooks. Choose another.")
+
+    def hooks_of(self, workflow: str) -> str | None:
+        """Their names, as JSON. A hook's own failure has none."""
+        has_hooks = self.failure_hooks and self.workflows[workflow].function is not self._run_hook
+        return orjson.dumps(list(self.failure_hooks)).decode() if has_hooks else None
+
     @contextmanager
     def substitute(self, type: Any, resource: R, /) -> Iterator[R]:
         """In this `with` block, `Inject[type]` gives `resource`, on workers and in steps that a test calls directly.
@@ -218,6 +264,8 @@ class App:
 
     def check_resources(self, resources: Resources) -> None:
         """Raise DefinitionError for an `Inject` parameter that these resources can't fill."""
+        for hook in self.failure_hooks.values():
+            hook.injection.check(resources.find)
         for step in self.steps.values():
             step.injection.check(resources.find)
             if step.verifier and step.verifier.injection:

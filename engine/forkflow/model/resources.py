@@ -37,6 +37,7 @@ class Resources:
 
     def __init__(self, substitutes: Mapping[Any, Any]) -> None:
         self._substitutes = substitutes
+        self.built_in: dict[Any, Any] = {}  # by type
         self._opened: dict[Lifespan, Any] = {}
         self._sources: dict[Any, Lifespan] = {}  # by the type that was asked for
 
@@ -56,6 +57,8 @@ class Resources:
         """The resource of a type. Raises DefinitionError unless exactly one lifespan has yielded one."""
         if wanted in self._substitutes:
             return self._substitutes[wanted]
+        if wanted in self.built_in:
+            return self.built_in[wanted]
         if wanted not in self._sources:
             self._sources[wanted] = self._source_of(wanted, needed_by)
         return self._opened[self._sources[wanted]]

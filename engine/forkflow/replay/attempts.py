@@ -73,7 +73,9 @@ class RunStep(Operation):
         failed_at = execution.host.clock.latest() if call.attempt else execution.claim.claimed_at - last.age
         call.attempt = last.attempt
         if last.status == RETRYING:
-            await execution.waits.wait(failed_at + self.step.retry.pause_after(last.attempt))
+            seed = f"{execution.claim.lineage} {last.seq}"
+            pause = self.step.retry.pause_after(last.attempt, _load_retried(last), seed)
+            await execution.waits.wait(failed_at + pause)
 
     async def result(self, call: "StepCall", function: Callable[..., Any], is_async: bool, *connection: Any) -> str:
         """Run a function with this call's arguments, and return the text to store."""
@@ -136,6 +138,12 @@ class RunStep(Operation):
 
     def changed_arguments(self, recorded: Checkpoint) -> list[str]:
         return changed_arguments(self.arguments, self.step.parameters.defaults, recorded.digest or 0, recorded.marks)
+
+
+def _load_retried(checkpoint: Checkpoint) -> Exception | None:
+    """Only an error that may set the pause. A stored error names its classes even where it is encrypted."""
+    stored = checkpoint.value or ""
+    return load_exception(stored) if "RetryAfter" in stored or "ExceptionGroup" in stored else None
 
 
 def halt_in_doubt(call: "StepCall", checkpoint: Checkpoint) -> Checkpoint:

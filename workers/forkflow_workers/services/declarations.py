@@ -25,7 +25,7 @@ class Declarations:
 
     async def introduce(self) -> None:
         workflows = [
-            queries.Declaration(name, workflow.queue, workflow.timeout, workflow.secret_paths)
+            queries.Declaration(name, workflow.queue, workflow.timeout, workflow.secret_paths, self._app.hooks_of(name))
             for name, workflow in self._app.workflows.items()
         ]
         await queries.introduce_version(self._database, version=self._app.version, workflows=workflows)

@@ -14,6 +14,7 @@ from forkflow.errors import DatabaseError
 from forkflow.log import logger, without_messages
 from forkflow.model.app import App
 from forkflow.model.checkpoint import CONTINUED, ERROR, RELEASED, Claim, Outcome, failure
+from forkflow.model.failure_hooks import HookSupplies
 from forkflow.model.resources import Resources
 from forkflow.model.status import LIVE
 from forkflow.replay.execution import Execution
@@ -21,6 +22,7 @@ from forkflow.replay.host import Clock, Observer
 from forkflow.runs.messaging import send_message
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Hint
+from forkflow.store.queries.read import get_by_key
 from forkflow.store.queries.worker import is_worker_live
 from forkflow_workers.services.children import Children
 from forkflow_workers.services.continuations import Continuations
@@ -47,6 +49,9 @@ class Pool:
         self.write = writer.write
         self.version = app.version
         self.resources = Resources(app.substitutes)
+        self.resources.built_in[HookSupplies] = HookSupplies(
+            lambda run: get_by_key(database, key=run, fold=None), self.resources
+        )
         self.workflows: Container[str] = app.workflows
         self.clock = Clock(monotonic)
         self.children = Children(database, fence_out=self.interrupt)

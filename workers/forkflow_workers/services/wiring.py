@@ -8,6 +8,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from forkflow.model.app import App
+from forkflow.model.failure_hooks import ON_FAILURE
 from forkflow.store.connection import Connection
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS
@@ -40,10 +41,12 @@ class Services:
             return resources.enter_context(closing(Connection(database.server, max(options.lease, 10))))
 
         self._app, self._database, self._options = app, database, options
+        # A worker that keeps to some queues still runs the hooks of the workflows that it has.
+        queues = options.queues and [*options.queues, *[ON_FAILURE] * bool(app.failure_hooks)]
         verifies = [name for name, step in app.steps_by_any_name.items() if step.verifier]
         hints, abilities = (
             database.hints,
-            Abilities(app.version, list(app.workflows), list(app.steps), options.queues, verifies),
+            Abilities(app.version, list(app.workflows), list(app.steps), queues, verifies),
         )
         self.lease = Lease(database.server, abilities, options.lease, on_loss=lambda: self.pool.interrupt_all())
         self._abilities, self.declarations = abilities, Declarations(app, database, abilities, self.lease)

@@ -18,6 +18,10 @@ class Listed(NamedTuple):
 
 
 @query
+async def get_by_key(store: Store, *, key: int, fold: int | None) -> WorkflowInfo | None: ...
+
+
+@query
 async def get(store: Store, *, id: str, fold: int | None) -> WorkflowInfo | None: ...
 
 

@@ -12,6 +12,9 @@ FROM (  -- so that `folded` is given plain columns, and is inlined
 -- name: get
 SELECT detail.* FROM forkflow.run AS wanted, LATERAL ({details}) AS detail WHERE wanted.id = $id;
 
+-- name: get_by_key
+SELECT detail.* FROM forkflow.run AS wanted, LATERAL ({details}) AS detail WHERE wanted.key = $key;
+
 -- name: steps
 SELECT
     position, name, kind, topic, status, forkflow.folded(result, $fold, $with_fingerprints) AS result, error, inherited,

@@ -13,6 +13,7 @@ class Declaration(NamedTuple):
     queue: str | None
     timeout: float | None
     secrets: str | None  # JSON: the paths in the input at which they stand
+    failure_hooks: str | None  # JSON: their names
 
 
 class Standing(NamedTuple):

@@ -15,10 +15,11 @@ NOT EXISTS ({newer_workers} AND lane.workflow = ANY (workflows) AND (queues IS N
 
 -- name: introduce_version
 WITH introduced AS (INSERT INTO forkflow.version (name) VALUES ($version) ON CONFLICT DO NOTHING)
-INSERT INTO forkflow.declaration (workflow, version, queue, timeout, secrets)
-SELECT workflow, $version, queue, make_interval(secs => timeout), secrets
+INSERT INTO forkflow.declaration (workflow, version, queue, timeout, secrets, failure_hooks)
+SELECT workflow, $version, queue, make_interval(secs => timeout), secrets, failure_hooks
 FROM (SELECT $workflows::Declaration[]) AS given ORDER BY workflow
-ON CONFLICT (workflow, version) DO UPDATE SET queue = excluded.queue, timeout = excluded.timeout, secrets = excluded.secrets;
+ON CONFLICT (workflow, version) DO UPDATE
+SET queue = excluded.queue, timeout = excluded.timeout, secrets = excluded.secrets, failure_hooks = excluded.failure_hooks;
 
 -- name: standing
 -- Apps that share no workflow are independent, and each has its own current version.
@@ -42,7 +43,7 @@ UPDATE forkflow.worker SET schedules = $names WHERE key = $worker;
 
 -- name: declaration
 -- That of $version or, for '', of the current version. While no worker is live, that of the latest.
-SELECT workflow, queue, date_part('epoch', timeout) AS timeout, secrets FROM forkflow.declaration
+SELECT workflow, queue, date_part('epoch', timeout) AS timeout, secrets, failure_hooks FROM forkflow.declaration
 WHERE workflow = $workflow AND version = coalesce(
     nullif($version, ''),
     (SELECT version FROM ({live_workers}) AS worker WHERE $workflow = ANY (workflows) ORDER BY rank DESC LIMIT 1),
