@@ -50,9 +50,9 @@ def check_text(what: str, text: object) -> str:
     return text
 
 
-def check_integer(what: str, number: object, *, least: int = 1) -> int:
-    if isinstance(number, bool) or not isinstance(number, int) or not least <= number <= MAX_INTEGER:
-        raise InvalidArgument(f"{what} must be a whole number from {least} to {MAX_INTEGER}, not {number!r}.")
+def check_integer(what: str, number: object, *, least: int = 1, most: int = MAX_INTEGER) -> int:
+    if isinstance(number, bool) or not isinstance(number, int) or not least <= number <= most:
+        raise InvalidArgument(f"{what} must be a whole number from {least} to {most}, not {number!r}.")
     return number
 
 

@@ -2,14 +2,15 @@
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
 from forkflow.errors import ForkflowError, NotFound, ResultTimeout, WorkflowCancelled, no_workflow
-from forkflow.limits import Duration, check_name, within
+from forkflow.limits import Duration, check_integer, check_name, within
 from forkflow.model.info import StepInfo, WorkflowInfo
 from forkflow.model.status import Status
+from forkflow.model.stream import StreamItem
 from forkflow.model.workflow import Workflow, loaded
-from forkflow.runs.messaging import read_published
+from forkflow.runs.streams import item_codec, read_stream, read_values
 from forkflow.store.queries.client import Ending, latest
 from forkflow.values.codec import load_plain
 from forkflow.values.exceptions import load_exception
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from forkflow.client.client import Client
 
 R = TypeVar("R")
+T = TypeVar("T")
 
 _REQUIRED: Any = object()
 
@@ -69,7 +71,7 @@ class Handle(Generic[R]):
 
     async def value(self, key: str, timeout: Duration | None = None, *, default: Any = _REQUIRED) -> Any:
         """The latest value published under `key`. Waits for the first, until the timeout or the workflow's end."""
-        reading = read_published(self._client._database, self.id, "publish", check_name("A published value's key", key))
+        reading = read_values(self._client._database, self.id, check_name("A published value's key", key))
         problem: ForkflowError = NotFound(f"Workflow {self.id!r} ended without publishing {key!r}.")
         try:
             async with aclosing(reading), within(timeout, f"Workflow {self.id!r} hasn't published {key!r} yet."):
@@ -81,9 +83,39 @@ class Handle(Generic[R]):
             raise problem
         return default
 
-    def stream(self, name: str) -> AsyncIterator[Any]:
-        """The items emitted to a stream, from its first, until the workflow ends."""
-        return read_published(self._client._database, self.id, "emit", check_name("A stream's name", name))
+    @overload
+    def stream(
+        self, name: str, *, after: int = 0, type: type[T], with_offsets: Literal[True]
+    ) -> AsyncIterator[StreamItem[T]]: ...
+    @overload
+    def stream(
+        self, name: str, *, after: int = 0, type: type[T], with_offsets: Literal[False] = False
+    ) -> AsyncIterator[T]: ...
+    @overload
+    def stream(
+        self, name: str, *, after: int = 0, type: object = ..., with_offsets: Literal[True]
+    ) -> AsyncIterator[StreamItem[Any]]: ...
+    @overload
+    def stream(
+        self, name: str, *, after: int = 0, type: object = ..., with_offsets: bool = False
+    ) -> AsyncIterator[Any]: ...
+    def stream(
+        self, name: str, *, after: int = 0, type: object = Any, with_offsets: bool = False
+    ) -> AsyncIterator[Any]:
+        """The items emitted to a stream, as they are committed and until the workflow ends.
+
+        Args:
+            after: Begin after the item with this offset, which came from this workflow or one that it was forked from.
+            type: Check each item and rebuild it as this type.
+            with_offsets: Yield each as a `StreamItem`, which has its offset and says which items it replaces.
+
+        Raises:
+            NotFound: There is no such workflow.
+            UnloadableValue: An item doesn't fit `type`. The message gives its offset.
+        """
+        codec = item_codec(check_name("A stream's name", name), type)
+        after = check_integer("The offset in after=", after, least=0, most=2**63 - 1)
+        return read_stream(self._client._database, self.id, name, after, codec, with_offsets)
 
     async def latest(self) -> "Handle[R]":
         """The fork at the end of this workflow's line of successors, or this workflow if it has none."""

@@ -61,7 +61,9 @@ class Checkpoint(NamedTuple):
     reacts_to: int | None  # the failure that it was handling or, if CANCELLED, what cancelled it
     kind: str | None = None  # None for a plain step
     spawn_id: int | None = None  # of the child that it concerns
-    undoes: int | None = None  # the seq of the call that it undid, NOTHING or ELSEWHERE. None if it doesn't say.
+    # The seq of the call that it undid, NOTHING or ELSEWHERE. None if it doesn't say.
+    # For a stream's item, the seq at which the output that it replaces began.
+    undoes: int | None = None
     is_beyond_cut: bool | None = (
         None  # a result that lies ahead of a fork, which may ask for it at any point or not at all
     )

@@ -26,6 +26,7 @@ from forkflow.model.checkpoint import (
     Outcome,
     Verdict,
     describe,
+    weight,
 )
 from forkflow.model.ledger import Change
 from forkflow.model.scope import scope
@@ -215,6 +216,15 @@ class Execution:
         if self._calls <= MAX_STEPS and (is_replayed or self.history.characters <= MAX_HISTORY_BYTES):
             return True
         limit = f"{MAX_STEPS:,} steps" if self._calls > MAX_STEPS else f"{MAX_HISTORY_BYTES // 2**20} MiB of results"
+        return self._halt_at(limit)
+
+    def count_item(self, is_replayed: bool = False) -> bool:
+        """A stream's item is no step, but it takes memory as one does."""
+        if is_replayed or weight(len(self.history.outline), self.history.characters) <= MAX_HISTORY_BYTES:
+            return True
+        return self._halt_at(f"{MAX_HISTORY_BYTES // 2**20} MiB of results and stream items")
+
+    def _halt_at(self, limit: str) -> bool:
         advice = "Split the work between several workflows, or go on with continue_as."
         self.halt(LimitExceeded(f"Workflow {self.claim.id!r} is past the limit of {limit}. {advice}"))
         return False

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
+from functools import cached_property
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
@@ -83,6 +84,15 @@ class History:
     @property
     def is_heavy(self) -> bool:
         return weight(len(self.outline), self.characters) > LIGHT_BYTES
+
+    @cached_property
+    def outputs(self) -> dict[tuple[CallId, str | None], tuple[int, int | None]]:
+        """For each call and stream, the seq at which its latest output began, and the attempt if it is this claim's."""
+        outputs: dict[tuple[CallId, str | None], tuple[int, int | None]] = {}
+        for row in map(Checkpoint._make, sorted(self._claim.checkpoints or ())):
+            if row.status == NOTE and row.kind == "emit" and (row.undoes or (row.call, row.topic) not in outputs):
+                outputs[row.call, row.topic] = row.seq, None
+        return outputs
 
     def take_seq(self) -> int:
         self.next_seq += 1

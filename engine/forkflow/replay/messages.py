@@ -142,7 +142,13 @@ def publish(key: str, value: Any) -> Coroutine[object, None, None]:
 
 
 def emit(stream: str, item: Any) -> Coroutine[object, None, None]:
-    """Append an item to what `handle.stream(stream)` yields."""
+    """Append an item to what `handle.stream(stream)` yields. It works in a workflow and in a step.
+
+    If a step runs again and emits again, its new items replace those that it emitted before.
+
+    Raises:
+        UnstorableValue: The item can't be stored.
+    """
     return _publish("emit", check_name("A stream's name", stream), item)
 
 
@@ -163,8 +169,21 @@ def _publish(kind: str, topic: str, value: Any) -> Coroutine[Any, Any, None]:
 
 async def _note(step: StepCall, kind: str, topic: str, stored: str) -> None:
     """From inside a step: it belongs to the step's call, and is repeated if the step is."""
-    if not step.execution.is_closed and step.execution.count_call():
-        await step.execution.record(step.next_checkpoint(NOTE, stored)._replace(kind=kind, topic=topic, undoes=None))
+    execution, is_item = step.execution, kind == "emit"
+    if not execution.is_closed and (execution.count_item() if is_item else execution.count_call()):
+        note = step.next_checkpoint(NOTE, stored)
+        replaced = _replaced_output(step, topic, note.seq) if is_item else None
+        await execution.record(note._replace(kind=kind, topic=topic, undoes=replaced))
+
+
+def _replaced_output(step: StepCall, stream: str, seq: int) -> int | None:
+    """If this item is the first of an attempt, the seq of the first that the call's last such attempt emitted."""
+    outputs = step.execution.history.outputs
+    first, attempt = outputs.get((step.id, stream), (None, None))
+    if attempt == step.attempt:
+        return None
+    outputs[step.id, stream] = seq, step.attempt
+    return first
 
 
 @lru_cache(maxsize=1024)

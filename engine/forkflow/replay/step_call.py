@@ -111,7 +111,8 @@ class StepCall:
         if type(awaiting := scope.get()) is type(self.awaiting):
             self.awaiting = awaiting
         self.began_after = execution.turns.latest
-        if not execution.count_call(recorded is not None) or not execution.turns.is_open:
+        count = execution.count_item if self.operation.kind == "emit" else execution.count_call
+        if not count(recorded is not None) or not execution.turns.is_open:
             await execution.wait_until_cancelled()
         if recorded and not execution.plainly_fits(self, recorded):
             await execution.check_fit(self, recorded)

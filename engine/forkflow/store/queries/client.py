@@ -39,11 +39,6 @@ class Child(NamedTuple):
     as_parent: Parent
 
 
-class Published(NamedTuple):
-    has_ended: bool
-    items: list[tuple[int, str]]  # sequence numbers and values
-
-
 @query
 async def endings(store: Store, *, ids: Sequence[str]) -> list[Ending]: ...
 
@@ -70,9 +65,3 @@ async def send(store: Store, *, id: str, topic: str, dedupe: str, value: str) ->
 
 @query
 async def unread_messages(store: Store, *, id: str, limit: int | None, fold: int | None) -> list[MessageInfo]: ...
-
-
-@query
-async def published(
-    store: Store, *, id: str, kind: str, topic: str, after: int, newest_first: bool, limit: int, bytes: int
-) -> Published | None: ...

@@ -65,17 +65,3 @@ SELECT message.* FROM {latest_by_id}, LATERAL (
     )
     ORDER BY number, key LIMIT $limit
 ) AS message;
-
--- name: published
--- One snapshot, so that `has_ended` never hides a value that came just before the end.
-SELECT finished_at IS NOT NULL AS has_ended, ARRAY(
-    SELECT (seq, value) FROM (
-        SELECT seq, value, sum(octet_length(value)) OVER (ORDER BY seq) - octet_length(value) AS bytes_before
-        FROM (
-            SELECT seq, value FROM forkflow.all_histories(key, ancestors, inherited, $after)
-            WHERE kind = $kind AND topic = $topic AND status IN ('SUCCESS', 'NOTE')
-            ORDER BY CASE WHEN $newest_first THEN -seq ELSE seq END LIMIT $limit
-        ) AS page
-    ) AS item WHERE bytes_before < $bytes ORDER BY seq
-) AS items
-FROM forkflow.run WHERE id = $id;
