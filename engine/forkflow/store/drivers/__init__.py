@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeAlias, cast
 
 import anyio.to_thread
 
-from forkflow.errors import InvalidArgument
+from forkflow.errors import ForkflowError, InvalidArgument
 from forkflow.store.errands import blocked_caller
 from forkflow.store.server import WAIT_FOR_STANDBY, Server
 
@@ -59,6 +59,25 @@ class Cutter:
     def cut(self) -> None:
         with suppress(OSError), self._socket:
             self._socket.shutdown(socket.SHUT_RDWR)
+
+
+class LazyBegin:
+    """Some drivers send BEGIN with the first statement, and would again after the user's own ROLLBACK or COMMIT."""
+
+    def __init__(self, is_idle: Callable[[], bool]) -> None:
+        self._is_idle = is_idle
+        self._has_begun = False
+
+    def reset(self) -> None:
+        self._has_begun = False
+
+    def has_ended(self) -> bool:
+        return self._has_begun and self._is_idle()
+
+    def before_statement(self, *_: object) -> None:
+        if self.has_ended():
+            raise ForkflowError("A transaction went on after it ended its own transaction. Leave that to Forkflow.")
+        self._has_begun = True
 
 
 def watch_closing(connection: Any) -> Callable[[], bool]:

@@ -10,7 +10,16 @@ from django.db.transaction import atomic
 
 from forkflow.errors import DatabaseUnavailable, InvalidArgument
 from forkflow.log import logger
-from forkflow.store.drivers import Link, Send, by_name, in_percent_style, no_transaction, off_the_loop, watch_closing
+from forkflow.store.drivers import (
+    LazyBegin,
+    Link,
+    Send,
+    by_name,
+    in_percent_style,
+    no_transaction,
+    off_the_loop,
+    watch_closing,
+)
 from forkflow.store.drivers.threaded import ThreadedLink
 from forkflow.store.errands import blocked_caller
 from forkflow.store.server import Server
@@ -57,24 +66,27 @@ class _BlockingLink:
     """The default connection of its thread, which is the one that the ORM uses there."""
 
     def __init__(self) -> None:
-        self._connection = connections[DEFAULT_DB_ALIAS]
+        self._connection = connections[DEFAULT_DB_ALIAS] = connections[DEFAULT_DB_ALIAS].copy()
+        self._connection.settings_dict["OPTIONS"].pop("pool", None)  # we keep it, which would starve Django's pool
         _check_vendor(self._connection)
         try:
             self._connection.ensure_connection()
         except OperationalError as error:
             raise DatabaseUnavailable(f"Django can't reach its database: {error}") from None
         self._driver = self._connection.connection
-        self._is_closed = watch_closing(self._driver)
+        self._is_closed, self._begin = watch_closing(self._driver), LazyBegin(self.is_idle)
 
     @contextmanager
     def transaction(self, isolation: str) -> Iterator[None]:
         committed: list[bool] = []
+        self._begin.reset()
         try:
             with atomic(durable=True):
                 self._connection.on_commit(lambda: committed.append(True))
-                if isolation != "read_committed":  # Django's default
-                    self.send(f"SET TRANSACTION ISOLATION LEVEL {isolation.replace('_', ' ')}", [])
-                yield
+                with self._connection.execute_wrapper(self._checked):
+                    if isolation != "read_committed":  # Django's default
+                        self.send(f"SET TRANSACTION ISOLATION LEVEL {isolation.replace('_', ' ')}", [])
+                    yield
         except Exception:
             if not committed:
                 raise
@@ -90,7 +102,7 @@ class _BlockingLink:
         return self._is_closed() or self._connection.connection is not self._driver
 
     def is_intact(self) -> bool:
-        return bool(self._connection.in_atomic_block and not self._connection.needs_rollback)
+        return not (self._connection.needs_rollback or self._begin.has_ended())
 
     def is_idle(self) -> bool:
         return bool(self._driver.info.transaction_status == _IDLE)
@@ -99,5 +111,8 @@ class _BlockingLink:
         return int(self._driver.fileno())
 
     def close(self) -> None:
-        self._driver.close()  # so that Django's pool, if it has one, doesn't hand it out again
         connections.close_all()
+
+    def _checked(self, execute: Callable[..., Any], *arguments: Any) -> Any:
+        self._begin.before_statement()
+        return execute(*arguments)

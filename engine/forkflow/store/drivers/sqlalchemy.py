@@ -11,7 +11,16 @@ from sqlalchemy.exc import DBAPIError, UnboundExecutionError
 from sqlalchemy.orm import Session, scoped_session
 
 from forkflow.errors import ForkflowError, InvalidArgument
-from forkflow.store.drivers import Link, Send, by_name, in_percent_style, no_transaction, off_the_loop, watch_closing
+from forkflow.store.drivers import (
+    LazyBegin,
+    Link,
+    Send,
+    by_name,
+    in_percent_style,
+    no_transaction,
+    off_the_loop,
+    watch_closing,
+)
 from forkflow.store.drivers.threaded import ThreadedLink
 from forkflow.store.errands import blocked_caller
 from forkflow.store.server import Server
@@ -80,8 +89,8 @@ class Guarded:
         self._connection, self.is_idle = connection, is_idle
         self._transaction: sqlalchemy.RootTransaction | None = None
         self._isolation = ""
-        self._has_begun = self._may_commit = False
-        event.listen(connection, "before_cursor_execute", self._note_statement)
+        self._begin, self._may_commit = LazyBegin(is_idle), False
+        event.listen(connection, "before_cursor_execute", self._begin.before_statement)
         event.listen(connection, "commit", self._refuse_commit)
 
     @contextmanager
@@ -90,22 +99,19 @@ class Guarded:
             level: Any = isolation.replace("_", " ").upper()
             self._connection.dialect.set_isolation_level(self._connection.connection.dbapi_connection, level)  # type: ignore[arg-type]
             self._isolation = isolation
-        self._has_begun = self._may_commit = False
+        self._begin.reset()
+        self._may_commit = False
         with self._connection.begin() as self._transaction:  # which refuses statements once it has ended
             yield
             self._may_commit = True
 
     def is_intact(self) -> bool:
-        """The driver sends BEGIN with the first statement."""
-        return bool(self._transaction and self._transaction.is_active and not (self._has_begun and self.is_idle()))
+        return bool(self._transaction and self._transaction.is_active and not self._begin.has_ended())
 
     def close(self) -> None:
         if not self._connection.closed:
             self._connection.invalidate()
             self._connection.close()
-
-    def _note_statement(self, *_: object) -> None:
-        self._has_begun = True
 
     def _refuse_commit(self, _: Connection) -> None:
         if not self._may_commit:
