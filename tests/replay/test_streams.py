@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel, SecretStr
 
 import forkflow
-from forkflow.values.encryption import new_key
+from forkflow.values.encryption import encrypts_all
 from forkflow_workers import Worker
 from tests.support import dump_of, ended, forever, replay
 
@@ -147,11 +147,16 @@ class Login(BaseModel):
     password: SecretStr
 
 
-@pytest.mark.parametrize("encrypt", ["secrets", "all"])
-async def test_items_are_rebuilt_as_their_type(app, client, url, direct_url, monkeypatch, encrypt):
-    monkeypatch.setenv("FORKFLOW_KEYS", new_key())
-    if encrypt == "all":
-        monkeypatch.setenv("FORKFLOW_ENCRYPT", "all")
+@pytest.fixture(params=["secrets", "all"])
+def encrypt(request, monkeypatch):
+    monkeypatch.setenv("FORKFLOW_KEYS", forkflow.new_key())
+    monkeypatch.setenv("FORKFLOW_ENCRYPT", request.param)
+    encrypts_all.cache_clear()
+    yield request.param
+    encrypts_all.cache_clear()
+
+
+async def test_items_are_rebuilt_as_their_type(app, client, url, direct_url, encrypt):
     quote, login = Quote(Kind.PRICE, Decimal("12.50")), Login(password="hunter2")
 
     @app.step
