@@ -74,6 +74,7 @@ class Stub:
             body=[ast.Expr(ast.Constant(...))],
             decorator_list=[self.resolved(each, module) for each in node.decorator_list if shapes_signature(each)],
             returns=self.resolved(node.returns, module),
+            type_params=[],
             lineno=0,
         )
 

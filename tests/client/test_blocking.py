@@ -155,8 +155,9 @@ def test_a_forked_process_gets_its_own_connections_and_spares_its_parents(direct
 
 
 def test_the_stub_has_the_async_clients_signatures():
-    assert STUB.read_text() == stub_text(), "Run `make stubs`."
-    for cls in (each for each in ast.parse(STUB.read_text()).body if isinstance(each, ast.ClassDef)):
+    stub = ast.parse(STUB.read_text())
+    assert ast.unparse(stub) == ast.unparse(ast.parse(stub_text())), "Run `make stubs`."
+    for cls in (each for each in stub.body if isinstance(each, ast.ClassDef)):
         methods = {each.name for each in cls.body if isinstance(each, ast.FunctionDef) and not each.decorator_list}
         assert methods <= set(dir(getattr(sync, cls.name)))
 

@@ -34,6 +34,7 @@ from forkflow.model.purged import Purged
 from forkflow.model.queue import Queue
 from forkflow.model.rules import StepName
 from forkflow.model.schedule import CatchUp
+from forkflow.model.stream import StreamItem
 from forkflow.model.workflow import Workflow
 from forkflow.recovery.controls import RecoveryOptions
 from forkflow.recovery.handle import RecoveryInfo
@@ -43,6 +44,7 @@ from forkflow.store.password import Password
 
 Applied = TypeVar("Applied", bound=SyncHandle[Any] | SyncRecovery)
 R = TypeVar("R")
+T = TypeVar("T")
 
 class SyncClient:
     def unread(self, id: str, *, limit: int | None = ..., fold: int | None = ...) -> builtins.list[MessageInfo]: ...
@@ -190,7 +192,20 @@ class SyncHandle(Generic[R]):
     def cancel(self, *, force: bool = ...) -> bool: ...
     def send(self, topic: str, value: Any = ..., *, key: str | None = ...) -> bool: ...
     def value(self, key: str, timeout: Duration | None = ..., *, default: Any = ...) -> Any: ...
-    def stream(self, name: str) -> Iterator[Any]: ...
+    @overload
+    def stream(
+        self, name: str, *, after: int = ..., type: type[T], with_offsets: Literal[True]
+    ) -> Iterator[StreamItem[T]]: ...
+    @overload
+    def stream(
+        self, name: str, *, after: int = ..., type: type[T], with_offsets: Literal[False] = ...
+    ) -> Iterator[T]: ...
+    @overload
+    def stream(
+        self, name: str, *, after: int = ..., type: object = ..., with_offsets: Literal[True]
+    ) -> Iterator[StreamItem[Any]]: ...
+    @overload
+    def stream(self, name: str, *, after: int = ..., type: object = ..., with_offsets: bool = ...) -> Iterator[Any]: ...
     def latest(self) -> SyncHandle[R]: ...
 
 class SyncQueueHandle:
