@@ -83,6 +83,7 @@ from forkflow.replay.children import ChildHandle, spawn
 from forkflow.replay.continuing import continue_as
 from forkflow.replay.current import Current, current, log_context
 from forkflow.replay.messages import emit, publish, receive, send
+from forkflow.replay.threads import heartbeat
 from forkflow.replay.time import now, patched, sleep, sleep_until, uuid
 from forkflow.sentry import report_to_sentry
 from forkflow.values.codec import from_json, to_json
@@ -196,6 +197,7 @@ __all__ = [
     "current",
     "emit",
     "from_json",
+    "heartbeat",
     "log_context",
     "migrate",
     "new_key",

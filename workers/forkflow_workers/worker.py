@@ -1,6 +1,7 @@
 """A worker: claims workflows and runs them, for as long as its `async with` block lasts."""
 
 import asyncio
+import os
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
 from typing import Self
@@ -17,6 +18,7 @@ from forkflow.replay.loop_hooks import loop_hooks
 from forkflow.store.database import Database
 from forkflow.store.password import Password
 from forkflow.store.statements import DEFAULT_SCHEMA
+from forkflow_workers.processes.forks import protect_from_forks
 from forkflow_workers.services.wiring import Options, Services
 
 DEFAULT_CONCURRENCY = 500
@@ -30,6 +32,7 @@ class Worker:
 
     If it dies, other workers take over after `lease`. When it stops, steps in flight get `grace` to finish.
     Large workflows take turns, so that their inputs and histories add up to no more than `loaded_mib`.
+    Steps with `process=True` share `step_processes` processes, by default one for each core.
     With `metrics_port` it serves /metrics and /health. `url`, `schema` and `password` are as for `forkflow.connect`.
     """
 
@@ -45,6 +48,7 @@ class Worker:
         schema: str = DEFAULT_SCHEMA,
         password: Password = None,
         loaded_mib: int = DEFAULT_LOADED_MIB,
+        step_processes: int | None = None,
         metrics_port: int | None = None,
         metrics_host: str = "127.0.0.1",
     ) -> None:
@@ -57,6 +61,7 @@ class Worker:
             seconds("lease", lease),
             seconds("grace", grace, zero=True),
             check_integer("loaded_mib", loaded_mib) * 2**20,
+            (os.cpu_count() or 1) if step_processes is None else check_integer("step_processes", step_processes),
         )
         self.metrics_port = None if metrics_port is None else check_integer("metrics_port", metrics_port, least=0)
         self._metrics_host = check_name("metrics_host", metrics_host)
@@ -73,6 +78,7 @@ class Worker:
         if self._task is not None:
             raise InvalidArgument("This worker is already running. Make another Worker to run two.")
         check_app(self._app)
+        protect_from_forks()
         started: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         # The services' task group lives in a task of its own. So the body of the `async with` isn't part of
         # it: its exceptions come out as they are, and it may be entered and left from different tasks.

@@ -97,6 +97,7 @@ class App:
             formerly: Its earlier names, oldest first, whose checkpoints, effects and keys it takes over.
             retry: When a failed attempt is followed by another.
             timeout: The longest that one attempt may take.
+            process: Runs each attempt in another process, which a timeout or a cancellation kills.
             once: Makes each call an effect, which is identified by all its arguments and never repeated.
             once_per: The same, but only this parameter, path or tuple of them identifies the effect.
             not_applied: Exception classes which prove that the effect didn't happen.

@@ -38,6 +38,7 @@ class TransactionOptions(TypedDict, total=False):
 
 class StepOptions(TransactionOptions, total=False):
     once: bool
+    process: bool
     not_applied: type[BaseException] | tuple[type[BaseException], ...]
 
 
@@ -79,6 +80,21 @@ class Step(LooksAsync, Generic[P, R]):
         )
         self.formerly = tuple(check_name("A former name", each) for each in _several(options.get("formerly", ())))
         self._declare_effect(options)
+        self._in_process = self._importable(function) if options.get("process") else None
+        self.runs_on_loop = bool(self.is_async or isolation) and not self._in_process  # a connection has its own thread
+
+    def _importable(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if "<" in getattr(function, "__qualname__", "<") or inspect.ismethod(function):
+            raise DefinitionError(
+                f"Step {self.name!r} has process=True, so another process must import it. "
+                "Define it with `def` at the top level of a module."
+            )
+        if self.injection.names:
+            raise DefinitionError(
+                f"Step {self.name!r} has process=True, and an Inject resource can't leave the worker's process. "
+                "Make it inside the step."
+            )
+        return function
 
     def _declare_effect(self, options: StepOptions) -> None:
         name, once_per, undoes = self.name, options.get("once_per"), options.get("undoes")
@@ -143,6 +159,11 @@ class Step(LooksAsync, Generic[P, R]):
 
     def __repr__(self) -> str:
         return f"<step {self.name}>"
+
+    @property
+    def runs_in_process(self) -> bool:
+        """Not while a test has put another function in its place, which no other process could import."""
+        return self.function is self._in_process
 
     @property
     def names(self) -> tuple[str, ...]:

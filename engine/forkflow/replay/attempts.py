@@ -6,8 +6,6 @@ from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-import anyio.to_thread
-
 from forkflow.errors import ForkflowError, OutcomeUnknown, StepTimeout, UnstorableValue, is_or_holds
 from forkflow.model.checkpoint import ERROR, RETRYING, SUCCESS, UNKNOWN, Checkpoint
 from forkflow.model.step import Step
@@ -32,6 +30,8 @@ class ResultLost(Exception):
 
 
 class RunStep(Operation):
+    judged: tuple[BaseException, bool] | None = None  # an error from another process, and whether it leaves doubt
+
     def __init__(
         self, step: Step[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], arguments: dict[str, Any]
     ) -> None:
@@ -47,7 +47,9 @@ class RunStep(Operation):
             if call.checkpoint.status == UNKNOWN:
                 return halt_in_doubt(call, call.checkpoint)
         target = None if step.undoes is None else await execution.ledger.targets.find(self)
-        if not execution.is_open or not execution.host.has_lease():
+        if not step.runs_on_loop:
+            await self.make_room(call)
+        elif not execution.is_open or not execution.host.has_lease():
             await call.permission()
         call.attempt += 1
         call.is_attempting = True
@@ -56,6 +58,9 @@ class RunStep(Operation):
                 status, stored = SUCCESS, await self.result(call, step.function, step.is_async)
             except BaseException as error:
                 status, stored = self.failed(call, error)
+            finally:
+                if not step.runs_on_loop:
+                    execution.host.runners.release(call)
             if execution.is_closed or call.is_cancelled:  # it swallowed the cancellation
                 raise asyncio.CancelledError
             call.is_attempting = False
@@ -73,9 +78,21 @@ class RunStep(Operation):
         failed_at = execution.host.clock.latest() if call.attempt else execution.claim.claimed_at - last.age
         call.attempt = last.attempt
         if last.status == RETRYING:
+            await execution.host.runners.outlast(call)  # first, since in the pause another worker may take over
             seed = f"{execution.claim.lineage} {last.seq}"
             pause = self.step.retry.pause_after(last.attempt, _load_retried(last), seed)
             await execution.waits.wait(failed_at + pause)
+
+    async def make_room(self, call: "StepCall") -> None:
+        """Wait for what an attempt needs, and for permission. Nothing is recorded or timed until it has them."""
+        execution = call.execution
+        await execution.host.runners.reserve(call, self.step)
+        if not execution.is_open or not execution.host.has_lease():
+            try:
+                await call.permission()
+            except BaseException:
+                execution.host.runners.release(call)
+                raise
 
     async def result(self, call: "StepCall", function: Callable[..., Any], is_async: bool, *connection: Any) -> str:
         """Run a function with this call's arguments, and return the text to store."""
@@ -84,15 +101,12 @@ class RunStep(Operation):
         verifier = self.step.verifier if call.is_verifying else None
         if (injection := (verifier or self.step).injection) and injection.names:
             args, kwargs = injection.fill(call.execution.host.resources.find, args, kwargs)
-        if is_async:
+        if is_async and (self.step.runs_on_loop or call.is_verifying or not self.step.runs_in_process):
             running = function(*args, **kwargs) if kwargs else function(*args)
+            if self.step.timeout is not None:
+                running = _within(self.step.timeout, self.name, running)
         else:
-            work = partial(function, *args, **kwargs)
-            if django_threads.is_django_in_use():
-                work = partial(django_threads.like_a_request, work)
-            running = anyio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=call.execution.host.threads)
-        if self.step.timeout is not None:
-            running = _within(self.step.timeout, self.name, running)
+            running = self._run_off_loop(call, partial(function, *args, **kwargs))
         for observer in call.execution.host.observers:
             running = _observed(observer, call, running)
         returned = await running
@@ -101,6 +115,23 @@ class RunStep(Operation):
         except UnstorableValue as error:
             raise ResultLost(error) from None
         return seal(stored) if encrypts_all() else stored
+
+    async def _run_off_loop(self, call: "StepCall", work: "partial[Any]") -> Any:
+        runners, timeout, self.judged = call.execution.host.runners, self.step.timeout, None
+        if call.is_verifying:
+            await runners.reserve(call, self.step)
+        job = runners.start(call, self.step, work)
+        try:
+            if timeout is None:
+                await job.ended
+            elif not await job.wait(timeout):
+                raise _timed_out(self.name, timeout)
+        except BaseException:
+            runners.abandon(call, job)
+            raise
+        finally:
+            runners.release(call)
+        return job.take_result()
 
     def as_failure(self, error: BaseException) -> BaseException:
         """Raises what isn't the step's own failure."""
@@ -170,4 +201,8 @@ async def _within(seconds: float, name: str, running: Any) -> Any:
         if not deadline.expired():
             raise
         cause = error
-    raise StepTimeout(f"Step {name!r} ran past its timeout of {seconds:g} seconds.") from cause
+    raise _timed_out(name, seconds) from cause
+
+
+def _timed_out(name: str, seconds: float) -> StepTimeout:
+    return StepTimeout(f"Step {name!r} ran past its timeout of {seconds:g} seconds.")

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from forkflow.replay.step_call import StepCall
 
 _LEAST_ATTEMPTS_WITH_VERIFY = 2
+_THREAD_PATIENCE_SECONDS = 60.0  # for an attempt that timed out, and may yet take effect
 
 
 class RunEffect(RunStep):
@@ -66,13 +67,19 @@ class RunEffect(RunStep):
                 raise asyncio.CancelledError
             if must_ask:
                 action, entry = await ledger.ask(call, self)
-            if not execution.is_open or not execution.host.has_lease():
+            if needs_room := action is Action.ATTEMPT and not self.step.runs_on_loop:
+                await self.make_room(call)
+            elif not execution.is_open or not execution.host.has_lease():
                 await call.permission()
             call.is_attempting = True
             with execution.work.in_flight:
                 if action is Action.ATTEMPT:
                     call.attempt += 1
-                    checkpoint = await self._act(call, began)
+                    try:
+                        checkpoint = await self._act(call, began)
+                    finally:
+                        if needs_room:
+                            execution.host.runners.release(call)
                     call.attempt -= checkpoint is None
                 else:
                     checkpoint = await self._take_over(call, action, entry)
@@ -119,6 +126,8 @@ class RunEffect(RunStep):
     def leaves_doubt(self, call: "StepCall", error: BaseException) -> bool:
         if self.has_inner_effect or isinstance(error, ResultLost):
             return True
+        if self.judged and (self.judged[1] or error is self.judged[0]):
+            return self.judged[1]
         return leaves_doubt(error, self.step.not_applied, call.handling)
 
     # Doubt
@@ -133,13 +142,18 @@ class RunEffect(RunStep):
             return halt_in_doubt(call, doubt)
         if doubt.seq < first_seq(call.execution.claim.generation):  # a fork's attempts start again
             call.attempt = 0
+        is_over = await call.execution.host.runners.outlast(call, _THREAD_PATIENCE_SECONDS)
         await asyncio.sleep(verifier.delay)
         await call.execution.host.regain_lease()
         call.is_verifying = True
         try:
             status, stored = SUCCESS, await self.result(call, verifier.function, verifier.is_async)
         except BaseException as error:
-            status, stored = self._unverified(call, doubt, self.as_failure(error), is_resumed)
+            failure = self.as_failure(error)
+            if self._denies(failure) and not is_over:
+                status, stored = UNKNOWN, dump_exception(unknown_outcome(call.id, "its thread still runs"))
+            else:
+                status, stored = self._unverified(call, doubt, failure, is_resumed)
         finally:
             call.is_verifying = False
         checkpoint = await self._finish(call, status, stored, began) or doubt

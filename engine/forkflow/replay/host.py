@@ -3,9 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Container, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
-
-from anyio import CapacityLimiter
 
 from forkflow.model.checkpoint import Checkpoint, Claim, Outcome
 from forkflow.model.connections import Lend
@@ -15,8 +14,10 @@ from forkflow.model.step import Step
 
 if TYPE_CHECKING:
     from forkflow.model.start import Start
+    from forkflow.model.step import Step
     from forkflow.replay.execution import Execution
     from forkflow.replay.step_call import StepCall
+    from forkflow.replay.threads import Job
     from forkflow.replay.waits import Waits
 
 
@@ -94,6 +95,23 @@ class Ledger(Protocol):
         """The tasks and digests of the calls that a fork's ancestors made."""
 
 
+class Runners(Protocol):
+    """The threads and processes for steps that don't run on the event loop."""
+
+    async def reserve(self, call: "StepCall", step: "Step[..., Any]") -> None:
+        """Return once one is kept for this call, until `release`."""
+
+    def release(self, call: "StepCall") -> None:
+        """This may be repeated. A process that is still in its attempt is killed."""
+
+    def start(self, call: "StepCall", step: "Step[..., Any]", work: "partial[Any]") -> "Job": ...
+
+    def abandon(self, call: "StepCall", job: "Job") -> None: ...
+
+    async def outlast(self, call: "StepCall", patience: float | None = None) -> bool:
+        """Wait for an abandoned attempt of this call to end. Returns whether none runs any more."""
+
+
 class Transactions(Protocol):
     async def run(
         self,
@@ -120,11 +138,13 @@ class Host(Protocol):
     workflows: Container[str]
     clock: Clock
     resources: Resources
-    threads: CapacityLimiter
     lingering: set["Execution"]  # idle, but not yet unloaded
 
     @property
     def children(self) -> Children: ...
+
+    @property
+    def runners(self) -> Runners: ...
 
     @property
     def transactions(self) -> Transactions: ...

@@ -8,7 +8,6 @@ from time import monotonic
 from typing import cast
 
 import anyio
-from anyio import CapacityLimiter
 
 from forkflow.errors import DatabaseError
 from forkflow.log import logger, without_messages
@@ -31,6 +30,7 @@ from forkflow_workers.services.lease import Lease
 from forkflow_workers.services.ledger import Ledger
 from forkflow_workers.services.loader import Loader
 from forkflow_workers.services.outage import persist
+from forkflow_workers.services.runners import Runners
 from forkflow_workers.services.transactions import Transactions
 from forkflow_workers.services.writer import Write, Writers
 
@@ -41,7 +41,15 @@ class Pool:
     """Also the `Host` of its executions."""
 
     def __init__(
-        self, app: App, size: int, database: Database, lease: Lease, writer: Writers, inbox: Inbox, loader: Loader
+        self,
+        app: App,
+        size: int,
+        database: Database,
+        lease: Lease,
+        writer: Writers,
+        inbox: Inbox,
+        loader: Loader,
+        step_processes: int,
     ) -> None:
         self.observers: Sequence[Observer] = ()
         self.load, self._loader = loader.load, loader
@@ -61,7 +69,7 @@ class Pool:
         self.lingering: set[Execution] = set()
         self.look = inbox.look
         self._database = database
-        self.threads = CapacityLimiter(size)
+        self.runners = Runners(size, step_processes, lambda: self.on_vacancy())
         self.has_lease = lease.is_valid
         self.held: dict[int, Execution] = {}  # by token, until the outcome is committed
         self.is_draining = False
@@ -72,7 +80,7 @@ class Pool:
 
     @property
     def free(self) -> int:
-        return self.size - len(self.held)
+        return max(self.size - len(self.held) + len(self.runners.held_up), 0)
 
     def submit(self, claim: Claim) -> Execution:
         execution = self.held[claim.token] = Execution(self._app.workflows[claim.workflow], claim, self)

@@ -33,6 +33,7 @@ class Options:
     lease: float
     grace: float
     loaded_bytes: int
+    step_processes: int
 
 
 class Services:
@@ -58,9 +59,12 @@ class Services:
         self.writer = Writers(live, in_bulk, share)
         self.inbox = Inbox(own_connection(), hints)
         self.loader = Loader(database, options.loaded_bytes)
-        self.pool: Pool = Pool(app, options.concurrency, database, self.lease, self.writer, self.inbox, self.loader)
+        self.pool: Pool = Pool(
+            app, options.concurrency, database, self.lease, self.writer, self.inbox, self.loader, options.step_processes
+        )
         self.scheduler = Scheduler(own_connection(), hints, abilities, self.lease, self.pool, self.writer, share)
         resources.callback(self.pool.transactions.close)
+        resources.callback(self.pool.runners.close)
         resources.push_async_callback(self.lease.wait_until_given_up)
 
     async def start(self, tasks: TaskGroup) -> None:
