@@ -20,6 +20,7 @@ from forkflow.store.database import Database
 from forkflow.store.hints import Hint
 from forkflow.store.queries import fork as queries
 from forkflow.store.queries.client import Found, find, latest
+from forkflow.store.queries.setup import wait_for_standby
 
 
 class MadeFork(NamedTuple):
@@ -65,6 +66,7 @@ async def _fork_alone(id: str, request: Request, connection: Connection) -> Made
         successor = [] if request.rules.branch else await queries.successors(connection, sources=[found[0].key])
         if not successor:
             raise _refusal_of(id, request, refusal) from None
+    await wait_for_standby(connection)
     return _answer(
         found[0], await _same_request_or_refuse(connection, id, request, successor[0]), await Versions.now(connection)
     )

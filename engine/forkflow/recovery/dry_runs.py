@@ -37,7 +37,13 @@ class DryRuns:
 
     @classmethod
     async def open(cls, database: Database, request: Request, sample: int | None, total: int) -> "DryRuns":
-        return cls(database, request, await Versions.now(database), sample, total)
+        dry_runs = cls(database, request, await Versions.now(database), sample, total)
+        if sample != 0 and total and not await queries.may_ask_for_dry_runs(database):
+            dry_runs._sample = 0
+            dry_runs.warnings.add(
+                "Replay wasn't checked: asking a worker takes a write, and this connection only reads."
+            )
+        return dry_runs
 
     async def run(self, plans: list[Plan]) -> None:
         targets = defaultdict(list)

@@ -29,6 +29,10 @@ async def has_client_certificate(store: Store) -> bool: ...
 
 
 @query
+async def wait_for_standby(store: Store) -> None: ...
+
+
+@query
 async def apply_settings(store: Store, *, names: Sequence[str], values: Sequence[str]) -> None: ...
 
 

@@ -14,6 +14,10 @@ SELECT current_setting('transaction_read_only')::boolean;
 -- name: has_client_certificate
 SELECT client_serial IS NOT NULL FROM pg_stat_ssl WHERE pid = pg_backend_pid();
 
+-- name: wait_for_standby
+-- For a call that finds its work done without trying to write. This fires the trigger of the same name.
+DELETE FROM forkflow.message WHERE false;
+
 -- name: apply_settings
 SELECT set_config(name, value, true) FROM unnest($names::text[], $values::text[]) AS setting (name, value);
 

@@ -37,6 +37,10 @@ async def lineage(store: Store, *, id: str, fold: int | None) -> list[WorkflowIn
 
 
 @query
+async def may_ask_for_dry_runs(store: Store) -> bool: ...
+
+
+@query
 async def ask_for_dry_run(store: Store, *, workflow: str, version: str, forks: str) -> int: ...
 
 

@@ -25,6 +25,10 @@ ORDER BY wanted.key;
 SELECT key FROM forkflow.run WHERE supersedes = member.key
 UNION ALL SELECT key FROM forkflow.run WHERE ancestors[1] = member.key AND ancestors IS NOT NULL AND supersedes IS NULL;
 
+-- name: may_ask_for_dry_runs
+SELECT NOT ({is_read_only})
+    AND has_table_privilege('forkflow.dry_run', 'INSERT') AND has_table_privilege('forkflow.dry_run', 'DELETE');
+
 -- name: ask_for_dry_run
 INSERT INTO forkflow.dry_run (workflow, version, forks) VALUES ($workflow, $version, $forks) RETURNING key;
 
