@@ -108,6 +108,13 @@ def test_markers_stay_and_so_do_timers_before_the_cut():
     assert names(cut(source, Rules("price")).kept) == ["early", "patch"]
 
 
+def test_a_supplied_result_keeps_the_timer_that_led_to_its_call():
+    timer, after_timer = call("sleep", TIMER, task="2"), call("charge", UNKNOWN, task="2", within="2@0")
+    rows = [timer._replace(seq=1), call("charge", UNKNOWN, task="1", within="1@0")._replace(seq=2)]
+    rows.append(after_timer._replace(seq=3, began_after=1))
+    assert names(cut(Source(rows), Rules(rerun=["charge"]), ["\t1"]).kept) == ["sleep"]
+
+
 @pytest.mark.parametrize(("from_step", "repair", "restart"), [(None, {5}, set()), (0, set(), {5})])
 def test_a_failed_child_is_repaired_unless_the_cut_is_before_it(from_step, repair, restart):
     began = call("pay", "WAITING", kind="child", spawn_id=5, seq=1)

@@ -136,7 +136,7 @@ class _Cutter:
             self._refuse_kept_effects(undone | reversed_calls)
 
         reruns = self._reruns(dropped - self.supplied.keys() - undone - reversed_calls)
-        kept = self._kept(dropped, resumed=self._resumed_waits(dropped - later - undone - reversed_calls))
+        kept = self._kept(dropped, later, resumed=self._resumed_waits(dropped - later - undone - reversed_calls))
         on_followers = self._on_followers(followers, dropped)
         rulings = on_followers | dict.fromkeys(undone, Ruling.UNDONE)
         return Cut(
@@ -337,8 +337,10 @@ class _Cutter:
             if (row.kind == "child" and row.status in _FAILED) or (row in stopped and row.kind in ("sleep", "receive"))
         }
 
-    def _kept(self, dropped: set[Checkpoint], resumed: set[Checkpoint]) -> list[Checkpoint]:
-        timers = timers_to_keep(self.source.rows, [row for row in self.calls if row not in dropped], dropped)
+    def _kept(self, dropped: set[Checkpoint], later: set[Checkpoint], resumed: set[Checkpoint]) -> list[Checkpoint]:
+        replayed = [row for row in self.calls if row not in dropped]
+        replayed += [row._replace(status=SUCCESS) for row in self.supplied if row not in later]
+        timers = timers_to_keep(self.source.rows, replayed, dropped)
 
         # A fork that only moves a live workflow keeps its deadlines. Any other gets the whole time again.
         is_move = not self.source.has_failed and all(row.status == RETRYING for row in dropped)

@@ -58,7 +58,7 @@ def several_in_doubt(step: str, count: int, calls: list[tuple[str | None, int]])
     problem = f"{count} calls of {step!r} are in doubt, and each would run again. Find out about all of them first."
     took_effect = [
         Remedy(
-            {"results": {at: ...}},
+            {"results": {at: ...}, "rerun": None},
             f"If the call of {step} at position {at} took effect: it doesn't run again, and has the result given.",
             workflow_id=child_id,
         )
