@@ -97,3 +97,25 @@ async def test_a_connection_that_cant_be_joined_is_explained(client, url, server
         await client.start(Call("job"), connection=session)
     with forkflow.connect_sync(url) as blocking, pytest.raises(InvalidArgument, match="belongs to an event loop"):
         blocking.start(Call("job"), connection=sql)
+
+
+DJANGO_MISTAKES = """
+import asyncio, forkflow, pytest
+from tests.connections.libraries import set_up_django
+set_up_django()
+from django.db import connection
+
+async def from_a_loop():
+    async with forkflow.connect() as client:
+        await client.start(forkflow.Call("job"), connection=connection)
+
+with pytest.raises(forkflow.InvalidArgument, match="belong to a thread"):
+    asyncio.run(from_a_loop())
+with pytest.raises(forkflow.InvalidArgument, match="transaction.atomic"):
+    forkflow.connect_sync().start(forkflow.Call("job"), connection=connection)
+"""
+
+
+async def test_djangos_connection_is_refused_outside_atomic_and_by_the_async_client(client, direct_url, processes):
+    caller = await processes.start(sys.executable, "-c", DJANGO_MISTAKES, FORKFLOW_DATABASE_URL=direct_url)
+    assert (await caller.wait(), caller.output(), await client.count()) == (0, "", 0)
