@@ -68,3 +68,27 @@ async def test_a_fork_takes_its_versions_declared_timeout_unless_one_was_chosen(
         flags = "--from-step", "0", "--new-queue", "slow", "--new-timeout", "1m", "--new-priority", "2"
         assert (await processes.run("fork", forks[1].id, *flags, "--url", url))[0] == 0
         assert await settings(await named.latest()) == ("slow", minute, 2)
+
+
+async def test_a_fork_that_fails_after_a_move_can_be_recovered_while_the_others_sleep(client, url):
+    async with Worker(shop("v1", []), url):
+        await client.start_many([Call("subscribe", customer="ann"), Call("dunning")])
+        await until_count(client, 2, status="WAITING")
+    async with Worker(shop("v2", [], checks_fraud=True), url):
+        await (await client.fork_many(Filter(status=LIVE), version="v2", cancel=True)).enqueued()
+        await until_count(client, 1, status="ERROR")
+    async with Worker(shop("v3", []), url):
+        progress = await (await client.fork_many(Filter(unrecovered=True), version="v3")).enqueued()
+    assert (progress.forked, progress.skipped) == (1, {})
+
+
+async def test_cancelling_a_move_loses_neither_a_workflow_nor_its_delay(client):
+    delayed = await client.start(Call("which"), delay=MONTH, version="v1")
+    due = (await delayed.get()).wake_at
+    move = await client.fork_many(Filter(status=LIVE), version="typo", cancel=True)
+    await move.enqueued()
+    await move.cancel()
+    (group,) = await client.failures()
+    await (await client.fork_many(group.filter, version="v1")).enqueued()
+    info = await (await delayed.latest()).get()
+    assert (info.status, info.version, info.wake_at) == ("PENDING", "v1", due)

@@ -1,7 +1,7 @@
 """Cancellation and timeouts let a saga clean up."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -167,9 +167,29 @@ async def test_clean_up_is_bounded(app, client, url, clock, shop):
         await clock.skip(minutes=6)
         with pytest.raises(forkflow.WorkflowCancelled, match="clean-up didn't end"):
             await handle.result()
+    (group,) = await client.failures()
+    assert await client.count(group.filter) == 1
     with pytest.raises(forkflow.ForkRefused) as refusal:
         await client.fork(handle.id)
     assert refusal.value.reason == "outcome_unknown"
+    shop.may_release.set()
+    async with Worker(app, url):
+        assert (await ended(await client.fork(handle.id, rerun=["release"]))).status == "CANCELLED"
+    assert (shop.log, await client.failures()) == (["reserve 1", "release hold 1"], [])
+
+
+async def test_a_clean_up_that_no_worker_reached_in_time_is_run_by_a_fork(app, client, url, clock, shop):
+    async with Worker(app, url):
+        handle = await client.start(shop.saga(1))
+        await until_status(client, handle.id, "WAITING")
+        await client.queue("default").pause()
+        await handle.cancel()
+        await clock.skip(minutes=6)
+        await ended(handle)
+        await client.queue("default").resume()
+        (group,) = await client.failures()
+        await (await client.fork_many(group.filter)).finished()
+    assert (shop.log, await client.failures()) == (["reserve 1", "release hold 1"], [])
 
 
 async def test_a_timeout_fires_on_a_paused_queue(app, client, url, sql, clock, shop):
@@ -184,25 +204,65 @@ async def test_a_timeout_fires_on_a_paused_queue(app, client, url, sql, clock, s
             await handle.result()
 
 
-async def test_a_failed_clean_up_is_reported_and_no_recovery_revives_the_workflow(app, client, url):
-    @app.step
-    async def tidy() -> None:
-        raise ValueError("no broom")
+@pytest.mark.parametrize("from_step", [None, "release"])
+async def test_a_failed_clean_up_is_a_failure_and_a_recovery_only_finishes_it(app, client, url, from_step):
+    log, broken = [], {"b"}
+
+    @app.step(once=True)
+    async def reserve(seat: str) -> str:
+        log.append(f"reserve {seat}")
+        return seat
+
+    @app.step(once=True, undoes=reserve)
+    async def release(seat: str) -> None:
+        if seat in broken:
+            raise ValueError("no broom")
+        log.append(f"release {seat}")
 
     @app.workflow
     async def job() -> None:
-        try:
-            await forkflow.sleep(3600)
-        finally:
-            await tidy()
+        async with AsyncExitStack() as undo:
+            for seat in "abc":
+                undo.push_async_callback(release, await reserve(seat))
+            await forkflow.receive("go")
+            log.append("went on")
 
     async with Worker(app, url):
         handle = await client.start(job())
         await until_status(client, handle.id, "WAITING")
         await handle.cancel()
         info = await ended(handle)
-    assert (info.status, info.error.cause.message) == ("CANCELLED", "no broom")
+        assert (info.status, info.failed_step, info.error.cause.message) == ("CANCELLED", "release", "no broom")
+        await handle.send("go")
+        with pytest.raises(forkflow.ForkRefused) as refusal:
+            await client.fork(handle.id, 0)
+        assert refusal.value.reason == "cleanup_unfinished"
+
+        for _ in range(2):  # the first try fails again
+            (group,) = await client.failures()
+            assert (group.failed_step, group.sample_ids) == ("release", [(await handle.latest()).id])
+            plan = await client.plan_fork(group.filter, from_step)
+            assert (await (await plan.apply()).finished()).cancelled == 1
+            broken.clear()
+        assert await client.failures() == []
+        assert log == ["reserve a", "reserve b", "reserve c", "release c", "release a", "release b"]
+
+        await (await client.fork((await handle.latest()).id)).result()
+    assert log[6:10] == ["reserve a", "reserve b", "reserve c", "went on"]
+
+
+async def test_a_live_fork_that_is_cancelled_before_its_first_claim_cleans_up(app, client, url, shop):
+    async with Worker(app, url):
+        handle = await client.start(shop.saga(1))
+        await until_status(client, handle.id, "WAITING")
+    with pytest.warns(forkflow.NoLiveWorkerWarning):
+        fork = await client.fork((await client.fork(handle.id, cancel=True)).id, cancel=True)
+    assert await handle.cancel()
+    async with Worker(app, url):
+        assert (await ended(fork)).status == "CANCELLED"
+    assert shop.log == ["reserve 1", "release hold 1"]
     assert await client.failures() == []
+    assert not await handle.send("paid")
 
 
 async def test_clean_up_goes_on_after_a_restart_and_a_child_that_it_spawns_outlives_it(app, client, url, clock):

@@ -7,7 +7,7 @@ import pytest
 import forkflow
 from forkflow import Filter
 from forkflow_workers import Worker
-from tests.support import ended, until, until_status
+from tests.support import OUR_BACKENDS, ended, stall, until, until_status, until_waiting_for_lock
 
 
 @pytest.fixture
@@ -77,7 +77,10 @@ async def test_a_fork_repeats_no_effect_and_continues_too(app, client, url, tmp_
             await handle.send("add", number)
         assert (await ended(handle)).failed_step == "check"
         broken.clear()
-        assert await (await client.fork(handle.id, from_step)).result() == 6
+        fork = await client.fork(handle.id, from_step)
+        assert await fork.result() == 6
+        again = await client.fork(fork.id, 0)
+        assert [[total async for total in each.stream("totals")] for each in (fork, again)] == [[0, 1, 3, 6]] * 2
     assert len(keys) == len(set(keys)) == 7
     await client.export(Filter(), tmp_path / "histories")
     assert await forkflow.check_replay(app, tmp_path / "histories")
@@ -96,6 +99,9 @@ async def test_retention_deletes_earlier_histories_and_once_per_still_holds(
         own = "SELECT count(*) = 3 FROM forkflow.checkpoint WHERE run = 1"  # the present two, and welcome's result
         await until(lambda: sql.fetchval(own))
         assert await sql.fetchval("SELECT count(*) FROM forkflow.message") == 0
+        await until(lambda: sql.fetchval("SELECT count(*) = 1 FROM forkflow.run"))
+        assert [effect.step for effect in await client.effects(handle.id)] == ["welcome"]
+        assert await sql.fetchval("SELECT count(*) FROM forkflow.checkpoint") == 3
         for number in (3, None):
             await handle.send("add", number)
         assert await handle.result() == 6
@@ -158,3 +164,95 @@ async def test_a_parent_gets_the_last_result_of_a_child_that_continues(app, clie
 
     async with Worker(app, url):
         assert await (await client.start(parent())).result() == "done"
+
+
+async def test_retention_keeps_the_earlier_children_that_still_matter(app, client, url, sql, clock, keys):
+    @app.step(once_per="customer")
+    async def welcome(customer: int) -> None:
+        keys.append("welcome")
+
+    @app.workflow
+    async def child(kind: str) -> str:
+        if kind == "parent":
+            await forkflow.spawn(child("live").options(id="grandchild"))
+        elif kind == "failed":
+            raise ValueError
+        elif kind == "once_per":
+            await welcome(7)
+        elif kind == "live":
+            await forkflow.receive("never")
+        return kind
+
+    kinds = ["parent", "failed", "once_per", "live", "joined", "plain"]
+
+    @app.workflow
+    async def endless(is_first: bool) -> str:
+        if is_first:
+            for kind in kinds:
+                await forkflow.spawn(child(kind).options(id=kind))
+            await forkflow.receive("go")
+            await forkflow.continue_as(endless(False))
+        joined = await forkflow.spawn(child("joined").options(id="joined"))
+        await forkflow.receive("go")
+        await welcome(7)
+        return await joined.result()
+
+    app.retention(3600)
+    async with Worker(app, url):
+        handle = await client.start(endless(True), id="endless")
+        await until(lambda: sql.fetchval("SELECT count(finished_at) = 5 FROM forkflow.run"))
+        await handle.send("go")
+        await until(lambda: sql.fetchval("SELECT true FROM forkflow.run WHERE continued = 1 AND status = 'WAITING'"))
+    await clock.skip(hours=2)
+    async with Worker(app, url):
+        await until(lambda: sql.fetchval("SELECT count(*) = 0 FROM forkflow.run WHERE id = 'plain'"))
+        assert {info.id async for info in client.list(Filter())} == {"endless", "grandchild", *kinds[:-1]}
+        await handle.send("go")
+        assert await handle.result() == "joined"
+    assert keys == ["welcome"]
+
+
+async def test_a_branch_made_as_its_source_continues_keeps_the_input_of_its_history(app, client, url, sql):
+    @app.workflow
+    async def flow(round: int) -> None:
+        await forkflow.receive("go")
+        if not round:
+            await forkflow.continue_as(flow(1))
+
+    async with Worker(app, url):
+        await stall(sql, "UPDATE OF continued", "run")
+        handle = await client.start(flow(0))
+        await handle.send("go")
+        await until_waiting_for_lock(sql)
+        branching = asyncio.create_task(client.fork(handle.id, branch=True))
+        await until(
+            lambda: (
+                branching.done() or sql.fetchval(f"SELECT count(*) >= 2 {OUR_BACKENDS} AND wait_event_type = 'Lock'")
+            )
+        )
+        await sql.execute("SELECT pg_advisory_unlock_all()")
+        branch = await branching
+        await until(lambda: sql.fetchval("SELECT count(*) = 2 FROM forkflow.run WHERE status = 'WAITING'"))
+        assert ((await branch.get()).input, len(await branch.steps())) == ({"round": 1}, 1)
+
+
+@pytest.mark.parametrize("first", [3, 4])
+async def test_a_child_that_has_continued_and_is_spawned_anew_repeats_no_effect(app, client, url, keys, first):
+    @app.step(once=True)
+    async def charge(month: int) -> None:
+        keys.append(month)
+
+    @app.workflow
+    async def monthly(left: int) -> None:
+        await charge(left)
+        if left > 1:
+            await forkflow.continue_as(monthly(left - 1))
+
+    @app.workflow
+    async def parent(months: int) -> None:
+        await monthly(months)
+
+    async with Worker(app, url):
+        await (handle := await client.start(parent(3))).result()
+        info = await ended(await client.fork(handle.id, 0, input={"months": first}))
+    assert (info.error and info.error.type, keys) == (None if first == 3 else "ForkRefused", [3, 2, 1])

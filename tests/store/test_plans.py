@@ -23,7 +23,7 @@ CASES = {
     "latest_children": {"members": "'{5}'"},
     "unread": {"topics.mailbox": "'{1}'", "topics.topic": "',t'", "topics.after": "'{0}'", "topics.received": "',{}'"}
     | {"limit": "5", "receivers": "1"},
-    "purge": {"roots": "'{9}'", "age": "0", "keep_failures": "false"},
+    "purge": {"roots": "'{9}'", "age": "0", "keep_failures": "false", "in_part": "true"},
     "write": {
         **dict.fromkeys(["claims.run", "claims.token", "ended_runs", "ended_tokens"], "'{1}'"),
         **dict.fromkeys(["runs", "tokens", "checkpoints.seq"], "'{1}'"),

@@ -6,12 +6,12 @@ from forkflow.errors import ForkRefused
 from forkflow.forks.request import Override, Request
 from forkflow.model import refusals
 from forkflow.model.checkpoint import IN_DOUBT, Checkpoint, Verdict
+from forkflow.model.cleanup_cut import cut_cleanup
 from forkflow.model.cut import Cut, Source, cut
-from forkflow.model.progress import RecoveryState
 from forkflow.model.rules import SkipReason, load_repeats
 from forkflow.model.status import LIVE, Status
 from forkflow.store.queries.fork import Group, outlines, survey
-from forkflow.store.queries.recovery import recovery_state
+from forkflow.store.queries.recovery import holds_its_forks
 from forkflow.store.queries.rulings import any_released, child_effects, relative_id, verifiable_steps
 from forkflow.store.query import Store
 
@@ -45,7 +45,7 @@ async def cut_each(store: Store, request: Request, members: list[int]) -> tuple[
     unfinished = {
         recovery
         for recovery in {group.recovery for group in groups if group.recovery and request.statuses}
-        if await recovery_state(store, request=recovery) not in (None, RecoveryState.FINISHED, RecoveryState.CANCELLED)
+        if await holds_its_forks(store, request=recovery)
     }
     eligible = {}
     for group in groups:
@@ -66,6 +66,11 @@ async def cut_each(store: Store, request: Request, members: list[int]) -> tuple[
     return plans, refused
 
 
+def finishes_cleanup(request: Request, group: Group) -> bool:
+    """Or a recovery of failures would carry on what somebody cancelled. A parent's fork wants its child to go on."""
+    return group.is_cleanup_unfinished and not (request.rules.branch or request.is_for_children)
+
+
 async def _plan(store: Store, request: Request, group: Group, rows: list[Checkpoint]) -> Plan:
     override = request.overrides.get(group.id, _NO_OVERRIDE)
     # A member that no worker had claimed when it was selected may have gained a version since.
@@ -82,15 +87,18 @@ async def _plan(store: Store, request: Request, group: Group, rows: list[Checkpo
     )
     if any(row.status in IN_DOUBT for row in {row.call: row for row in rows}.values()):
         source = source._replace(verifiable=await verifiable_steps(store, workflow=group.workflow, version=version))
+    cutter = cut_cleanup if finishes_cleanup(request, group) else cut
     has_children = any(row.spawn_id for row in rows)
     if not (has_children and request.rules.undone):
         try:
-            return Plan(group.members, group, source, cut(source, request.rules, override.results), override, version)
+            return Plan(
+                group.members, group, source, cutter(source, request.rules, override.results), override, version
+            )
         except ForkRefused as refusal:
             if not has_children or refusal.reason != SkipReason.COMPENSATED:  # whose remedies name children's effects
                 raise
     source = source._replace(child_effects=await child_effects(store, key=group.members[0]))
-    return Plan(group.members, group, source, cut(source, request.rules, override.results), override, version)
+    return Plan(group.members, group, source, cutter(source, request.rules, override.results), override, version)
 
 
 async def _refusal(store: Store, group: Group, request: Request, unfinished_recoveries: set[int]) -> ForkRefused | None:

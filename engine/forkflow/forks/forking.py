@@ -8,7 +8,7 @@ from typing import NamedTuple
 import orjson
 
 from forkflow.errors import ForkRefused
-from forkflow.forks.cutting import Plan, without
+from forkflow.forks.cutting import Plan, finishes_cleanup, without
 from forkflow.forks.planning import plan_all
 from forkflow.forks.releasing import settles_its_entry, update_ledger
 from forkflow.forks.request import SETTINGS, Request
@@ -21,6 +21,7 @@ from forkflow.store.queries.client import cancel
 from forkflow.store.queries.fork import NewFork
 from forkflow.store.queries.manage import keep_purges_out
 from forkflow.store.queries.rulings import lock_children
+from forkflow.store.queries.stopping import keep_cancelled
 from forkflow.store.query import Store
 from forkflow.store.statements import multirange
 
@@ -37,6 +38,8 @@ async def fork_all(connection: Connection, request: Request, members: list[int],
     if request.cancel:
         # Holds their workers' writes back, so that the history that is cut is the whole history.
         await queries.lock_live(connection, members=members)
+    elif request.rules.branch:
+        await queries.lock_inputs(connection, members=members)
     plans = await plan_all(connection, request, members)
     if children := [
         key for plan in plans.own if plan.group.is_child and not request.is_for_children for key in plan.members
@@ -59,7 +62,9 @@ async def fork_all(connection: Connection, request: Request, members: list[int],
     if forked := plans.own + plans.descendants:
         forks |= await _insert(connection, request, forked)
     if live and not request.is_for_children:
-        await queries.continue_live_sources(connection, sources=live, forks=[forks[key] for key in live])
+        await queries.hand_over_dedupe(connection, sources=live, forks=[forks[key] for key in live])
+    if cleaning := [forks[key] for plan in plans.own if finishes_cleanup(request, plan.group) for key in plan.members]:
+        await keep_cancelled(connection, keys=cleaning)
     if settings := request.settings:
         own = [forks[key] for plan in plans.own for key in plan.members]
         queue, timeout, priority = map(settings.get, SETTINGS)

@@ -119,6 +119,8 @@ async def _of_refused_parents(store: Store, request: Request, children: list[int
     refused = {}
     for parent in parents:
         refusal = plans.refused.get(parent.key)
+        if refusal and refusal.reason == SkipReason.ALREADY_FORKED:  # just now, as by another chunk of this recovery
+            continue
         # Doubt about this child's siblings is no reason to hold it back, unless the parent was asked for too.
         is_its_own = parent.key not in plans.refused_for_child
         is_compensated = refusal and refusal.reason == SkipReason.COMPENSATED and is_its_own

@@ -10,6 +10,7 @@ from forkflow.forks.forking import fork_all
 from forkflow.forks.request import Request
 from forkflow.limits import FORK_MARK
 from forkflow.model.checkpoint import Checkpoint
+from forkflow.model.rules import SkipReason
 from forkflow.model.start import NewRun, Start
 from forkflow.model.stops import from_child
 from forkflow.replay.execution import Execution
@@ -98,6 +99,12 @@ async def spawn_again(
             ):
                 outcomes[number] = runs.pop(key)[1].id
                 adopted.append(run._replace(id=row.id))
+            elif row.continued and row.call_digest != run.call_digest:
+                outcomes[number] = ForkRefused(
+                    f"Can't run child {runs.pop(key)[1].id!r} again with other arguments: it has continued, so the "
+                    "effects of its earlier histories would repeat. Keep its arguments, or give the child another id.",
+                    SkipReason.EFFECT_KEPT,
+                )
         await queries.adopt_children(connection, runs=adopted)
         forks, _, refused = await fork_all(connection, request, sorted(runs))
         ids = {row.key: row.id for row in await queries.latest_of(connection, keys=list(forks.values()))}

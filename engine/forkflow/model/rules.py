@@ -32,6 +32,7 @@ class SkipReason(StrEnum):
     EFFECT_KEPT = "effect_kept"
     HANDLED = "handled"
     PARENT_REFUSED = "parent_refused"
+    CLEANUP_UNFINISHED = "cleanup_unfinished"
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from forkflow.limits import Duration, check_text, within
 from forkflow.model.progress import Progress, RecoveryState
 from forkflow.model.rules import SkipReason
 from forkflow.recovery.driving import Driver
-from forkflow.runs.cancelling import announce_cancellation, cancel_trees
+from forkflow.runs.cancelling import announce_cancellation, withdraw_forks
 from forkflow.store.connection import Connection
 from forkflow.store.database import Database, back_off
 from forkflow.store.hints import Hint
@@ -109,7 +109,7 @@ class Recovery:
         async def cancel(connection: Connection) -> None:
             await queries.lock_recovery(connection, request=key)
             keys = await queries.cancel_recovery(connection, request=key, reason=SkipReason.CANCELLED)
-            await cancel_trees(connection, keys, force=True, by_parent=True)
+            await withdraw_forks(connection, keys)
 
         await self._database.transact(cancel)
         announce_cancellation(self._database.hints)

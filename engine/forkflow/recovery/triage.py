@@ -28,7 +28,7 @@ async def triage(database: Database, within: Filter) -> list[FailureGroup]:
     within = replace(within, unrecovered=True)
     groups = []
     for row in await queries.failures(database, where=within.conditions()):
-        if row.error:
+        if row.error and (row.cause is not None or row.status == Status.ERROR):
             error, pattern = describe_cause(row.error, row.first_id)
         elif row.cause is None:
             error, pattern = "WorkflowCancelled", "The fork was cancelled."
@@ -37,8 +37,7 @@ async def triage(database: Database, within: Filter) -> list[FailureGroup]:
                 "OutcomeUnknown",
                 f"It was cancelled during {row.failed_step!r}, which may have taken effect.",
             )
-        status = Status.ERROR if row.error else Status.CANCELLED
-        own = replace(within, status=status, cause=f"{(row.cause or 0) % 2**64:016x}")
+        own = replace(within, status=Status(row.status), cause=f"{(row.cause or 0) % 2**64:016x}")
         workflow, version = row.workflow, row.version
         groups.append(
             FailureGroup(

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from math import inf
 from typing import Any, NoReturn
 
-from forkflow.errors import ForkflowError, LimitExceeded, MissingKey, OutcomeUnknown, WorkflowCancelled
+from forkflow.errors import ForkflowError, LimitExceeded, MissingKey, WorkflowCancelled
 from forkflow.limits import FORK_MARK, MAX_HISTORY_BYTES, MAX_STEPS
 from forkflow.log import logger
 from forkflow.model.checkpoint import (
@@ -454,6 +454,6 @@ class Execution:
             stored_error = origin.value if origin and origin.status == ERROR else dump_exception(error)
         is_known = self.claim.input is not None and self._is_outline_sure  # else a fork reads this history by itself
         shape = digest_without_floats([self.history.outline, blame, step]) if is_known else None
-        is_failure = status == ERROR or isinstance(error, OutcomeUnknown)
+        is_failure = status == ERROR or (self.stopping and self.stopping.has_failed)
         cause = cause_of(stored_error, step, self.claim.id) if stored_error and is_failure else None
         return Outcome(status, result, stored_error, step, blame, shape, cause, is_heavy=is_heavy, stop_reason=reason)

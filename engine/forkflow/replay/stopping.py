@@ -20,6 +20,7 @@ class Stopping:
     def __init__(self, execution: "Execution", reason: str) -> None:
         self._execution, self.reason = execution, reason
         self.raised_at = 0  # the marker's seq, once the workflow has been cancelled
+        self.has_failed = False  # to clean up; known once it has ended
         self._step: str | None = None  # that it interrupted
         self._may_clean_up = asyncio.Event()
         self._is_due = False
@@ -46,19 +47,26 @@ class Stopping:
         if own.status in (SUCCESS, CONTINUED) and not self.raised_at:  # it had finished before it could be told
             return own
         if own.verdict is not None:  # the engine halted it, and that error has the remedies
+            self.has_failed = True
             return (
                 own if self.reason == TIMED_OUT or not self._execution.host.worker else own._replace(status=CANCELLED)
             )
-        return Ending(ERROR if self.reason == TIMED_OUT else CANCELLED, error=self._error(own.error), step=self._step)
+        is_passed_on = isinstance(own.error, asyncio.CancelledError | WorkflowCancelled)
+        failure, step = None if is_passed_on else own.error, self._step
+        if failure and self.raised_at:
+            self.has_failed = True
+            first = self._execution.blame.verdict(failure, 0)[1]
+            step = first.name if first and first.status == ERROR else step
+        return Ending(ERROR if self.reason == TIMED_OUT else CANCELLED, error=self._error(failure), step=step)
 
-    def _error(self, raised: BaseException | None) -> ForkflowError:
+    def _error(self, failure: BaseException | None) -> ForkflowError:
         id = self._execution.claim.id
-        failure = None if isinstance(raised, asyncio.CancelledError) else raised
-        also = f" Its clean-up failed with {type(failure).__name__}." if failure and self.raised_at else ""
+        also = f" Its clean-up failed with {type(failure).__name__}." if self.has_failed else ""
+        advice = "finish that" if self.has_failed else "carry on from where it stopped"
         error = (
             WorkflowTimeout(f"Workflow {id!r} ran past its timeout.{also} A fork gets a new deadline.")
             if self.reason == TIMED_OUT
-            else WorkflowCancelled(f"Workflow {id!r} was cancelled.{also} Fork it to carry on from where it stopped.")
+            else WorkflowCancelled(f"Workflow {id!r} was cancelled.{also} Fork it to {advice}.")
         )
         error.__cause__ = failure
         return error

@@ -9,7 +9,7 @@ from forkflow.model.checkpoint import CANCELLED, TIMED_OUT, Outcome, failure
 from forkflow.store.hints import Hint, Hints
 from forkflow.store.queries.client import Parent, cancel, children_of
 from forkflow.store.queries.rulings import settle_cancelled
-from forkflow.store.queries.stopping import ask_to_stop, explain_cut_off, overdue
+from forkflow.store.queries.stopping import ask_to_stop, explain_cancelled_moves, explain_cut_off, overdue
 from forkflow.store.query import Store
 
 _UNFINISHED = f"Its clean-up didn't end within {CLEANUP_SECONDS} seconds, so its steps show what may be left to undo."
@@ -22,6 +22,15 @@ async def cancel_trees(
     live, parents = await _cancel(store, keys, force, by_parent, reason)
     await cancel_descendants(store, set(parents), force=force)
     return live
+
+
+async def withdraw_forks(store: Store, keys: list[int]) -> None:
+    """For a recovery that is cancelled. A fork that took a live workflow's place has no failure to go back to."""
+    await cancel_trees(store, keys, force=True, by_parent=True)
+    lost = failure(
+        WorkflowCancelled("It took a live workflow's place in a recovery that was cancelled. Fork it to go on.")
+    )
+    await explain_cancelled_moves(store, keys=keys, error=lost.error, cause=lost.cause)
 
 
 async def cancel_descendants(store: Store, parents: set[Parent], *, force: bool) -> None:
@@ -52,8 +61,7 @@ async def stop_overdue(store: Store, limit: int) -> int:
 def _cut_off(reason: str) -> Outcome:
     if reason == TIMED_OUT:
         return failure(WorkflowTimeout(f"The workflow ran past its timeout. {_UNFINISHED}"))
-    cancelled = failure(WorkflowCancelled(f"The workflow was cancelled. {_UNFINISHED}"))
-    return cancelled._replace(status=CANCELLED, cause=None)  # with a cause it would count as a failure
+    return failure(WorkflowCancelled(f"The workflow was cancelled. {_UNFINISHED}"))._replace(status=CANCELLED)
 
 
 async def _cancel(store: Store, keys: list[int], force: bool, by_parent: bool, reason: str) -> tuple[int, list[Parent]]:

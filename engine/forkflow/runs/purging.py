@@ -1,7 +1,6 @@
 """Deletes ended workflows. The unit is a tree: a first workflow, its forks, and all their descendants."""
 
 from contextlib import aclosing
-from functools import partial
 
 from forkflow.model.filter import Filter
 from forkflow.model.purged import MOST_KEPT, Purged
@@ -9,7 +8,7 @@ from forkflow.runs.matching import key_slices
 from forkflow.store.connection import Connection
 from forkflow.store.database import Database
 from forkflow.store.queries import manage as queries
-from forkflow.store.queries.continuing import continued_runs, forget_histories
+from forkflow.store.queries.continuing import continued_runs, earlier_children, forget_histories
 
 _TREES_AT_ONCE = 500
 _CONTINUED_AT_ONCE = 20
@@ -17,15 +16,11 @@ _FIELDS_WITH_DATA = ("attributes", "error", "id_prefix", "ids", "input", "key", 
 
 
 async def purge(database: Database, filter: Filter, age: float, keep_failures: bool) -> int:
-    async def delete(roots: list[int], connection: Connection) -> int:
-        await queries.keep_forks_out(connection)
-        return await queries.purge(connection, roots=roots, age=age, keep_failures=keep_failures)
-
     conditions, deleted = filter.conditions() | {"is_root": True}, 0
     async for keys in key_slices(database, conditions, _TREES_AT_ONCE):
         page = await queries.purge_candidates(database, where=conditions, keys=keys, age=age)
         if roots := [row.key for row in page if row.has_ended]:
-            deleted += await database.transact(partial(delete, roots))
+            deleted += await _delete(database, roots, age, keep_failures, in_part=False)
         if page and page[0].is_young:
             break
     return deleted
@@ -49,8 +44,21 @@ async def erase(database: Database, filter: Filter, age: float, keep_failures: b
     return purged
 
 
-async def purge_histories(database: Database, workflows: list[str], age: float) -> None:
-    """Delete what workflows recorded before they last continued."""
+async def purge_histories(database: Database, workflows: list[str], age: float, keep_failures: bool) -> None:
+    """Delete what workflows recorded before they last continued, and the children that they had then."""
     keys = [0]
     while keys := await continued_runs(database, workflows=workflows, after=keys[-1], limit=_CONTINUED_AT_ONCE):
         await forget_histories(database, keys=keys, age=age)
+        children = [0]
+        while children := await earlier_children(
+            database, keys=keys, age=age, after=children[-1], limit=_TREES_AT_ONCE
+        ):
+            await _delete(database, children, age, keep_failures, in_part=True)
+
+
+async def _delete(database: Database, roots: list[int], age: float, keep_failures: bool, *, in_part: bool) -> int:
+    async def delete(connection: Connection) -> int:
+        await queries.keep_forks_out(connection)
+        return await queries.purge(connection, roots=roots, age=age, keep_failures=keep_failures, in_part=in_part)
+
+    return await database.transact(delete)

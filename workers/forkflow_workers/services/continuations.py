@@ -6,6 +6,7 @@ from typing import Any
 from forkflow.replay.execution import Execution
 from forkflow.store.database import Database
 from forkflow.store.queries.continuing import continue_run
+from forkflow.store.queries.start import lock_runs
 from forkflow.store.query import Store
 from forkflow_workers.services.jobs import Jobs
 
@@ -20,7 +21,9 @@ class Continuations:
 
     async def _continue(self, batch: list[tuple[Execution, str, str]]) -> dict[int, Any]:
         async def continue_all(store: Store) -> None:
-            for execution, workflow, input in sorted(batch, key=lambda job: job[0].claim.run):
+            # A statement of its own, so that the next sees a branch whose commit it had to wait for.
+            await lock_runs(store, keys=sorted(execution.claim.run for execution, _, _ in batch))
+            for execution, workflow, input in batch:
                 claim = execution.claim
                 await continue_run(
                     store,

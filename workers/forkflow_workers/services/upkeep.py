@@ -106,7 +106,7 @@ async def apply_retention(database: Database, app: App, declarations: Declaratio
             await asyncio.sleep(POLL_SECONDS)
             return
         await purge(database, Filter(workflow=list(app.workflows)), *policy)
-        await purge_histories(database, list(app.workflows), policy.seconds)
+        await purge_histories(database, list(app.workflows), *policy)
         await forget_recoveries(database, age=policy.seconds)
         await asyncio.sleep(min(max(policy.seconds / 10, 1), _RETENTION_SECONDS))
 

@@ -2,6 +2,7 @@
 
 ALTER TABLE forkflow.run
     ADD stop_reason text,                           -- CANCELLED or TIMED_OUT, once it has been asked to stop
+    ADD was_moved boolean,                          -- it was ended so that a fork could take its place
     ADD cleanup_until timestamptz;                  -- when it is then ended by force
 
 -- A workflow that continues keeps its row. Its earlier checkpoints stay too, until retention, but are no longer replayed.

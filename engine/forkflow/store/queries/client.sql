@@ -14,7 +14,8 @@ WHERE key = (SELECT latest FROM forkflow.run, forkflow.latest(key) WHERE id = $i
 SELECT {Found} FROM forkflow.run WHERE id = ANY ($ids::text[]);
 
 -- name: cancel
--- Clearing the token fences the worker out. A fork that never started is withdrawn, which frees its source.
+-- Clearing the token fences the worker out. A fork that never started is withdrawn, which frees its source, unless
+-- that was live until the fork took its place.
 WITH live AS MATERIALIZED (
     SELECT key FROM forkflow.run WHERE key = ANY ($keys::bigint[]) AND finished_at IS NULL
     ORDER BY key FOR UPDATE
@@ -22,8 +23,9 @@ WITH live AS MATERIALIZED (
 UPDATE forkflow.run
 SET status = 'CANCELLED', finished_at = forkflow.clock(), worker = NULL, token = NULL, wake_at = NULL,
     cancelled_by_parent = coalesce(cancelled_by_parent, $by_parent), is_heavy = is_heavy OR worker IS NOT NULL,
+    was_moved = CASE WHEN NOT $withdraw THEN true END,
     -- A child that a parent's fork has spawned anew stays in its lineage, since that parent refers to it.
-    supersedes = CASE WHEN started_at IS NOT NULL OR NOT $withdraw
+    supersedes = CASE WHEN started_at IS NOT NULL OR NOT $withdraw OR {took_over}
         OR spawned_in > (SELECT spawned_in FROM forkflow.run AS source WHERE source.key = run.supersedes) THEN supersedes END
 WHERE key = ANY (ARRAY(SELECT key FROM live))
 RETURNING coalesce(mailbox, key) AS mailbox, CASE

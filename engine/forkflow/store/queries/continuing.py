@@ -25,3 +25,7 @@ async def continued_runs(store: Store, *, workflows: Sequence[str], after: int, 
 
 @query
 async def forget_histories(store: Store, *, keys: Sequence[int], age: float) -> None: ...
+
+
+@query
+async def earlier_children(store: Store, *, keys: Sequence[int], age: float, after: int, limit: int) -> list[int]: ...

@@ -38,11 +38,7 @@ ORDER BY key LIMIT $limit;
 WITH old AS MATERIALIZED (
     SELECT key, history_from, coalesce(mailbox, key) AS mailbox, forkflow.clock() - make_interval(secs => $age) AS cutoff
     FROM forkflow.run
-    WHERE key = ANY ($keys::bigint[]) AND NOT EXISTS (
-        SELECT FROM forkflow.run AS branch
-        WHERE branch.ancestors[1] = coalesce(run.ancestors[1], run.key) AND branch.ancestors IS NOT NULL
-            AND branch.supersedes IS NULL AND branch.finished_at IS NULL OFFSET 0
-    )
+    WHERE key = ANY ($keys::bigint[]) AND NOT {has_live_branch}
 ), effects AS (
     DELETE FROM forkflow.effect USING old
     WHERE lineage = ANY (ARRAY[-old.mailbox]) AND once_per IS NULL AND updated_at <= cutoff
@@ -61,3 +57,25 @@ DELETE FROM forkflow.checkpoint USING (
     FROM old OFFSET 0
 ) AS old
 WHERE run = ANY (ARRAY[old.key]) AND seq < history_from AND finished_at <= cutoff AND NOT seq <@ kept;
+
+-- name: has_live_branch
+EXISTS (
+    SELECT FROM forkflow.run AS branch
+    WHERE branch.ancestors[1] = coalesce(run.ancestors[1], run.key) AND branch.ancestors IS NOT NULL
+        AND branch.supersedes IS NULL AND branch.finished_at IS NULL OFFSET 0
+);
+
+-- name: earlier_children
+-- The ended children of earlier histories, except any that the present history has joined by its id.
+SELECT child.key FROM unnest($keys::bigint[]) AS given (key), LATERAL (
+    SELECT *, ARRAY(
+        SELECT split_part(topic, {FORK_MARK}, 1) FROM forkflow.history(run.key, run.ancestors, run.inherited) WHERE spawn_id IS NOT NULL
+    ) AS joined
+    FROM forkflow.run WHERE key = given.key AND {is_latest} AND NOT {has_live_branch} OFFSET 0
+) AS run, LATERAL (
+    SELECT key FROM forkflow.run AS child
+    WHERE parent = coalesce(run.mailbox, run.key) AND key > $after AND key < run.children_from AND ancestors IS NULL
+        AND finished_at <= forkflow.clock() - make_interval(secs => $age) AND id <> ALL (joined)
+    ORDER BY parent, key LIMIT $limit
+) AS child
+ORDER BY child.key LIMIT $limit;

@@ -82,8 +82,13 @@ NOT EXISTS (
 EXISTS (SELECT FROM forkflow.run AS successor WHERE successor.supersedes = run.key) = $superseded;
 
 -- name: where_unrecovered
--- A cancelled workflow has a cause if it left an effect in doubt.
-((run.status = 'ERROR' AND run.handled_by IS NULL) OR (run.status = 'CANCELLED' AND coalesce(run.supersedes, run.cause) IS NOT NULL))
+-- A cancelled workflow has a cause if it left something to do, such as its clean-up. A cancelled fork also counts if it
+-- was to put an earlier run right, and not just to take a live one's place.
+((run.status = 'ERROR' AND run.handled_by IS NULL) OR (run.status = 'CANCELLED' AND (
+    run.cause IS NOT NULL OR (run.supersedes IS NOT NULL AND EXISTS (
+        SELECT FROM forkflow.run AS earlier WHERE earlier.key = ANY (run.ancestors) AND earlier.status <> 'CANCELLED' OFFSET 0
+    ))
+)))
 AND NOT run.is_branch AND NOT EXISTS (SELECT FROM forkflow.run AS successor WHERE successor.supersedes = run.key);
 
 -- name: where_cause

@@ -35,6 +35,7 @@ class Group(NamedTuple):
     repeats: str | None
     is_child: bool
     is_cleaning_up: bool
+    is_cleanup_unfinished: bool  # it was cancelled, and has ended
     is_handled: bool  # its parent has dealt with its failure
     doubts: list[int] | None  # for a child, the seqs of its effects in doubt
     is_branch: bool
@@ -153,7 +154,7 @@ async def note_delays(store: Store, *, keys: Sequence[int]) -> None: ...
 
 
 @query
-async def continue_live_sources(store: Store, *, sources: Sequence[int], forks: Sequence[int]) -> None: ...
+async def hand_over_dedupe(store: Store, *, sources: Sequence[int], forks: Sequence[int]) -> None: ...
 
 
 @query
@@ -178,3 +179,7 @@ async def forks_by_key(store: Store, *, keys: Sequence[int]) -> list[Fork]: ...
 
 @query
 async def successors(store: Store, *, sources: Sequence[int]) -> list[Fork]: ...
+
+
+@query
+async def lock_inputs(store: Store, *, members: Sequence[int]) -> None: ...

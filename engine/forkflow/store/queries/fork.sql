@@ -17,12 +17,19 @@ GROUP BY workflow;
 -- name: lock_live
 SELECT FROM forkflow.run WHERE key = ANY ($members::bigint[]) AND finished_at IS NULL ORDER BY key FOR UPDATE;
 
+-- name: lock_inputs
+-- So that no workflow continues, and so changes its input, between the cut of a branch and its commit.
+SELECT FROM forkflow.run
+WHERE key = ANY (ARRAY(SELECT unnest(ARRAY[key, input_of]) FROM forkflow.run WHERE key = ANY ($members::bigint[]))) AND finished_at IS NULL
+ORDER BY key FOR SHARE;
+
 -- name: survey
 -- Groups the members that a fork would treat alike. One with no shape, or with its own results or input, is alone.
 SELECT
     array_agg(key ORDER BY key) AS members, min(id) AS id, shape, workflow, version, status, failed_step, blame, repeats,
     parent IS NOT NULL AS is_child, handled_by IS NOT NULL AS is_handled,
     stop_reason IS NOT NULL AND finished_at IS NULL AS is_cleaning_up,
+    status = 'CANCELLED' AND stop_reason IS NOT NULL AND cause IS NOT NULL AS is_cleanup_unfinished,
     CASE WHEN parent IS NOT NULL THEN ARRAY(
         SELECT seq FROM forkflow.effect WHERE lineage = coalesce(run.mailbox, run.key) AND {is_in_doubt} ORDER BY seq
     ) END AS doubts,
@@ -37,7 +44,7 @@ GROUP BY
     shape, CASE WHEN shape IS NULL OR id = ANY ($overridden::text[]) OR ($alone_with_children AND (
         SELECT true FROM forkflow.run AS child WHERE child.parent = coalesce(run.mailbox, run.key) LIMIT 1
     )) THEN key END,
-    workflow, version, status, failed_step, blame, repeats, is_child, is_handled, is_cleaning_up, doubts, is_branch, generation,
+    workflow, version, status, failed_step, blame, repeats, is_child, is_handled, is_cleaning_up, is_cleanup_unfinished, doubts, is_branch, generation,
     recovery, is_withdrawn, superseded_by;
 
 -- name: outlines
@@ -80,7 +87,8 @@ WITH plan AS MATERIALIZED (  -- takes its keys in one go, so that they form few 
     INSERT INTO forkflow.run (
         key, id, workflow, queue, priority, attributes, timeout, is_timeout_declared, version, in_bulk, is_branch,
         ancestors, inherited, input, input_of, supersedes, request, trusted_below, repeats, allow_new, root,
-        fair_key, mailbox, parent, spawn_id, spawned_in, call_digest, held_by, is_heavy, continued, children_from, trace
+        fair_key, mailbox, parent, spawn_id, spawned_in, call_digest, held_by, is_heavy, continued, children_from, trace,
+        history_from, not_before, wake_at
     )
     SELECT
         plan.key, left(split_part(source.id, {FORK_MARK}, 1), {FORK_STEM_LENGTH}) || {FORK_MARK} || plan.key,
@@ -88,14 +96,15 @@ WITH plan AS MATERIALIZED (  -- takes its keys in one go, so that they form few 
         CASE WHEN declared.workflow IS NULL THEN source.timeout ELSE declared.timeout END,
         CASE WHEN declared.workflow IS NULL THEN source.is_timeout_declared WHEN declared.timeout IS NOT NULL THEN true END,
         plan.version, $in_bulk, $branch OR source.is_branch,
-        source.ancestors || source.key, plan.inherited::int8multirange, plan.input,
+        source.ancestors || source.key, plan.inherited::int8multirange + ({earlier_histories}), plan.input,
         CASE WHEN plan.input IS NULL THEN coalesce(source.input_of, source.key) END,
         CASE WHEN NOT $branch THEN source.key END, $request,
         CASE WHEN $trust THEN (coalesce(cardinality(source.ancestors), 0) + 1)::bigint << 32 ELSE source.trusted_below END,
         plan.repeats, $allow_new, source.root, source.fair_key, CASE WHEN NOT $branch THEN coalesce(source.mailbox, source.key) END,
         CASE WHEN NOT $branch THEN source.parent END, source.spawn_id, source.spawned_in, source.call_digest,
         CASE WHEN $is_held THEN $request::bigint END, source.is_heavy OR source.worker IS NOT NULL,
-        source.continued, source.children_from, '~' || ltrim(source.trace, '~')
+        source.continued, source.children_from, '~' || ltrim(source.trace, '~'),
+        source.history_from, {delay_left}, {delay_left}
     FROM (SELECT * FROM plan ORDER BY source) AS plan,
     LATERAL (SELECT * FROM forkflow.run WHERE key = plan.source OFFSET 0) AS source
     LEFT JOIN LATERAL (
@@ -108,21 +117,25 @@ WITH plan AS MATERIALIZED (  -- takes its keys in one go, so that they form few 
 )
 SELECT coalesce(array_agg(source), '{}') AS sources, coalesce(array_agg(key), '{}') AS forks FROM fork;
 
+-- name: earlier_histories
+-- Replay reads nothing below `history_from`, but streams and published values do.
+CASE WHEN source.history_from IS NULL THEN '{}' ELSE int8multirange(int8range(0, source.history_from)) * (
+    coalesce(source.inherited, '{}') + int8multirange(int8range(coalesce(cardinality(source.ancestors), 0)::bigint << 32, NULL))
+) END;
+
+-- name: delay_left
+CASE WHEN source.started_at IS NULL AND NOT $branch THEN source.not_before END;
+
 -- name: note_delays
 -- Cancelling clears wake_at.
 UPDATE forkflow.run SET not_before = wake_at WHERE key = ANY ($keys::bigint[]) AND started_at IS NULL AND wake_at < {NEVER};
 
--- name: continue_live_sources
--- These forks take over what is left of their sources' delays, and their deduplication keys.
-UPDATE forkflow.run
-SET wake_at = source.not_before, not_before = source.not_before, dedupe = source.dedupe, is_debounced = source.is_debounced
+-- name: hand_over_dedupe
+UPDATE forkflow.run SET dedupe = source.dedupe, is_debounced = source.is_debounced
 FROM (SELECT unnest($sources::bigint[]) AS source, unnest($forks::bigint[]) AS fork) AS pair, LATERAL (
-    SELECT
-        CASE WHEN started_at IS NULL THEN not_before END AS not_before, is_debounced,
-        CASE WHEN is_debounced IS NULL OR started_at IS NULL THEN dedupe END AS dedupe
-    FROM forkflow.run WHERE key = pair.source OFFSET 0
+    SELECT dedupe, is_debounced FROM forkflow.run WHERE key = pair.source AND (is_debounced IS NULL OR started_at IS NULL) OFFSET 0
 ) AS source
-WHERE run.key = ANY (ARRAY[pair.fork]) AND num_nonnulls(source.not_before, source.dedupe) > 0;
+WHERE run.key = ANY (ARRAY[pair.fork]) AND source.dedupe IS NOT NULL;
 
 -- name: change_settings
 UPDATE forkflow.run

@@ -78,6 +78,7 @@ SELECT pg_advisory_xact_lock('forkflow.run'::regclass::oid::bigint);
 SELECT pg_advisory_xact_lock_shared('forkflow.run'::regclass::oid::bigint);
 
 -- name: purge
+-- With $in_part, the roots are children in a tree that stays, and so must every effect that it may yet ask about.
 WITH RECURSIVE tree (root, key) AS (
     SELECT key, key FROM unnest($roots::bigint[]) AS key
     UNION
@@ -94,12 +95,17 @@ WITH RECURSIVE tree (root, key) AS (
         finished_at IS NOT NULL AND finished_at <= forkflow.clock() - make_interval(secs => $age)
         AND ({step_in_doubt}) IS NULL AND NOT ($keep_failures AND EXISTS (
             SELECT FROM (SELECT run.*) AS run WHERE {where_unrecovered}
+        )) AND NOT ($in_part AND EXISTS (
+            SELECT FROM forkflow.effect WHERE lineage = ANY (ARRAY[run.key, -run.key]) AND state <> 'FAILED'
+                AND (once_per IS NOT NULL OR (released_in IS NOT NULL AND undoes IS NULL AND NOT {is_spent})) OFFSET 0
         ))
     )
 ), checkpoints AS (
     DELETE FROM forkflow.checkpoint WHERE run = ANY (ARRAY(SELECT key FROM doomed))
 ), effects AS (
     DELETE FROM forkflow.effect WHERE root = ANY (ARRAY(SELECT key FROM doomed))
+), effects_of_part AS (
+    DELETE FROM forkflow.effect WHERE $in_part AND lineage = ANY (ARRAY(SELECT unnest(ARRAY[key, -key]) FROM doomed))
 ), messages AS (
     DELETE FROM forkflow.message WHERE mailbox = ANY (ARRAY(SELECT key FROM doomed))
 ), runs AS (

@@ -201,3 +201,7 @@ async def progress(store: Store, *, request: int) -> Progress:
     found = await counts(store, request=request)
     fields: dict[str, Any] = found._asdict() | {"state": RecoveryState(found.state), "skipped": dict(found.skipped)}
     return Progress(**fields)
+
+
+@query
+async def holds_its_forks(store: Store, *, request: int) -> bool: ...

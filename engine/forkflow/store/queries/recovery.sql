@@ -159,6 +159,14 @@ SELECT CASE
 END AS state
 FROM forkflow.recovery WHERE request = $request;
 
+-- name: holds_its_forks
+-- Whether other recoveries must leave its forks alone. Those that it has moved, or that sleep, may stay live for months.
+SELECT CASE ({recovery_state})
+    WHEN 'RUNNING' THEN ({has_held}) OR (NOT (SELECT options::jsonb @> '{"cancel": true}' FROM forkflow.fork_request WHERE key = $request)
+        AND EXISTS (SELECT FROM ({live_forks}) AS live WHERE status <> 'WAITING'))
+    WHEN 'FORKING' THEN true WHEN 'PAUSED' THEN true ELSE false
+END;
+
 -- name: counts
 WITH chunk AS MATERIALIZED (
     SELECT selected, forks, skipped, coalesce(outcomes, ({outcomes_of_chunk})) AS outcomes
@@ -182,7 +190,7 @@ FROM chunk;
 -- name: lock_unstarted
 SELECT key FROM forkflow.run
 WHERE key = ANY (ARRAY(SELECT key FROM ({live_forks}) AS fork WHERE started_at IS NULL))
-    AND started_at IS NULL AND finished_at IS NULL
+    AND started_at IS NULL AND finished_at IS NULL AND cleanup_until IS NULL
 ORDER BY key FOR NO KEY UPDATE;
 
 -- name: pause_recovery

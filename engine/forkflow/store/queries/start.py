@@ -27,6 +27,7 @@ class Latest(NamedTuple):
     spawned_in: int
     request: int | None
     call_digest: int
+    continued: int | None
 
 
 class ChildId(NamedTuple):

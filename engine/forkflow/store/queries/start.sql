@@ -41,8 +41,10 @@ SELECT held.token FROM unnest($keys::bigint[]) AS wanted (key), LATERAL (
 ) AS held;
 
 -- name: respawn
+-- One that has continued begins its present history again, since the earlier ones' effects would otherwise repeat.
 UPDATE forkflow.run
-SET input = call.input, input_of = NULL, version = call.version, queue = call.queue, priority = call.priority,
+SET input = CASE WHEN continued IS NULL THEN call.input ELSE run.input END, input_of = CASE WHEN continued IS NOT NULL THEN input_of END,
+    version = call.version, queue = call.queue, priority = call.priority,
     fair_key = coalesce(call.key, ''), attributes = call.attributes, timeout = make_interval(secs => call.timeout),
     wake_at = forkflow.clock() + make_interval(secs => call.delay), spawned_in = call.spawned_in,
     in_bulk = call.in_bulk IS TRUE, held_by = call.held_by, spawn_id = call.spawn_id, call_digest = call.call_digest,
@@ -52,7 +54,7 @@ FROM (SELECT $runs::NewRun[]) AS call WHERE run.id = ANY (ARRAY[call.id]);
 -- name: latest_of
 SELECT wanted.key, latest, run.*
 FROM unnest($keys::bigint[]) AS wanted (key), forkflow.latest(wanted.key),
-LATERAL (SELECT id, spawned_in, request, call_digest FROM forkflow.run WHERE key = latest OFFSET 0) AS run;
+LATERAL (SELECT id, spawned_in, request, call_digest, continued FROM forkflow.run WHERE key = latest OFFSET 0) AS run;
 
 -- name: adopt_children
 UPDATE forkflow.run SET spawned_in = call.spawned_in, spawn_id = call.spawn_id

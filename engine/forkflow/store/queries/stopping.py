@@ -51,3 +51,13 @@ async def children_to_stop(store: Store, *, children: Sequence[ChildToStop]) -> 
 
 @query
 async def children_cleaning_up(store: Store, *, children: Sequence[ChildId]) -> list[int]: ...
+
+
+@query
+async def explain_cancelled_moves(
+    store: Store, *, keys: Sequence[int], error: str | None, cause: int | None
+) -> None: ...
+
+
+@query
+async def keep_cancelled(store: Store, *, keys: Sequence[int]) -> None: ...

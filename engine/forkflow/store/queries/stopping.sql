@@ -1,7 +1,9 @@
 -- name: ask_to_stop
--- Only one that has started has anything to clean up. A worker that holds it keeps it, and hears through `held_by`.
+-- Only one that has started has anything to clean up, or a fork that took over such a one's work. A worker that holds it
+-- keeps it, and hears through `held_by`.
 WITH live AS MATERIALIZED (
-    SELECT key, started_at IS NOT NULL AS has_started, stop_reason IS NULL AS is_first, coalesce(mailbox, key) AS mailbox
+    SELECT key, started_at IS NOT NULL OR (inherited <> '{}' AND {took_over}) IS TRUE AS has_started,
+        stop_reason IS NULL AS is_first, coalesce(mailbox, key) AS mailbox
     FROM forkflow.run WHERE key = ANY ($keys::bigint[]) AND finished_at IS NULL ORDER BY key FOR UPDATE
 ), asked AS (
     UPDATE forkflow.run
@@ -14,6 +16,19 @@ WITH live AS MATERIALIZED (
     WHERE key = ANY (ARRAY(SELECT key FROM live WHERE NOT is_first)) AND $reason = 'CANCELLED' AND NOT $by_parent
 )
 SELECT * FROM live;
+
+-- name: took_over
+(SELECT was_moved FROM forkflow.run AS source WHERE source.key = run.supersedes);
+
+-- name: explain_cancelled_moves
+UPDATE forkflow.run SET error = $error, cause = $cause
+WHERE key = ANY ($keys::bigint[]) AND status = 'CANCELLED' AND cause IS NULL AND {took_over};
+
+-- name: keep_cancelled
+-- These forks finish their sources' clean-up. They may wait long for their turn, so they get no `cleanup_until`.
+UPDATE forkflow.run
+SET stop_reason = 'CANCELLED', cancelled_by_parent = (SELECT cancelled_by_parent FROM forkflow.run AS source WHERE source.key = run.supersedes)
+WHERE key = ANY ($keys::bigint[]);
 
 -- name: overdue
 -- Those that are past their timeout or, if they have a stop_reason, past their time to clean up.

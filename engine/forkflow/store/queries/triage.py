@@ -14,6 +14,7 @@ class Failures(NamedTuple):
     workflow: str
     version: str
     cause: int | None
+    status: str
     size: int
     first_seen: datetime
     last_seen: datetime

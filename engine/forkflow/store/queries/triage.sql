@@ -5,9 +5,9 @@ SELECT
     ARRAY(SELECT id FROM forkflow.run WHERE key = ANY (samples) ORDER BY key) AS sample_ids
 FROM (
     SELECT
-        workflow, version, cause, count(*) AS size, min(finished_at) AS first_seen, max(finished_at) AS last_seen,
+        workflow, version, cause, status, count(*) AS size, min(finished_at) AS first_seen, max(finished_at) AS last_seen,
         ARRAY[min(key), max(key), min(key # 1365) # 1365, max(key # 1365) # 1365] AS samples
-    FROM forkflow.run WHERE {conditions} GROUP BY cause, workflow, version
+    FROM forkflow.run WHERE {conditions} GROUP BY cause, workflow, version, status
 ) AS groups,
 LATERAL (SELECT id, error, failed_step FROM forkflow.run WHERE key = samples[1] OFFSET 0) AS first
 ORDER BY size DESC, first_seen;
