@@ -42,7 +42,6 @@ from forkflow.runs.starting import announce, insert, start_all, start_one
 from forkflow.store.batcher import Batcher
 from forkflow.store.database import Database
 from forkflow.store.hints import Hint
-from forkflow.store.loops import require_loop
 from forkflow.store.queries import manage, read
 from forkflow.store.queries.client import latest
 from forkflow.store.queries.versions import promote_version
@@ -295,14 +294,14 @@ class Client(Reader):
         return await make_plan(self, target, request, options, replay)
 
     async def close(self) -> None:
-        require_loop(self._database.loop)
+        self._database.check_caller()
         try:
             await asyncio.gather(self._watcher.close(), self._starts.close(), self._forks.close())
         finally:
             await self._database.close()
 
     async def _fork(self, id: str, request: Request) -> Handle[Any]:
-        require_loop(self._database.loop)
+        self._database.check_caller()
         fork = await fork_one(self._database, self._forks, id, request)
         warn(fork.warnings)
         return Handle(self, fork.id, None, fork.version, tuple(fork.warnings))

@@ -4,6 +4,7 @@ from collections.abc import Generator
 from functools import partial
 from typing import Any
 
+from forkflow.client.callers import refuse_workflow_code
 from forkflow.client.client import Client
 from forkflow.store.database import Database
 from forkflow.store.password import Password
@@ -28,6 +29,7 @@ class connect:
         return self.__aenter__().__await__()
 
     async def __aenter__(self) -> Client:
+        refuse_workflow_code()
         self._client = Client(await self._open())
         return self._client
 

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from os import PathLike
 from typing import Any, TypeVar
 
+from forkflow.client.callers import refuse_workflow_code
 from forkflow.client.lineage import StepComparison, compare_steps
 from forkflow.client.overview import DatabaseInfo, describe_database, read_activity
 from forkflow.client.queues import QueueInfo, find_queues
@@ -28,7 +29,6 @@ from forkflow.recovery.triage import FailureGroup, triage
 from forkflow.runs.listing import list_workflows
 from forkflow.store.borrowed import Borrowed
 from forkflow.store.database import Database
-from forkflow.store.loops import require_loop
 from forkflow.store.queries import ledger, overview, read
 from forkflow.store.queries import triage as triage_queries
 from forkflow.store.queries.client import find, unread_messages
@@ -45,6 +45,7 @@ _EVERYTHING = Filter()
 class Reader:
     def __init__(self, database: Database) -> None:
         self._database = database
+        database.guard = refuse_workflow_code
 
     async def unread(self, id: str, *, limit: int | None = None, fold: int | None = None) -> builtins.list[MessageInfo]:
         """The messages that the workflow, or its latest fork, hasn't received, oldest first."""
@@ -192,11 +193,11 @@ class Reader:
         return or_not_found(id, next(iter(await find(self._store(connection), ids=[check_id(id)])), None)).key
 
     def _store(self, connection: Any) -> Store:
-        require_loop(self._database.loop)
+        self._database.check_caller()
         return self._database if connection is None else self._borrow(connection)
 
     def _borrow(self, connection: Any) -> Borrowed:
-        require_loop(self._database.loop)
+        self._database.check_caller()
         return Borrowed.of(connection, self._database.server.schema)
 
 

@@ -9,7 +9,6 @@ from forkflow.client.overview import report_stranded
 from forkflow.errors import DatabaseUnavailable, ForkflowError, InvalidArgument
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Alarm, Hint
-from forkflow.store.loops import require_loop
 from forkflow.store.queries.client import Ending, endings
 
 _REPORT_AFTER_SECONDS = 10.0
@@ -23,7 +22,7 @@ class Watcher:
         self._task: asyncio.Task[None] | None = None
 
     async def ending(self, id: str) -> Ending:
-        require_loop(self._database.loop)
+        self._database.check_caller()
         if self._alarm is None:
             self._alarm = self._database.hints.alarm(Hint.FINISHED, Hint.CANCELLED)
         waiter: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()

@@ -27,6 +27,7 @@ class Database:
     def __init__(self, server: Server) -> None:
         self.server = server
         self.loop = asyncio.get_running_loop()
+        self.guard: Callable[[], None] | None = None  # raises for a caller that may not use it
         self.hints = Hints(server)
         self._connections = [Connection(server) for _ in range(_CONNECTIONS)]
         self._idle = list(self._connections)
@@ -46,6 +47,11 @@ class Database:
             raise
         return database
 
+    def check_caller(self) -> None:
+        require_loop(self.loop)
+        if self.guard:
+            self.guard()
+
     async def fetch(self, name: str, where: Conditions | None = None, /, **parameters: Any) -> list[Row]:
         if where is None:
             return await self.use(lambda connection: connection.fetch(name, **parameters))
@@ -59,7 +65,7 @@ class Database:
         return await self.use(in_transaction)
 
     async def use(self, work: Callable[[Connection], Awaitable[T]]) -> T:
-        require_loop(self.loop)
+        self.check_caller()
         give_up_at, pauses = None, back_off()
         while True:
             async with self._vacancy:

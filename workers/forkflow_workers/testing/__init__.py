@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from forkflow_workers.testing.environment import Environment
     from forkflow_workers.testing.failures import Failure, InjectedError
+    from forkflow_workers.testing.unit import running_as
 else:
 
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{'environment' if name == 'Environment' else 'failures'}"), name)
+        module = {"Environment": "environment", "running_as": "unit"}.get(name, "failures")
+        return getattr(import_module(f"{__name__}.{module}"), name)
 
 
-__all__ = ["Environment", "Failure", "InjectedError"]
+__all__ = ["Environment", "Failure", "InjectedError", "running_as"]
