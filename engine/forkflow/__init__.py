@@ -75,6 +75,7 @@ from forkflow.model.retry import Retry, RetryAfter
 from forkflow.model.rules import SkipReason
 from forkflow.model.status import EffectState, Status, StepStatus
 from forkflow.model.step import Step
+from forkflow.model.stream import StreamItem
 from forkflow.model.workflow import Workflow
 from forkflow.recovery.handle import Recovery, RecoveryInfo
 from forkflow.recovery.preview import EffectPlan, StepPlan
@@ -174,6 +175,7 @@ __all__ = [
     "StepTimeout",
     "StoredError",
     "Stranded",
+    "StreamItem",
     "SyncClient",
     "SyncForkPlan",
     "SyncHandle",

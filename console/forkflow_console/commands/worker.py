@@ -17,6 +17,7 @@ def worker(
     schema: Schema = DEFAULT_SCHEMA,
     concurrency: int = 500,
     processes: Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=256))] = None,
+    reload: bool = False,
     queue: list[str] | None = None,
     lease: float = 15,
     grace: float = 10,
@@ -36,6 +37,8 @@ def worker(
         How many workflows each process runs at once.
     processes
         Run this many worker processes, and restart any that dies.
+    reload
+        For development: restart when a Python file in the current folder changes. Needs the extra reload.
     queue
         Take work only from this queue. Repeat it for several.
     lease
@@ -69,4 +72,4 @@ def worker(
         metrics_host,
         loaded_mib,
     )
-    serve(settings, processes)
+    serve(settings, processes, reload=reload)

@@ -78,6 +78,7 @@ class App:
         self.schedules: dict[str, Schedule] = {}
         self.retention_policy: Retention | None = None
         self.lifespans: dict[str, Lifespan] = {}
+        self.late_declarations: dict[str, Callable[[], None]] = {}  # an integration's, which `check` calls
         self.substitutes: dict[Any, Any] = {}  # resources by type
         self.failure_hooks: dict[str, FailureHook] = {}
         self._run_hook = hook_runner(self.failure_hooks)
@@ -290,6 +291,8 @@ class App:
 
     def check(self) -> None:
         """Raise DefinitionError for an annotation that no stored value could be rebuilt from, or for lack of a key."""
+        for declare in self.late_declarations.values():
+            declare()
         has_keys = keys() is not None
         if encrypts_all() and not has_keys:
             raise DefinitionError(f"FORKFLOW_ENCRYPT is 'all', and {SET_A_KEY}.")

@@ -12,6 +12,7 @@ from forkflow.errors import ForkflowError
 from forkflow.log import logger
 from forkflow.store.database import Database
 from forkflow.store.server import resolve_url
+from forkflow_workers.processes.changes import changes_of_code
 from forkflow_workers.processes.garbage import calm_garbage_collector, collect_every_second
 from forkflow_workers.processes.loading import load_app
 from forkflow_workers.processes.logs import LogFormat, LogLevel, configure_logs
@@ -35,17 +36,21 @@ class Settings:
     loaded_mib: int = DEFAULT_LOADED_MIB
 
 
-def serve(settings: Settings, processes: int | None) -> None:
-    """Run one worker in this process, or that many in supervised children."""
-    worker = _prepare(settings)
-    if processes is None:
-        uvloop.run(_run(worker, signal.SIGINT, signal.SIGTERM))
+def serve(settings: Settings, processes: int | None, *, reload: bool = False) -> None:
+    """Run one worker in this process, or that many in supervised children. `reload` replaces them as code changes."""
+    changes = None
+    if reload:  # only children import the app, since it may be broken just now
+        configure_logs(settings.log_format, settings.log_level)
+        changes = changes_of_code()
     else:
-        # Mistakes are reported once, here, and not by each child over and over.
-        settings = replace(settings, url=uvloop.run(_check_database(settings)))
-        port = settings.metrics_port
-        each = [replace(settings, metrics_port=port and port + index) for index in range(processes)]
-        supervise(_serve_child, each, patience=settings.grace + 10)
+        worker = _prepare(settings)
+        if processes is None:
+            return uvloop.run(_run(worker, signal.SIGINT, signal.SIGTERM))
+    # Mistakes are reported once, here, and not by each child over and over.
+    settings = replace(settings, url=uvloop.run(_check_database(settings)))
+    port = settings.metrics_port
+    each = [replace(settings, metrics_port=port and port + index) for index in range(processes or 1)]
+    return supervise(_serve_child, each, patience=settings.grace + 10, changes=changes)
 
 
 def _prepare(settings: Settings) -> Worker:
