@@ -80,6 +80,7 @@ from forkflow.model.workflow import Workflow
 from forkflow.recovery.handle import Recovery, RecoveryInfo
 from forkflow.recovery.preview import EffectPlan, StepPlan
 from forkflow.recovery.triage import FailureGroup
+from forkflow.replay.attributes import set_attributes
 from forkflow.replay.children import ChildHandle, spawn
 from forkflow.replay.continuing import continue_as
 from forkflow.replay.current import Current, current, log_context
@@ -210,6 +211,7 @@ __all__ = [
     "register_type",
     "report_to_sentry",
     "send",
+    "set_attributes",
     "sleep",
     "sleep_until",
     "spawn",

@@ -134,6 +134,9 @@ class Claim(NamedTuple):
     stop_reason: str | None = None
     continued: int = 0  # how many histories came before this one
     history_from: int = 0
+    fair_key: str | None = None
+    attributes: str | None = None
+    first_attributes: str | None = None  # None unless they have changed since its history began
 
 
 class Verdict(NamedTuple):

@@ -22,4 +22,6 @@ class Recording:
     alike_since: int  # from this generation on, its lineage has had this version and this input
     trusted_below: int
     continued: int = 0
+    fair_key: str = ""
+    first_attributes: str | None = None
     checkpoints: list[Checkpoint]

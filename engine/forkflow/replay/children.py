@@ -7,6 +7,7 @@ from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from forkflow.errors import ForkRefused, IdConflict, OutcomeUnknown, UnstorableValue, WorkflowCancelled, no_workflow
+from forkflow.model.attributes import inherited
 from forkflow.model.call import START_IT, Call
 from forkflow.model.checkpoint import CANCELLED, ERROR, SUCCESS, WAITING, Checkpoint
 from forkflow.model.start import Start, new_start
@@ -201,6 +202,7 @@ async def _spawn(call: StepCall, start: Start, status: str) -> Checkpoint:
         # Otherwise a fork on a fixed version could hand its children to the old one.
         version=run.version or (execution.host.version if child.workflow in execution.host.workflows else ""),
         dedupe=None if claim.is_branch else run.dedupe,
+        attributes=inherited(execution.attributes, run.attributes),
         parent=claim.mailbox,
         spawn_id=call.spawn_id,
         spawned_in=claim.generation,

@@ -1,17 +1,21 @@
 """What user code may know of the workflow and step that it runs in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from types import MappingProxyType
+from typing import Any
 
 from forkflow.errors import ForkflowError
 from forkflow.limits import FORK_MARK
 from forkflow.model.app import DEFAULT_VERSION
+from forkflow.model.attributes import dump_attributes, load_attributes
 from forkflow.model.direct import stand_in
 from forkflow.model.schedule import tick_of
 from forkflow.model.scope import scope
 from forkflow.replay.step_call import StepCall
 from forkflow.replay.task import WorkflowTask
+from forkflow.values.encryption import for_looking
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,8 @@ class Current:
     workflow_id: str = "direct-call"
     workflow: str = "direct-call"
     version: str = DEFAULT_VERSION
+    key: str | None = None
+    _attributes: str | None = field(default=None, repr=False)
     step: str | None = None
     attempt: int | None = None
     _key_of_step: Callable[[], str] | None = field(default=None, repr=False)
@@ -29,6 +35,11 @@ class Current:
     def first_id(self) -> str:
         """Its id, and the same in its forks."""
         return self.workflow_id.partition(FORK_MARK)[0]
+
+    @property
+    def attributes(self) -> Mapping[str, Any]:
+        """In a workflow's own code: those that it began with, as that code has changed them. In a step: the latest."""
+        return MappingProxyType(load_attributes(self._attributes))
 
     @property
     def scheduled_at(self) -> datetime | None:
@@ -47,21 +58,25 @@ def current() -> Current:
     """What is running. Raises ForkflowError outside a workflow or step."""
     running = scope.get()
     if isinstance(running, WorkflowTask | StepCall):
-        claim = running.execution.claim
-        step = (
-            (running.operation.name, running.attempt, running.idempotency_key) if isinstance(running, StepCall) else ()
+        execution, claim = running.execution, running.execution.claim
+        workflow = claim.id, claim.workflow, execution.host.version, claim.fair_key or None
+        if isinstance(running, WorkflowTask):
+            return Current(*workflow, execution.replayed_attributes)
+        return Current(
+            *workflow, execution.attributes, running.operation.name, running.attempt, running.idempotency_key
         )
-        return Current(claim.id, claim.workflow, running.execution.host.version, *step)
     if not (fields := dict(stand_in.get())):
         raise ForkflowError("forkflow.current() works only inside a workflow or step.")
-    key = fields.pop("idempotency_key", None)
-    return Current(**fields, _key_of_step=key and (lambda: key))
+    key, attributes = fields.pop("idempotency_key", None), dump_attributes(fields.pop("attributes", {}))
+    return Current(**fields, _attributes=attributes, _key_of_step=key and (lambda: key))
 
 
-def log_context() -> dict[str, str]:
+def log_context() -> dict[str, Any]:
     """The fields that say which workflow and step a log line comes from. Outside a workflow there are none."""
-    if scope.get() is None:
+    if (running := scope.get()) is None:
         return {}
     now = current()
-    fields = {"workflow_id": now.workflow_id, "workflow": now.workflow, "version": now.version}
-    return fields if now.step is None else fields | {"step": now.step}
+    stored = running.execution.attributes if isinstance(running, WorkflowTask) else now._attributes
+    attributes = stored and load_attributes(for_looking(stored))
+    fields = {"workflow_id": now.workflow_id, "workflow": now.workflow, "version": now.version, "step": now.step}
+    return {name: value for name, value in (fields | {"attributes": attributes}).items() if value}

@@ -80,7 +80,7 @@ class Phase(Enum):
 
 
 class Execution:
-    """Its parts each own their state. Other modules call them, and assign nothing here."""
+    """Its parts each own their state. Other modules call them, and assign nothing here but the attributes."""
 
     # Most workflows never change these, so an instance gets them only when it does.
     phase = Phase.OPEN
@@ -110,6 +110,16 @@ class Execution:
     @property
     def first_id(self) -> str:
         return self.claim.id.partition(FORK_MARK)[0]
+
+    @cached_property
+    def attributes(self) -> str | None:
+        """As of its claim, or of its latest change to them. Steps, logs and children get these."""
+        return self.claim.attributes
+
+    @cached_property
+    def replayed_attributes(self) -> str | None:
+        """Those that it began with, as its own code has changed them. That code sees only these."""
+        return self.claim.first_attributes or self.claim.attributes
 
     @cached_property
     def waits(self) -> Waits:

@@ -176,4 +176,7 @@ class Host(Protocol):
     def look(self, waits: "Waits") -> None:
         """Fetch the news that `waits` wants, now and whenever its run is signalled."""
 
+    async def set_attributes(self, claim: Claim, changes: str) -> str | None:
+        """Returns them all, as stored."""
+
     async def send(self, id: str, topic: str, stored: str, key: str) -> None: ...

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Container, Sequence
 from contextvars import copy_context
+from functools import partial
 from math import inf
 from time import monotonic
 from typing import cast
@@ -18,6 +19,7 @@ from forkflow.model.resources import Resources
 from forkflow.model.status import LIVE
 from forkflow.replay.execution import Execution
 from forkflow.replay.host import Clock, Observer
+from forkflow.runs.attributes import change_attributes
 from forkflow.runs.messaging import send_message
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Hint
@@ -108,6 +110,10 @@ class Pool:
 
     async def send(self, id: str, topic: str, stored: str, key: str) -> None:
         await persist("messages", lambda: send_message(self._database, self._database.hints, id, topic, stored, key))
+
+    async def set_attributes(self, claim: Claim, changes: str) -> str | None:
+        change = partial(change_attributes, run=claim.run, token=claim.token, changes=changes)
+        return await persist("attributes", lambda: self._database.transact(change))
 
     def drain(self) -> None:
         self.is_draining = True

@@ -61,7 +61,7 @@ class StepProcess:
         """What a thread calls to have the attempt made here."""
         self.is_reusable = False
         fields = {name: value for name, value in vars(current()).items() if not name.startswith("_")}
-        fields["idempotency_key"] = call.idempotency_key()
+        fields |= {"idempotency_key": call.idempotency_key(), "attributes": dict(current().attributes)}
         attempt = Attempt(Address.of(step), work.args, work.keywords, fields, step.not_applied)
         return partial(self._attempt, call, attempt)
 

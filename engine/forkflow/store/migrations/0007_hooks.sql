@@ -1,3 +1,7 @@
+-- Attributes can change. A workflow's own code is replayed, so it goes on seeing those that it began with.
+
+ALTER TABLE forkflow.run ADD first_attributes text;  -- NULL until they change
+
 -- Hooks that run when a workflow fails. See model/failure_hooks.py.
 
 ALTER TABLE forkflow.declaration ADD failure_hooks text;  -- JSON: their names

@@ -222,6 +222,7 @@ RETURNING
     date_part('epoch', started_at + timeout) AS deadline,
     CASE WHEN NOT is_heavy AND (ancestors IS NOT NULL OR started_at <> forkflow.clock()) THEN ARRAY({history}) END AS checkpoints, stop_reason,
     coalesce(continued, 0) AS continued, coalesce(history_from, 0) AS history_from, trace,
+    fair_key, attributes, first_attributes,
     coalesce(ancestors[1], key) <= forkflow.last_format_1_run() AS is_from_format_1;
 
 -- name: input_since

@@ -25,7 +25,8 @@ WITH RECURSIVE held AS MATERIALIZED (
 )
 UPDATE forkflow.run
 SET workflow = $workflow, input = $input, input_of = NULL, continued = $continued + 1, history_from = $history_from,
-    children_from = nextval('forkflow.run_key'), is_heavy = false, trusted_below = NULL, repeats = NULL, allow_new = NULL
+    children_from = nextval('forkflow.run_key'), is_heavy = false, trusted_below = NULL, repeats = NULL, allow_new = NULL,
+    first_attributes = NULL
 WHERE key = (SELECT key FROM held);
 
 -- name: continued_runs

@@ -24,6 +24,8 @@ class StoredHistory(NamedTuple):
     alike_since: int
     trusted_below: int
     continued: int
+    fair_key: str
+    first_attributes: str | None
     checkpoints: list[tuple[Any, ...]]
 
 

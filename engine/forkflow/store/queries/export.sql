@@ -18,5 +18,6 @@ SELECT
             OR (SELECT version FROM forkflow.run AS ancestor WHERE ancestor.key = line.key) <> run.version
     ) AS alike_since,
     coalesce(trusted_below, 0) AS trusted_below, coalesce(continued, 0) AS continued,
+    fair_key, coalesce(first_attributes, attributes) AS first_attributes,
     ARRAY({history}) AS checkpoints
 FROM forkflow.run WHERE key = ANY ($keys::bigint[]) ORDER BY key DESC;

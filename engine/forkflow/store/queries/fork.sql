@@ -85,14 +85,14 @@ WITH plan AS MATERIALIZED (  -- takes its keys in one go, so that they form few 
     SELECT nextval('forkflow.run_key') AS key, $forks::NewFork[]
 ), fork AS (
     INSERT INTO forkflow.run (
-        key, id, workflow, queue, priority, attributes, timeout, is_timeout_declared, version, in_bulk, is_branch,
+        key, id, workflow, queue, priority, attributes, first_attributes, timeout, is_timeout_declared, version, in_bulk, is_branch,
         ancestors, inherited, input, input_of, supersedes, request, trusted_below, repeats, allow_new, root,
         fair_key, mailbox, parent, spawn_id, spawned_in, call_digest, held_by, is_heavy, continued, children_from, trace,
         history_from, not_before, wake_at
     )
     SELECT
         plan.key, left(split_part(source.id, {FORK_MARK}, 1), {FORK_STEM_LENGTH}) || {FORK_MARK} || plan.key,
-        source.workflow, source.queue, source.priority, source.attributes,
+        source.workflow, source.queue, source.priority, source.attributes, source.first_attributes,
         CASE WHEN declared.workflow IS NULL THEN source.timeout ELSE declared.timeout END,
         CASE WHEN declared.workflow IS NULL THEN source.is_timeout_declared WHEN declared.timeout IS NOT NULL THEN true END,
         plan.version, $in_bulk, $branch OR source.is_branch,

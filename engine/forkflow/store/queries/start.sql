@@ -45,7 +45,9 @@ SELECT held.token FROM unnest($keys::bigint[]) AS wanted (key), LATERAL (
 UPDATE forkflow.run
 SET input = CASE WHEN continued IS NULL THEN call.input ELSE run.input END, input_of = CASE WHEN continued IS NOT NULL THEN input_of END,
     version = call.version, queue = call.queue, priority = call.priority,
-    fair_key = coalesce(call.key, ''), attributes = call.attributes, timeout = make_interval(secs => call.timeout),
+    fair_key = coalesce(call.key, ''), timeout = make_interval(secs => call.timeout),
+    attributes = CASE WHEN first_attributes IS NULL THEN call.attributes ELSE run.attributes END,
+    first_attributes = CASE WHEN call.attributes IS DISTINCT FROM run.attributes THEN {first_attributes_kept} ELSE first_attributes END,
     wake_at = forkflow.clock() + make_interval(secs => call.delay), spawned_in = call.spawned_in,
     in_bulk = call.in_bulk IS TRUE, held_by = call.held_by, spawn_id = call.spawn_id, call_digest = call.call_digest,
     trace = call.trace, is_timeout_declared = call.is_timeout_declared

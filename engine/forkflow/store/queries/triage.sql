@@ -59,7 +59,7 @@ SELECT
             SELECT *, {age} FROM forkflow.history(0, run.ancestors || run.key, fork.inherited::int8multirange)
         ) AS checkpoint
     ) END AS checkpoints, NULL AS stop_reason, coalesce(continued, 0) AS continued, 0::bigint AS history_from,
-    NULL AS trace, false AS is_from_format_1
+    NULL AS trace, false AS is_from_format_1, fair_key, attributes, first_attributes
 FROM (SELECT $forks::NewFork[]) AS fork,
 LATERAL (SELECT *, coalesce(cardinality(ancestors), 0) + 1 AS generation FROM forkflow.run WHERE key = fork.source OFFSET 0) AS run;
 
