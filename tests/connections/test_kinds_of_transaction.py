@@ -142,7 +142,7 @@ async def test_a_workflow_that_was_taken_over_writes_nothing(app, client, url, s
     assert await entries() == []
 
 
-async def test_a_thread_that_outlives_its_timeout_commits_nothing(app, client, url, entries):
+async def test_a_thread_that_outlives_its_timeout_commits_nothing_and_is_told(app, client, url, entries):
     may_go_on, is_over = threading.Event(), threading.Event()
 
     @app.transaction(timeout=0.05)
@@ -153,7 +153,10 @@ async def test_a_thread_that_outlives_its_timeout_commits_nothing(app, client, u
                 session.rollback()
                 session.add(Entry(name="late"))
                 session.commit()
-        is_over.set()
+        try:
+            forkflow.heartbeat()
+        except asyncio.CancelledError:
+            is_over.set()
 
     @app.workflow
     async def flow():

@@ -223,6 +223,7 @@ def with_blocking_client() -> None:
         assert_type(client.start_many([bill("c42")])[0].result(), Invoice)
         assert_type(client.handle("b", bill).result(), Invoice)
         assert_type((client.cancel("b"), client.cancel(Filter())), tuple[bool, int])
+        assert_type(next(handle.stream("invoices", type=Invoice)), Invoice)
         assert_type(next(client.list()), forkflow.WorkflowInfo)
         assert_type(client.plan_fork("b").apply(), forkflow.SyncHandle[Any])
         assert_type(client.plan_fork(Filter()).apply().finished(), forkflow.Progress)

@@ -24,6 +24,7 @@ from forkflow.model.step import Verifier
 from forkflow.model.stops import changed_call, unknown_outcome, unreadable_after_cut
 from forkflow.replay.attempts import ResultLost, RunStep, halt_in_doubt
 from forkflow.replay.effect import Effect
+from forkflow.replay.threads import waiting_for_thread
 from forkflow.values.exceptions import dump_exception, load_exception
 
 if TYPE_CHECKING:
@@ -235,10 +236,15 @@ class RunTransaction(RunEffect):
 
     async def _act(self, call: "StepCall", began: float) -> Checkpoint | None:
         async def work(lend: Lend) -> Checkpoint:
-            def with_connection(_: None, /, *args: Any, **kwargs: Any) -> Any:
+            def on_loop(_: None, /, *args: Any, **kwargs: Any) -> Any:
                 return lend(self.step.function, *args, **kwargs)
 
-            stored = await self.result(call, with_connection, True, None)  # None keeps the connection's place
+            async def in_thread(*args: Any, **kwargs: Any) -> Any:
+                with waiting_for_thread():
+                    return await on_loop(*args, **kwargs)
+
+            function = on_loop if self.step.is_async else in_thread
+            stored = await self.result(call, function, True, None)  # None keeps the connection's place
             return call.next_checkpoint(SUCCESS, stored, monotonic() - began)
 
         try:

@@ -7,8 +7,8 @@ That one gets its turn as soon as the first blocks, so no job waits for a slow o
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import Context, ContextVar, copy_context
 from threading import Lock, Thread
 from time import monotonic
@@ -17,7 +17,7 @@ from typing import Any
 _IDLE_SECONDS = 10.0
 _START_AGAIN_SECONDS = 0.1
 
-_running: ContextVar["Job | None"] = ContextVar("forkflow_job", default=None)
+_running: ContextVar["Job | _Wait | None"] = ContextVar("forkflow_job", default=None)
 
 
 def heartbeat() -> None:
@@ -36,6 +36,21 @@ def heartbeat() -> None:
     """
     if (job := _running.get()) and job.is_abandoned:
         raise asyncio.CancelledError
+
+
+class _Wait:
+    is_abandoned = False
+
+
+@contextmanager
+def waiting_for_thread() -> Iterator[None]:
+    """For a thread that isn't one of ours, and that is given this context. Its heartbeat fails after the block."""
+    token = _running.set(wait := _Wait())
+    try:
+        yield
+    finally:
+        wait.is_abandoned = True
+        _running.reset(token)
 
 
 class Job:
