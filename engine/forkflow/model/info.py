@@ -165,21 +165,22 @@ class MisfitGroup:
 Info = TypeVar("Info", WorkflowInfo, StepInfo)
 
 _READERS = {cls: itemgetter(*cls.__match_args__) for cls in (WorkflowInfo, StepInfo)}
+_STATUSES = {each.name: each for each in Status}
 
 
 def workflow_info(row: Mapping[str, Any]) -> WorkflowInfo:
-    return _build(
-        WorkflowInfo,
-        row,
-        status=Status[row["status"]],
-        input=_value(row["input"]),
-        attributes=_value(row["attributes"]) or {},
-        fork_options=_value(row["fork_options"]),
-    )
+    info, fields = _build(WorkflowInfo, row)
+    fields["status"] = _STATUSES[fields["status"]]
+    fields["input"] = _value(fields["input"])
+    fields["attributes"] = (fields["attributes"] and _value(fields["attributes"])) or {}
+    fields["fork_options"] = fields["fork_options"] and _value(fields["fork_options"])
+    return info
 
 
 def step_info(row: Mapping[str, Any]) -> StepInfo:
-    return _build(StepInfo, row, status=StepStatus[row["status"]])
+    info, fields = _build(StepInfo, row)
+    fields["status"] = StepStatus[fields["status"]]
+    return info
 
 
 def effect_info(row: Mapping[str, Any]) -> EffectInfo:
@@ -191,15 +192,14 @@ def message_info(row: Mapping[str, Any]) -> MessageInfo:
     return MessageInfo(row["topic"], _value(row["value"]), row["sent_at"])
 
 
-def _build(cls: type[Info], row: Mapping[str, Any], **loaded: Any) -> Info:
-    """A frozen class's own constructor would double the time of a listing."""
+def _build(cls: type[Info], row: Mapping[str, Any]) -> tuple[Info, dict[str, Any]]:
+    """The record, and its fields to finish. A frozen class's own constructor would double the time of a listing."""
     info = object.__new__(cls)
-    fields = vars(info)
-    fields.update(zip(cls.__match_args__, _READERS[cls](row), strict=True), **loaded)
-    fields.update(
-        result=_value(row["result"]), error=row["error"] and _error_info(orjson.loads(for_looking(row["error"])))
-    )
-    return info
+    fields = info.__dict__
+    fields.update(zip(cls.__match_args__, _READERS[cls](row), strict=True))
+    fields["result"] = fields["result"] and _value(fields["result"])
+    fields["error"] = fields["error"] and _error_info(orjson.loads(for_looking(fields["error"])))
+    return info, fields
 
 
 def _value(text: str | None) -> Any:

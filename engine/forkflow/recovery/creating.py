@@ -106,9 +106,12 @@ async def select_members(connection: Connection, filter: Filter, request: Reques
             )
     versions = await Versions.now(connection)
     request.versions = {}
-    lanes = await queries.select_members(
-        connection, where=conditions, request=request.key or None, chunk_size=CHUNK_SIZE, statuses=request.statuses
-    )
+    if request.key:
+        lanes = await queries.select_members(
+            connection, where=conditions, request=request.key, chunk_size=CHUNK_SIZE, statuses=request.statuses
+        )
+    else:
+        lanes = await queries.preview_members(connection, where=conditions, statuses=request.statuses)
     if not lanes:
         return versions.unknown(conditions.get("workflow", ()))
     for workflow, version, is_needed in lanes:

@@ -6,6 +6,7 @@ from typing import Any
 from forkflow.store.database import Database
 from forkflow.store.queries.read import keys_after, keys_before
 
+LAST_KEY = 2**63 - 1
 _MOST_KEYS = 250_000
 
 
@@ -21,7 +22,7 @@ async def key_slices(
 
     With stale statistics one search can read every match, however few it returns. So each takes more than the last.
     """
-    search, first_key = (keys_before, 2**63 - 1) if newest_first else (keys_after, 0)
+    search, first_key = (keys_before, LAST_KEY) if newest_first else (keys_after, 0)
     after, most = after or first_key, size
     while True:
         (keys,) = await search(database, where=conditions, after=after, most=most)

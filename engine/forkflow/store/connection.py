@@ -9,7 +9,6 @@ import asyncpg
 
 from forkflow.errors import DatabaseError, ForkflowError
 from forkflow.store.dialer import TRANSIENT
-from forkflow.store.queries.setup import apply_settings
 from forkflow.store.query import Conditions
 from forkflow.store.server import SEARCH_SETTINGS, Server
 from forkflow.store.statements import in_schema, statement
@@ -55,11 +54,10 @@ class Connection:
         settings = (self.server.settings if self.server.is_pooled else {}) | (SEARCH_SETTINGS if search else {})
         settings |= also or {}
         usual_timeout = self._timeout
-        await self.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+        changes = "".join(f"; SET LOCAL {name} = '{value}'" for name, value in settings.items())  # none is a user's
+        await self.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED{changes}")
         self._in_transaction = True
         try:
-            if settings:
-                await apply_settings(self, names=list(settings), values=list(settings.values()))
             self._timeout = _SEARCH_SECONDS if search else usual_timeout
             yield
             await self.execute("COMMIT")

@@ -3,7 +3,8 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import is_dataclass
 from functools import wraps
-from operator import itemgetter
+from itertools import repeat
+from operator import call, itemgetter
 from types import GenericAlias, NoneType, UnionType
 from typing import Any, Protocol, TypeAlias, TypeVar, cast, get_args
 
@@ -75,11 +76,13 @@ def _reader(cls: Any) -> Callable[[Any], Any]:
         return _LOADERS[cls]
     if not is_record(cls):
         return itemgetter(0)
-    if is_dataclass(cls) or len(cls._fields) == 1 or any(map(is_record, cls.__annotations__.values())):
-        # A field that is itself a record is read from the same row.
-        fields = {
-            name: _reader(hint) if is_record(hint) else itemgetter(name) for name, hint in cls.__annotations__.items()
-        }
+    # A field that is itself a record is read from the same row.
+    fields = {
+        name: _reader(hint) if is_record(hint) else itemgetter(name) for name, hint in cls.__annotations__.items()
+    }
+    if not hasattr(cls, "_fields"):
         return lambda row: cls(**{name: read(row) for name, read in fields.items()})
+    if len(fields) == 1 or any(map(is_record, cls.__annotations__.values())):
+        return lambda row: tuple.__new__(cls, map(call, fields.values(), repeat(row)))
     columns = itemgetter(*cls._fields)
     return lambda row: tuple.__new__(cls, columns(row))

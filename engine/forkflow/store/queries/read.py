@@ -13,7 +13,7 @@ class Keys(NamedTuple):
 
 class Listed(NamedTuple):
     info: WorkflowInfo
-    number: int  # of its key among those given, from 1
+    run_key: int
     bytes_so_far: int
 
 
@@ -45,6 +45,18 @@ async def keys_before(store: Store, *, where: Conditions, after: int, most: int)
 
 @query
 async def keys_among(store: Store, *, where: Conditions, keys: Sequence[int]) -> list[int]: ...
+
+
+@query
+async def oldest_page(
+    store: Store, *, where: Conditions, after: int, limit: int, bytes: int, fold: int | None
+) -> list[Listed]: ...
+
+
+@query
+async def newest_page(
+    store: Store, *, where: Conditions, after: int, limit: int, bytes: int, fold: int | None
+) -> list[Listed]: ...
 
 
 @query

@@ -1,19 +1,33 @@
 -- name: details
--- Of the run `wanted`.
+-- Of the run whose key is `wanted.key`.
+SELECT detail.* FROM (SELECT * FROM forkflow.run WHERE key = wanted.key OFFSET 0) AS wanted, LATERAL ({details_of_row}) AS detail;
+
+-- name: details_of_row
+-- Of `wanted`, a whole row of forkflow.run. Going through run_detail would look each row up again.
 SELECT
-    id, workflow, status, version, queue, fair_key AS key, priority, forkflow.folded(input, $fold) AS input,
-    forkflow.folded(result, $fold) AS result, error, failed_step, attributes, forked_from, forked_to, is_branch, recovery,
-    forked_by, fork_reason, fork_options, parent, wake_at, created_at, started_at, finished_at,
-    (SELECT coalesce(continued, 0) FROM forkflow.run WHERE key = wanted.key) AS continued
-FROM (  -- so that `folded` is given plain columns, and is inlined
-    SELECT * FROM forkflow.run_detail WHERE key = wanted.key OFFSET 0
-) AS detail;
+    wanted.id, wanted.workflow, wanted.status, nullif(wanted.version, '') AS version, wanted.queue,
+    nullif(wanted.fair_key, '') AS key, wanted.priority,
+    coalesce(
+        forkflow.folded(wanted.input, $fold), (SELECT forkflow.folded(input, $fold) FROM forkflow.run WHERE key = wanted.input_of)
+    ) AS input,
+    forkflow.folded(wanted.result, $fold) AS result, wanted.error, wanted.failed_step, wanted.attributes,
+    CASE WHEN wanted.ancestors IS NOT NULL
+        THEN (SELECT id FROM forkflow.run WHERE key = wanted.ancestors[cardinality(wanted.ancestors)])
+    END AS forked_from,
+    (SELECT id FROM forkflow.run WHERE supersedes = wanted.key) AS forked_to, wanted.is_branch,
+    CASE WHEN wanted.parent IS NOT NULL THEN (SELECT id FROM forkflow.run WHERE key = wanted.parent) END AS parent,
+    nullif(wanted.wake_at, {NEVER}) AS wake_at, wanted.created_at, wanted.started_at, wanted.finished_at,
+    coalesce(wanted.continued, 0) AS continued, request.*
+FROM (SELECT) AS always LEFT JOIN LATERAL (
+    SELECT CASE WHEN filter IS NOT NULL THEN id END AS recovery, forked_by, reason AS fork_reason, options AS fork_options
+    FROM forkflow.fork_request WHERE key = wanted.request AND wanted.request IS NOT NULL OFFSET 0
+) AS request ON true;
 
 -- name: get
-SELECT detail.* FROM forkflow.run AS wanted, LATERAL ({details}) AS detail WHERE wanted.id = $id;
+SELECT detail.* FROM forkflow.run AS wanted, LATERAL ({details_of_row}) AS detail WHERE wanted.id = $id;
 
 -- name: get_by_key
-SELECT detail.* FROM forkflow.run AS wanted, LATERAL ({details}) AS detail WHERE wanted.key = $key;
+SELECT detail.* FROM forkflow.run AS wanted, LATERAL ({details_of_row}) AS detail WHERE wanted.key = $key;
 
 -- name: steps
 SELECT
@@ -41,14 +55,26 @@ WHERE {conditions};
 -- name: keys_among
 SELECT key FROM ({still_matching}) AS run ORDER BY number;
 
+-- name: oldest_page
+-- Most listings fit in one page, so the first is found and read at once.
+WITH wanted AS (SELECT *, key AS number FROM forkflow.run WHERE key > $after AND {conditions} ORDER BY key LIMIT $limit)
+{page};
+
+-- name: newest_page
+WITH wanted AS (SELECT *, -key AS number FROM forkflow.run WHERE key < $after AND {conditions} ORDER BY key DESC LIMIT $limit)
+{page};
+
 -- name: list_page
+WITH wanted AS ({still_matching} ORDER BY number LIMIT $limit)
+{page};
+
+-- name: page
 -- It ends with the row that reaches $bytes. Measuring a value doesn't read it.
-SELECT * FROM (
-    SELECT detail.*, number, bytes, sum(bytes) OVER (ORDER BY number ROWS UNBOUNDED PRECEDING) AS bytes_so_far
-    FROM (SELECT key, number FROM ({still_matching}) AS run ORDER BY number LIMIT $limit) AS wanted,
-    LATERAL ({details}) AS detail, LATERAL (
-        SELECT coalesce(octet_length(input), 0) + coalesce(octet_length(result), octet_length(error), 0)
-            + coalesce(octet_length(attributes), 0) AS bytes
+SELECT {WorkflowInfo}, run_key, bytes_so_far FROM (
+    SELECT detail.*, wanted.key AS run_key, number, bytes, sum(bytes) OVER (ORDER BY number ROWS UNBOUNDED PRECEDING) AS bytes_so_far
+    FROM wanted, LATERAL ({details_of_row}) AS detail, LATERAL (
+        SELECT coalesce(octet_length(detail.input), 0) + coalesce(octet_length(detail.result), octet_length(detail.error), 0)
+            + coalesce(octet_length(detail.attributes), 0) AS bytes
     ) AS size
 ) AS page
 WHERE bytes_so_far - bytes < $bytes ORDER BY number;

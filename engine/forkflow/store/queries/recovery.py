@@ -60,8 +60,12 @@ class Counts(NamedTuple):
 
 @query
 async def select_members(
-    store: Store, *, where: Conditions, request: int | None, chunk_size: int, statuses: Sequence[str] | None
+    store: Store, *, where: Conditions, request: int, chunk_size: int, statuses: Sequence[str] | None
 ) -> list[Lane]: ...
+
+
+@query
+async def preview_members(store: Store, *, where: Conditions, statuses: Sequence[str] | None) -> list[Lane]: ...
 
 
 @query

@@ -1,15 +1,25 @@
 -- name: select_members
--- Fixes a recovery's members, unless $request is NULL, and returns the workflows and versions among them.
-WITH lane AS MATERIALIZED (
-    SELECT workflow, version, array_agg(key) AS keys, array_agg(key) FILTER (WHERE status = ANY ($statuses::text[])) AS forkable
-    FROM forkflow.run WHERE {conditions} GROUP BY workflow, version
-), chunks AS (
+-- Fixes a recovery's members, and returns the workflows and versions among them.
+WITH {selected_lanes}, chunks AS (
     INSERT INTO forkflow.recovery_chunk (request, number, selected, members)
-    SELECT $request, skipped / $chunk_size, least(cardinality(keys) - skipped, $chunk_size), keys[skipped + 1:skipped + $chunk_size]
+    SELECT $request::bigint, skipped / $chunk_size, least(cardinality(keys) - skipped, $chunk_size), keys[skipped + 1:skipped + $chunk_size]
     FROM (SELECT ARRAY(SELECT unnest(keys) FROM lane ORDER BY 1) AS keys OFFSET 0) AS member,
         generate_series(0, cardinality(keys) - 1, $chunk_size::integer) AS skipped
-    WHERE $request::bigint IS NOT NULL
 )
+{needed_lanes};
+
+-- name: preview_members
+-- The same with no INSERT, which a standby would refuse even if it inserted nothing.
+WITH {selected_lanes}
+{needed_lanes};
+
+-- name: selected_lanes
+lane AS MATERIALIZED (
+    SELECT workflow, version, array_agg(key) AS keys, array_agg(key) FILTER (WHERE status = ANY ($statuses::text[])) AS forkable
+    FROM forkflow.run WHERE {conditions} GROUP BY workflow, version
+);
+
+-- name: needed_lanes
 SELECT workflow, version, EXISTS (
     SELECT FROM (SELECT unnest(forkable) AS key) AS member
     WHERE (SELECT true FROM forkflow.run AS successor WHERE successor.supersedes = member.key) IS NULL
