@@ -72,6 +72,7 @@ from forkflow.model.progress import Progress, RecoveryState
 from forkflow.model.purged import Kept, Purged
 from forkflow.model.queue import Limit, Queue, Rate
 from forkflow.model.retry import Retry, RetryAfter
+from forkflow.model.rotated import Rotated
 from forkflow.model.rules import SkipReason
 from forkflow.model.status import EffectState, Status, StepStatus
 from forkflow.model.step import Step
@@ -163,6 +164,7 @@ __all__ = [
     "ResultTimeout",
     "Retry",
     "RetryAfter",
+    "Rotated",
     "ScheduleHandle",
     "ScheduleInfo",
     "Secret",

@@ -1,24 +1,37 @@
-"""A sender that knows a workflow only by name can't store plain text where that has a secret."""
+"""Plain text that is given where the receiver has a secret doesn't stay in the database."""
 
 import asyncio
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import pydantic
 import pytest
-from pydantic import SecretStr
+from pydantic import AliasChoices, AliasPath, Field, SecretStr
 
 import forkflow
 from forkflow import Call, Filter, Secret, UnstorableValue
-from forkflow.model.workflow import Workflow
-from forkflow.store.queries.versions import Declaration, introduce_version
+from forkflow.runs.plain_secrets import declarations_of
+from forkflow.store.queries.versions import introduce_version
+from forkflow.values.codec import Codec, dump_plain, load_plain
 from forkflow_workers import Worker
+from tests.support import dump_of, until
 
 PLAIN = "hunter" + "2"  # in two parts, since tracebacks quote the source
+LOGIN = {"user": "ada", "password": PLAIN}
 
 
 class Login(pydantic.BaseModel):
-    password: SecretStr = pydantic.Field(alias="pass")
+    user: str
+    password: SecretStr
+
+
+class Aliased(pydantic.BaseModel):
+    password: SecretStr = Field(validation_alias=AliasChoices("pass", AliasPath("creds", 0)))
+
+
+class Card(pydantic.BaseModel):
+    brand: str
 
 
 @dataclass
@@ -27,54 +40,131 @@ class Vault:
     inner: "Vault | None" = None
 
 
-async def signature(token: SecretStr | None, logins: list[Login], vault: Vault, either: SecretStr | str): ...
-
-
 @pytest.fixture(autouse=True)
-async def declared(client, monkeypatch):
-    """This process has no workflow named "remote"."""
-    monkeypatch.setenv("FORKFLOW_KEYS", forkflow.new_key())
-    await client.count(Filter(workflow="remote"))
-    paths = Workflow(signature, "other", "v1", {}).secret_paths
-    await introduce_version(client._database, version="v1", workflows=[Declaration("remote", None, None, paths)])
+def key(monkeypatch):
+    monkeypatch.setenv("FORKFLOW_KEYS", key := forkflow.new_key())
+    return key
 
 
-async def test_only_the_bad_starts_of_a_batch_are_refused(client):
-    bad = {
-        "token": {"token": PLAIN},
-        "logins[0].password": {"logins": ({"password": PLAIN},)},
-        "logins[0].pass": {"logins": [{"pass": PLAIN}]},
-        "vault.pins[1]": {"vault": {"pins": {1: PLAIN}}},
-    }
-    good = [{}, {"token": None}, {"token": SecretStr(PLAIN)}, {"either": "open"}, {"vault": Vault({1: Secret(1)})}]
-    starts = (client.start(Call("remote", **each)) for each in [*bad.values(), *good])
-    for field, error in zip(bad, await asyncio.gather(*starts, return_exceptions=True), strict=False):
-        assert isinstance(error, UnstorableValue)
-        assert re.search(rf"input\.{re.escape(field)} is a secret.*SecretStr", str(error))
-        assert PLAIN not in str(error)
-    with pytest.raises(UnstorableValue):
-        await client.start_many([Call("remote", token=PLAIN), Call("remote")])
-    assert await client.count(Filter(workflow="remote")) == len(good) + 1
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [
+        (list[Login], (LOGIN,)),
+        (SecretStr | str, PLAIN),
+        (SecretStr | int | None, PLAIN),
+        (list[Login | Card | str], [LOGIN, {"brand": "open"}, "open"]),
+        (tuple[str, SecretStr], ["open", PLAIN]),
+        (dict[SecretStr, int], {PLAIN: 1}),
+        (dict[str, dict[str, SecretStr]], {"open": {"$x": PLAIN}}),
+        (Vault, {"pins": {}, "inner": {"inner": {"pins": {1: PLAIN}}}}),
+        (Aliased, {"pass": PLAIN}),
+        (Aliased | Card, {"creds": [PLAIN]}),
+        (Login, {"user": "open", "pasword": PLAIN}),
+        (Login, f"ada:{PLAIN}"),
+        (pydantic.RootModel[list[SecretStr]], [PLAIN]),
+    ],
+)
+def test_only_what_stands_in_a_secrets_place_is_encrypted(annotation, value):
+    codec, plain = Codec(annotation, "", "", checked=True), dump_plain(value, "")
+    stored = codec.encrypt_plain(plain)
+    assert PLAIN not in stored
+    assert stored.count("open") == plain.count("open")
+    assert load_plain(stored) == value
+    assert codec.encrypt_plain(stored) == stored
 
 
-async def test_a_fork_is_refused_alone_in_bulk_and_in_a_plan(client):
-    id, bad, everyone = (await client.start(Call("remote"))).id, {"token": PLAIN}, Filter(workflow="remote")
-    for fork, target, input in [
-        (client.fork, id, bad),
-        (client.plan_fork, id, bad),
-        (client.fork_many, everyone, {id: bad}),
-    ]:
-        with pytest.raises(UnstorableValue, match=r"input\.token is a secret"):
-            await fork(target, input=input, cancel=True)
-    await client.fork(id, input={"token": SecretStr(PLAIN)}, cancel=True)
+def test_a_failed_load_doesnt_quote_what_was_encrypted():
+    codec = Codec(Aliased, "The message", "message", checked=True)
+    with pytest.raises(forkflow.UnloadableValue, match="refused by Aliased") as refusal:
+        codec.load(codec.encrypt_plain(dump_plain({"word": PLAIN}, "")))
+    assert PLAIN not in str(refusal.value)
+    assert refusal.value.__cause__ is refusal.value.__context__ is None
 
 
-async def test_a_child_by_name_is_refused(app, client, url):
+@pytest.fixture
+def seen(app):
+    seen = []
+
+    @app.step
+    async def issue() -> Login:
+        raise ConnectionError
+
     @app.workflow
-    async def parent() -> None:
-        await Call("remote", token=PLAIN)
+    async def enrol(login: Login, listens: bool = False) -> None:
+        seen.append(login.password.get_secret_value())
+        other = await (forkflow.receive("login", type=Login) if listens else issue())
+        seen.append(other.password.get_secret_value())
 
+    return seen
+
+
+async def declare(app, client):
+    await client.count(Filter(workflow="enrol"))
+    await introduce_version(client._database, version=app.version, workflows=declarations_of(app))
+
+
+async def test_a_sender_encrypts_what_a_worker_has_declared(app, seen, client, url, direct_url):
     async with Worker(app, url):
-        with pytest.raises(UnstorableValue, match=r"input\.token is a secret"):
-            await (await client.start(parent())).result(timeout=10)
-    assert await client.count(Filter(workflow="remote")) == 0
+        for id in "abc":
+            with pytest.raises(ConnectionError):
+                await (await client.start(Call("enrol", login=LOGIN), id=id)).result(timeout=20)
+    await client.start(Call("enrol", login=LOGIN), id="a")
+    forks = [
+        await client.fork("a", results={"issue": LOGIN}, input={"login": LOGIN}),
+        await client.fork("b", results={0: LOGIN}),
+    ]
+    assert (await client.fork("b", results={0: LOGIN})).id == forks[1].id
+    await client.fork_many(Filter(ids=["c"]), results={"c": {"issue": LOGIN}})
+    await client.create_schedule("yearly", "@yearly", Call("enrol", login=LOGIN))
+    assert PLAIN not in await dump_of(direct_url)
+    assert await client.count(Filter(input={"login": {"user": "ada"}})) >= 5
+    async with Worker(app, url):
+        await asyncio.gather(*(fork.result(timeout=20) for fork in forks))
+    assert set(seen) == {PLAIN}
+
+
+async def test_with_no_key_only_the_bad_starts_of_a_batch_are_refused(app, seen, client, monkeypatch):
+    await declare(app, client)
+    monkeypatch.delenv("FORKFLOW_KEYS")
+    refusal = r"input\.login\.password is a secret.*FORKFLOW_KEYS"
+    bad, good = await asyncio.gather(
+        client.start(Call("enrol", login=LOGIN)), client.start(Call("enrol", login=None)), return_exceptions=True
+    )
+    assert isinstance(bad, UnstorableValue)
+    assert re.search(refusal, str(bad))
+    for fork in client.fork, client.plan_fork:
+        with pytest.raises(UnstorableValue, match=refusal):
+            await fork(good.id, input={"login": LOGIN}, cancel=True)
+    with pytest.raises(UnstorableValue, match=refusal):
+        await client.create_schedule("yearly", "@yearly", Call("enrol", login=LOGIN))
+    assert await client.count(Filter(workflow="enrol")) == 1
+
+
+async def test_a_worker_encrypts_what_no_sender_could_know_of(app, seen, client, url, direct_url):
+    listener = await client.start(Call("enrol", login=LOGIN, listens=True))
+    await listener.send("login", LOGIN)
+    await client.create_schedule("yearly", "@yearly", Call("enrol", login=LOGIN))
+    source = await client.start(Call("enrol", login=LOGIN, listens=True))
+    waiting = await client.fork(source.id, input={"login": LOGIN | {"user": "bob"}}, cancel=True)
+    assert PLAIN in await dump_of(direct_url)
+    async with Worker(app, url):
+        await listener.result(timeout=20)
+        await until(lambda: client.steps(waiting.id))
+        await (await client.fork(waiting.id, results={"receive": LOGIN}, cancel=True)).result(timeout=20)
+    assert set(seen) == {PLAIN}
+    assert PLAIN not in await dump_of(direct_url)
+
+
+async def test_a_worker_with_no_key_waits_for_one(app, client, url, sql, clock, key, monkeypatch, direct_url):
+    @app.workflow
+    async def greet(login: Login, anything: Any = None) -> int:
+        return len(login.password.get_secret_value())
+
+    handle = await client.start(Call("greet", login=LOGIN))
+    monkeypatch.delenv("FORKFLOW_KEYS")
+    async with Worker(app, url):
+        await until(lambda: sql.fetchval("SELECT status = 'WAITING' FROM forkflow.workflows"))
+        monkeypatch.setenv("FORKFLOW_KEYS", key)
+        await clock.skip(seconds=10)
+        assert await handle.result(timeout=20) == len(PLAIN)
+    assert PLAIN not in await dump_of(direct_url)

@@ -1,6 +1,7 @@
 """Secrets are encrypted on every way in, and their plain text is nowhere to be found."""
 
 import gzip
+import re
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -12,9 +13,11 @@ from pydantic import SecretBytes, SecretStr
 
 import forkflow
 from forkflow import Call, Filter, Secret
+from forkflow.values.arguments import describe_arguments
 from forkflow.values.codec import Codec
 from forkflow.values.digest import digest_of_call
-from forkflow.values.encryption import encrypts_all
+from forkflow.values.encryption import decrypt, encrypts_all
+from forkflow.values.incoming import dump_incoming
 from forkflow_console.dashboard import Dashboard
 from forkflow_workers import Worker
 from tests.support import dump_of, until
@@ -180,21 +183,91 @@ async def test_no_way_in_leaves_plain_text(app, client, url, direct_url, tmp_pat
     assert PLAIN not in await everything_shown(client, direct_url, tmp_path, caplog)
 
 
-async def test_plain_text_in_place_of_a_secret_is_refused(app, client, url, key):
+async def test_a_secret_can_be_typed(app, client, url, key):
     @app.workflow
     async def greet(login: Login) -> str:
-        return login.user
+        return login.password.get_secret_value()
 
-    call = Call("greet", login={"user": "ada", "password": PLAIN})
-    unchecked = await client.start(call)
+    typed = forkflow.from_json('{"user": "ada", "password": {"$new_secret": "x"}}')
     async with Worker(app, url):
-        with pytest.raises(forkflow.UnloadableValue, match=r"input\.login\.password is a secret"):
-            await unchecked.result(timeout=20)
-        with pytest.raises(forkflow.UnstorableValue, match=r"input\.login\.password is a secret"):
-            await client.start(call)
-        typed = forkflow.from_json('{"user": "ada", "password": {"$new_secret": "x"}}')
-        handle = await client.start(Call("greet", login=typed))
-        assert await handle.result(timeout=20) == "ada"
+        assert await (await client.start(Call("greet", login=typed))).result(timeout=20) == "x"
+
+
+class Hashed(pydantic.BaseModel):
+    name: str
+    cards: list[str]
+
+    @pydantic.field_serializer("cards")
+    def hide(self, cards):
+        return [card[::-1] for card in cards]
+
+    @pydantic.field_serializer("name")
+    def show(self, name):
+        return name.title()
+
+
+class Redacted(pydantic.BaseModel):
+    name: str
+    cards: list[str]
+
+    @pydantic.model_serializer
+    def hide(self):
+        return {"Name": self.name}
+
+
+@pytest.mark.parametrize("cls", [Hashed, Redacted])
+def test_a_field_that_a_serializer_hides_is_encrypted(key, monkeypatch, cls):
+    value, codec = cls(name="ada", cards=[PLAIN]), Codec(cls, "The result", "result")
+    for text in codec.round_trip(value)[0], dump_incoming(value, ""):
+        assert codec.load(text) == value
+        assert '"ada"' in text
+        assert PLAIN not in text
+    assert PLAIN not in forkflow.to_json(value) + describe_arguments("", {"value": value})[0]
+    monkeypatch.delenv("FORKFLOW_KEYS")
+    with pytest.raises(forkflow.UnstorableValue, match=r"result\.cards is hidden by its model's serializer"):
+        codec.round_trip(value)
+    assert codec.round_trip(cls(name="ada", cards=[]))[1].name == "ada"
+
+
+@pytest.mark.parametrize("mode", ["key", "everything"])
+async def test_after_a_rotation_the_old_key_opens_nothing(
+    app, client, url, direct_url, request, mode, key, monkeypatch
+):
+    request.getfixturevalue(mode)
+    ran = []
+
+    @app.step(once_per="login.password")
+    async def register(login: Login) -> dict[SecretStr, Login]:
+        ran.append(login)
+        return {login.password: login}
+
+    @app.step
+    async def sign_in(login: Login) -> Login:
+        raise Denied(login)
+
+    @app.workflow
+    async def enrol(login: Login) -> Login:
+        await register(login)
+        return await sign_in(await forkflow.receive("login", type=Login))
+
+    async with Worker(app, url):
+        await (handle := await client.start(enrol(LOGIN))).send("login", LOGIN)
+        with pytest.raises(Denied):
+            await handle.result(timeout=20)
+    fork = await client.fork(handle.id, results={"sign_in": LOGIN}, input={"login": LOGIN})
+    await client.create_schedule("yearly", "@yearly", enrol(LOGIN))
+
+    monkeypatch.setenv("FORKFLOW_KEYS", new := forkflow.new_key())
+    assert repr((await client.steps(handle.id))[0].result).startswith(("{****", "****"))
+    unopened = await client.rotate_keys()
+    monkeypatch.setenv("FORKFLOW_KEYS", f"{new},{key}")
+    assert (unopened.rewritten, await client.rotate_keys()) == (0, forkflow.Rotated(unopened.unreadable, 0))
+    monkeypatch.setenv("FORKFLOW_KEYS", new)
+    assert await client.rotate_keys() == forkflow.Rotated(0, 0)
+    assert len([decrypt(token) for token in re.findall(r"gAAAAA[\w=-]+", await dump_of(direct_url))]) > 10
+    async with Worker(app, url):
+        assert await fork.result(timeout=20) == LOGIN
+    assert ran == [LOGIN]
 
 
 async def test_a_missing_key_pauses_work_and_rotation_repeats_nothing(app, client, url, sql, clock, key, monkeypatch):

@@ -27,6 +27,7 @@ from forkflow.model.call import Call, Options
 from forkflow.model.filter import Filter
 from forkflow.model.purged import Purged
 from forkflow.model.queue import Queue
+from forkflow.model.rotated import Rotated
 from forkflow.model.rules import StepName
 from forkflow.model.schedule import CatchUp, Schedule
 from forkflow.model.start import new_start
@@ -40,6 +41,7 @@ from forkflow.runs.cancelling import announce_cancellation, cancel_trees
 from forkflow.runs.matching import key_slices
 from forkflow.runs.messaging import send_message, start_for, start_if_missing
 from forkflow.runs.purging import erase
+from forkflow.runs.rotating import rotate_keys
 from forkflow.runs.starting import announce, insert, start_all, start_one
 from forkflow.store.batcher import Batcher
 from forkflow.store.database import Database
@@ -171,6 +173,13 @@ class Client(Reader):
         """
         age = seconds("older_than", older_than, zero=True)
         return await erase(self._database, await self._checked(filter), age, keep_failures)
+
+    async def rotate_keys(self) -> Rotated:
+        """Encrypt every stored value anew with the first key in FORKFLOW_KEYS, so that the others can be retired.
+
+        Workers may go on meanwhile, and it can be stopped and run again. Raises MissingKey if no key is set.
+        """
+        return await rotate_keys(self._database)
 
     def queue(self, name: str | Queue) -> QueueHandle:
         return QueueHandle(self._database, name.name if isinstance(name, Queue) else check_name("A queue's name", name))

@@ -93,7 +93,7 @@ async def make_plan(
         ((key, _, workflow, version),), versions = found, await Versions.now(database)
         chosen = versions.choose(workflow, version, request.version)
         members, request.version, plan.warnings = [key], chosen or None, versions.warn_of(workflow, chosen)
-    await request.check_secrets(database)
+    await request.encrypt_secrets(database)
     refused = await fill_in(plan, database, request, members, None if isinstance(target, Filter) else target, replay)
     plan.warnings += await creating.check_hold(database, controls, is_version_live=not plan.warnings)
     plan.pin(_Pinned(client, target, request, options, members, refused))

@@ -15,6 +15,7 @@ from forkflow.model.call import Call
 from forkflow.model.schedule import CatchUp, Schedule
 from forkflow.model.start import Start, new_start
 from forkflow.model.workflow import Workflow
+from forkflow.runs.plain_secrets import encrypt_schedule
 from forkflow.runs.starting import announce, insert, start_batch
 from forkflow.store.connection import Connection
 from forkflow.store.database import Database
@@ -145,7 +146,11 @@ def _comparable(schedule: Schedule) -> tuple[Schedule, int]:
 async def _save(store: Store, schedule: Schedule) -> None:
     next_at = next(schedule.timing.after(await manage.clock(store)))
     await manage.declare_schedule(
-        store, name=schedule.name, next_at=next_at, definition=schedule.dump(), is_dynamic=True
+        store,
+        name=schedule.name,
+        next_at=next_at,
+        definition=(await encrypt_schedule(store, schedule)).dump(),
+        is_dynamic=True,
     )
 
 

@@ -24,6 +24,7 @@ from forkflow.store.queries.rulings import lock_children
 from forkflow.store.queries.stopping import keep_cancelled
 from forkflow.store.query import Store
 from forkflow.store.statements import multirange
+from forkflow.values.enum_names import merge_arguments
 
 
 class Forked(NamedTuple):
@@ -123,5 +124,4 @@ async def _insert(connection: Connection, request: Request, plans: list[Plan]) -
 
 def _merge(stored_input: str, corrections: str) -> str:
     changed, removed = orjson.loads(corrections)
-    merged = orjson.loads(stored_input) | changed
-    return orjson.dumps({name: tree for name, tree in merged.items() if name not in removed}).decode()
+    return orjson.dumps(merge_arguments(orjson.loads(stored_input), changed, removed)).decode()

@@ -6,7 +6,7 @@ import socket
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from secrets import token_hex
 from typing import Any, TypedDict
 
@@ -18,15 +18,18 @@ from forkflow.limits import Duration, check_integer, check_name, check_text
 from forkflow.model.call import check_options
 from forkflow.model.queue import Queue
 from forkflow.model.rules import BY_POSITION, Rules, StepName, step_name
+from forkflow.runs.plain_secrets import encrypt_input, encrypt_result
+from forkflow.runs.rewriting import change_corrections
 from forkflow.store.connection import Connection
 from forkflow.store.queries.client import find
 from forkflow.store.queries.fork import StoredRequest, create_request
+from forkflow.store.queries.rewriting import name_at_position
 from forkflow.store.queries.versions import declaration
 from forkflow.store.query import Store
 from forkflow.values.codec import load_plain
-from forkflow.values.encryption import seal, seal_each, unseal
+from forkflow.values.digest import digest_arguments
+from forkflow.values.encryption import seal, seal_each
 from forkflow.values.incoming import dump_incoming
-from forkflow.values.secret_paths import plain_secret
 
 SETTINGS = ("queue", "timeout", "priority")  # the options of a start that a fork can change
 
@@ -55,6 +58,14 @@ class Override:
 
     results: dict[str, str] = field(default_factory=dict)
     input: str | None = None  # the parameters to set, and the names of those to remove
+
+    def __eq__(self, other: object) -> bool:
+        """An encrypted value is stored as another text each time."""
+        return isinstance(other, Override) and (vars(self) == vars(other) or self._digest() == other._digest())
+
+    def _digest(self) -> int:
+        results = {key: load_plain(text) for key, text in self.results.items()}
+        return digest_arguments({"results": results, "input": self.input and load_plain(self.input)}, {})
 
     def as_options(self) -> dict[str, Any]:
         results = {
@@ -108,29 +119,29 @@ class Request:
         ]
         return ForkRefused(refusal.problem, refusal.reason).offering(*remedies)
 
-    async def check_secrets(self, store: Store) -> None:
-        """Refuse an input that has a plain value where the version that will run it declares a secret."""
-        if not (inputs := {id: each.input for id, each in self.overrides.items() if each.input}):
+    async def encrypt_secrets(self, store: Store) -> None:
+        """Encrypt the plain values that are supplied where the version that will read them declares a secret."""
+        if not self.overrides:
             return
-        found, versions = await find(store, ids=list(inputs)), await Versions.now(store)
-        paths = {}
+        found, versions = await find(store, ids=list(self.overrides)), await Versions.now(store)
+        declarations = {}
         for workflow, source in {(row.workflow, row.version) for row in found}:
             version = self.versions.get(workflow, {}).get(source)
             with suppress(ForkRefused):  # which is for the fork itself to report
                 version = version or versions.choose(workflow, source, self.version)
-            declared = await declaration(store, workflow=workflow, version=version or "")
-            paths[workflow, source] = declared.secrets if declared else None
+            declarations[workflow, source] = await declaration(store, workflow=workflow, version=version or "")
         for row in found:
-            if secrets := paths[row.workflow, row.version]:
-                changed, _ = orjson.loads(unseal(inputs[row.id]))
-                if refusal := plain_secret(
-                    secrets, changed, f"The corrected input of {row.id!r} can't be stored: input"
-                ):
-                    raise refusal
+            if (declared := declarations[row.workflow, row.version]) and declared.secrets:
+                override = self.overrides[row.id]
+                override.input = override.input and change_corrections(override.input, partial(encrypt_input, declared))
+                for key, text in override.results.items():
+                    is_position = key.startswith(BY_POSITION)
+                    step = await name_at_position(store, id=row.id, position=int(key)) if is_position else key
+                    override.results[key] = encrypt_result(declared, step or "", text)
 
     async def save(self, connection: Connection, *, filter: str | None = None, sources: Sequence[int] = ()) -> bool:
         """False if an earlier try, whose reply was lost, already did."""
-        await self.check_secrets(connection)
+        await self.encrypt_secrets(connection)
         options = asdict(self.rules) | {
             "version": self.version,
             "cancel": self.cancel,

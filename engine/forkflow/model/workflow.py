@@ -9,8 +9,7 @@ from weakref import WeakValueDictionary
 from forkflow.errors import DefinitionError
 from forkflow.model.call import Call, Options, check_options
 from forkflow.model.parameters import Parameters
-from forkflow.values.codec import Codec
-from forkflow.values.secret_paths import dump_secret_paths
+from forkflow.values.codec import Codec, input_codec
 from forkflow.values.tags import SCALARS
 
 P = ParamSpec("P")
@@ -67,12 +66,7 @@ class Workflow(Generic[P, R]):
 
     @cached_property
     def inputs(self) -> Codec:
-        return Codec(self._input_type, f"The input of workflow {self.name!r}", "input", checked=True)
-
-    @property
-    def secret_paths(self) -> str | None:
-        """Workers publish these, for senders that know this workflow only by name."""
-        return dump_secret_paths(self._input_type) if self.inputs.has_secrets else None
+        return input_codec(self._input_type, f"The input of workflow {self.name!r}")
 
     @cached_property
     def results(self) -> Codec:

@@ -12,6 +12,7 @@ from forkflow.model.step import Step
 from forkflow.model.stops import unknown_outcome, ways_to_settle
 from forkflow.replay import django_threads
 from forkflow.replay.operation import Operation
+from forkflow.values.codec import Codec
 from forkflow.values.digest import changed_arguments
 from forkflow.values.encryption import encrypts_all, seal
 from forkflow.values.exceptions import dump_exception, load_exception
@@ -163,6 +164,10 @@ class RunStep(Operation):
 
     def leaves_doubt(self, call: "StepCall", error: BaseException) -> bool:
         return is_or_holds(error, OutcomeUnknown)
+
+    @property
+    def supplied_results(self) -> Codec:
+        return self.step.supplied_results
 
     def load(self, stored: str, *, supplied: bool) -> Any:
         return (self.step.supplied_results if supplied else self.step.results).load(stored)

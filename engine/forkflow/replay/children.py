@@ -17,7 +17,7 @@ from forkflow.replay.cancelled_children import CancelledChildren, wait_for_news
 from forkflow.replay.operation import Operation
 from forkflow.replay.step_call import StepCall
 from forkflow.tracing import traceparent
-from forkflow.values.codec import dump_plain, load_plain
+from forkflow.values.codec import Codec, dump_plain, load_plain
 from forkflow.values.digest import Digests, changed_arguments, digest, digests_of_call
 from forkflow.values.exceptions import dump_exception, load_exception
 
@@ -78,6 +78,10 @@ class _Result(Operation):
             error = dump_exception(others_doubt(*failure.doubt))
         missing = WorkflowCancelled(f"Child workflow {id!r} was cancelled.") if status else no_workflow(id)
         return await call.commit(ERROR, error or dump_exception(missing))
+
+    @property
+    def supplied_results(self) -> Codec | None:
+        return self._child.definition.supplied_results if self._child.definition else None
 
     def load(self, stored: str, *, supplied: bool) -> Any:
         if definition := self._child.definition:

@@ -28,11 +28,13 @@ from forkflow.model.checkpoint import (
     describe,
     weight,
 )
+from forkflow.model.exposed import Exposed
 from forkflow.model.ledger import Change
 from forkflow.model.scope import scope
 from forkflow.model.workflow import Workflow
 from forkflow.replay.blame import Blame, Ending
 from forkflow.replay.cancelled_children import CancelledChildren
+from forkflow.replay.exposure import encrypt_now
 from forkflow.replay.history import History
 from forkflow.replay.host import Host
 from forkflow.replay.ledger import Ledger
@@ -349,6 +351,8 @@ class Execution:
         while (stored_input := self.claim.input) is None:
             self.claim = await self.host.load(self)
             self.history = History(self.claim)
+        if self.workflow.inputs.has_secrets:
+            await encrypt_now(self, Exposed(self.claim, self.workflow.inputs, stored_input))
         self._outer_exception = sys.exception()
         if marker := self.history.notes.get(STOP):
             self.stopping = self.stopping or Stopping(self, marker.value or CANCELLED)
@@ -358,9 +362,6 @@ class Execution:
         made_up_fields.set({})
         stop_workflow.set(self.halt)
         try:
-            # Nothing has run with a new input yet, and its sender may have lacked the code to check it.
-            if self.workflow.inputs.has_secrets and self.history.last_loaded <= self.claim.input_since:
-                self.workflow.inputs.check_secrets(stored_input)
             try:
                 value = await self.workflow.invoke(stored_input)
             finally:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from forkflow.model.checkpoint import Checkpoint, Claim, Outcome
 from forkflow.model.connections import Lend
+from forkflow.model.exposed import Exposed
 from forkflow.model.ledger import Answer, Change, Question, Undoable
 from forkflow.model.resources import Resources
 from forkflow.model.step import Step
@@ -178,5 +179,8 @@ class Host(Protocol):
 
     async def set_attributes(self, claim: Claim, changes: str) -> str | None:
         """Returns them all, as stored."""
+
+    async def encrypt(self, exposed: Exposed) -> None:
+        """Encrypt it wherever it is stored."""
 
     async def send(self, id: str, topic: str, stored: str, key: str) -> None: ...

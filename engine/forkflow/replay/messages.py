@@ -8,10 +8,12 @@ from typing import Any, TypeVar, overload
 from forkflow.errors import NotFound, ReceiveTimeout
 from forkflow.limits import Duration, check_name, seconds
 from forkflow.model.checkpoint import ERROR, NOTE, SUCCESS, WAITING, Checkpoint
+from forkflow.model.exposed import Exposed
 from forkflow.model.scope import scope
 from forkflow.model.step import Step, Verifier
 from forkflow.replay.calling import new_call, this_task
 from forkflow.replay.effects import RunEffect
+from forkflow.replay.exposure import encrypt_now
 from forkflow.replay.operation import Operation
 from forkflow.replay.step_call import StepCall
 from forkflow.values.codec import Codec, dump_plain
@@ -27,8 +29,12 @@ _BAD_MESSAGE = "Catch this error to go on to the next message, or fork with a re
 class Receive(Operation):
     name = kind = "receive"
 
-    def __init__(self, topic: str, timeout: float | None) -> None:
-        self._topic, self._timeout = topic, timeout
+    def __init__(self, topic: str, timeout: float | None, codec: Codec) -> None:
+        self._topic, self._timeout, self._codec = topic, timeout, codec
+
+    @property
+    def supplied_results(self) -> Codec:
+        return self._codec
 
     async def perform(self, call: StepCall) -> Checkpoint:
         waits, clock = call.execution.waits, call.execution.host.clock
@@ -38,11 +44,18 @@ class Receive(Operation):
             deadline = float(call.checkpoint.value or inf)
         if not topic.unread:
             await waits.wait(0, subject)
+        encrypted = None
         while True:
             if topic.unread and topic.unread[0].sent_at <= deadline:
                 if await call.execution.timers.fire_before(topic.unread[0].sent_at):
                     continue
-                break
+                if not self._codec.has_secrets or (first := topic.unread[0]).number == encrypted:
+                    break
+                encrypted, claim = first.number, call.execution.claim
+                await encrypt_now(
+                    call.execution, Exposed(claim, self._codec, first.value, None, self._topic, encrypted)
+                )
+                continue
             if topic.unread or deadline <= clock.earliest() or self._timeout == 0:
                 timeout = ReceiveTimeout(f"No message came on topic {self._topic!r} in time.")
                 return await call.commit(ERROR, dump_exception(timeout))
@@ -51,7 +64,7 @@ class Receive(Operation):
             await waits.wait(deadline, subject)
         call.message, value, _ = topic.unread.popleft()
         call.execution.history.given_back.discard(call.message)
-        return await call.commit(SUCCESS, value)
+        return await call.commit(SUCCESS, self._codec.encrypt_plain(value))
 
     def load(self, stored: str, *, supplied: bool) -> Any:
         return stored
@@ -120,7 +133,7 @@ def receive(topic: str, timeout: Duration | None = None, *, type: Any = Any) -> 
     limit = None if timeout is None else seconds("receive's timeout", timeout, zero=True)
     codec = _message_codec(check_name("A topic", topic), type)
     task = this_task("forkflow.receive", "Receive in the workflow, and pass the message to the step.")
-    receiving = new_call(Receive(topic, limit), task, topic=topic).begin()
+    receiving = new_call(Receive(topic, limit, codec), task, topic=topic).begin()
 
     async def receive() -> Any:
         return codec.load(await receiving)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from forkflow.errors import ReplayMismatch
 from forkflow.model.checkpoint import Checkpoint
 from forkflow.model.stops import changed_call
-from forkflow.values.codec import load_plain
+from forkflow.values.codec import Codec, load_plain
 
 if TYPE_CHECKING:
     from forkflow.replay.effect import Effect
@@ -24,6 +24,11 @@ class Operation(ABC):
     @abstractmethod
     def perform(self, call: "StepCall") -> Coroutine[Any, Any, Checkpoint]:
         """Carry on from `call.checkpoint`, if there is one, and return the checkpoint that ends an attempt."""
+
+    @property
+    def supplied_results(self) -> Codec | None:
+        """Loads a result that comes from outside the workflow, if the call has an annotation."""
+        return None
 
     def load(self, stored: str, *, supplied: bool) -> Any:
         return load_plain(stored)

@@ -19,10 +19,12 @@ from forkflow.model.checkpoint import (
     CallId,
     Checkpoint,
 )
+from forkflow.model.exposed import Exposed
 from forkflow.model.scope import scope
 from forkflow.model.step import Step
 from forkflow.model.stops import from_child, unloadable
 from forkflow.replay.effect import key_of_call
+from forkflow.replay.exposure import begin_encrypting
 from forkflow.replay.nesting import call_inside_step
 from forkflow.replay.operation import Operation
 from forkflow.values.digest import Digests, marks_of
@@ -181,6 +183,9 @@ class StepCall:
     async def _load(self, checkpoint: Checkpoint) -> Any:
         execution, stored = self.execution, checkpoint.value or ""
         if checkpoint.status == SUCCESS:
+            if checkpoint.digest is None and (codec := self.operation.supplied_results) and codec.has_secrets:
+                # Not awaited, or the workflow's tasks would go on in another order than on replay.
+                begin_encrypting(execution, Exposed(execution.claim, codec, stored, checkpoint.seq))
             try:
                 return self.operation.load(stored, supplied=checkpoint.digest is None)
             except UnloadableValue as error:

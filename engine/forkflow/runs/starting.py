@@ -4,12 +4,11 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable
 from typing import Any, cast
 
-import orjson
-
 from forkflow import tracing
 from forkflow.errors import IdConflict, InvalidArgument, MissingKey, UnstorableValue
 from forkflow.model.call import Call
 from forkflow.model.start import Start, new_start
+from forkflow.runs.plain_secrets import encrypt_input
 from forkflow.store.batcher import Batcher
 from forkflow.store.database import Database
 from forkflow.store.hints import Hint, Hints
@@ -19,8 +18,6 @@ from forkflow.store.query import Store
 from forkflow.store.statements import BATCH_CHARACTERS
 from forkflow.values.codec import load_plain
 from forkflow.values.digest import digest_arguments
-from forkflow.values.encryption import unseal
-from forkflow.values.secret_paths import plain_secret
 
 _BATCH_ROWS = 2500
 _SHARED_CHARACTERS = 2**15
@@ -38,11 +35,11 @@ async def insert(store: Store, batch: Batch) -> list[Outcome]:
     unsettled = dict(enumerate(batch))
     if found := await _declarations(store, batch):
         for index, start in enumerate(batch):
-            if refusal := _refusal(start, found):
+            try:
+                unsettled[index] = _encrypted(_completed(start, found), found)
+            except UnstorableValue as refusal:
                 ids[index] = refusal
                 del unsettled[index]
-            else:
-                unsettled[index] = _completed(start, found)
     while unsettled:  # again only if the holder of a deduplication key ended meanwhile
         runs = [start.run for start in unsettled.values()]
         if await queries.start(store, runs=runs) == len(runs):
@@ -84,14 +81,13 @@ def _completed(start: Start, found: _Declared) -> Start:
     return Start(run._replace(queue=queue, timeout=timeout, is_timeout_declared=timeout == declared.timeout), call)
 
 
-def _refusal(start: Start, found: _Declared) -> UnstorableValue | None:
+def _encrypted(start: Start, found: _Declared) -> Start:
     run, call = start
     # A schedule's tick has no arguments: its input is stored already, and nobody would see it refused.
     declared = None if call.definition or not call.arguments else found[run.workflow, run.version]
     if not declared or not declared.secrets:
-        return None
-    root = f"The input of workflow {run.workflow!r} can't be stored: input"
-    return plain_secret(declared.secrets, orjson.loads(unseal(run.input)), root)
+        return start
+    return Start(run._replace(input=encrypt_input(declared, run.input)), call)
 
 
 async def start_one(database: Database, batcher: "Batcher[Start, Outcome]", start: Start, store: Store) -> str:

@@ -37,8 +37,9 @@ class _Describer(Canonical):
 
     def record(self, record: Record, value: Any, depth: int) -> Tree:
         fields = record.fields(value)
-        if isinstance(record, Model) and record.two_way_fields:  # a field that encrypts itself isn't shown
-            fields |= dict.fromkeys(record.serialized(value, fields), "<serialized>")
+        if isinstance(record, Model) and record.serializer_fields:  # a field that encrypts itself isn't shown
+            serialized = record.serialized(value, fields)
+            fields |= dict.fromkeys([*serialized, *record.hidden(value, fields, serialized)], "<serialized>")
         return self.mapping(fields, depth)
 
     def foreign(self, value: Any, depth: int) -> Tree:

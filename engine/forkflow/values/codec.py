@@ -8,12 +8,14 @@ import orjson
 
 from forkflow.errors import DefinitionError, InvalidArgument, UnloadableValue, UnstorableValue
 from forkflow.values.comparing import compare
-from forkflow.values.encryption import ENCRYPTED, MASK, MASKED, SET_A_KEY, keys, unseal
+from forkflow.values.encryption import ENCRYPTED, MASK, MASKED, SET_A_KEY, encrypts_all, keys, unseal
+from forkflow.values.enum_names import put_names_back
 from forkflow.values.exact import Inexact, Plan, plan_for
 from forkflow.values.flatten import Flattener, are_flat, flat_json, tree_json
-from forkflow.values.loaders import Loader, Loaders
-from forkflow.values.secrets import Masked, refuses_plain_secrets
-from forkflow.values.tags import BadValue, Tree, untag
+from forkflow.values.loaders import Loader, Loaders, load_classless
+from forkflow.values.secret_places import Places, encrypt_plain, places_of
+from forkflow.values.secrets import Masked
+from forkflow.values.tags import ENUMS, BadValue, Tree, untag
 
 UNREADABLE = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)  # from a malformed tag
 _ADVICE = "Fix the annotation or the value, then fork the workflow."
@@ -27,15 +29,23 @@ class Codec:
     """
 
     def __init__(
-        self, annotation: Any, subject: str, root: str, *, checked: bool = False, advice: str = _ADVICE
+        self,
+        annotation: Any,
+        subject: str,
+        root: str,
+        *,
+        checked: bool = False,
+        load_any: Loader = untag,
+        advice: str = _ADVICE,
     ) -> None:
         self._subject, self._root, self._advice = subject, root, advice
-        loaders = Loaders("convert" if checked else "keep")
+        loaders = Loaders("convert" if checked else "keep", load_any)
         try:
             load = loaders.compile(annotation, {})
         except BadValue as bad:
             raise DefinitionError(f"{subject}: {bad.describe(root)}.") from None
         self._has_classes, self.has_secrets = loaders.has_classes, loaders.has_secrets
+        self.secret_places: Places = places_of(annotation) if self.has_secrets else []
         self._load: Loader | None = load if checked or loaders.has_classes else None
         self._checked = checked
         self._plan: Plan | None = None
@@ -62,7 +72,7 @@ class Codec:
                 copy = self._parse(text)
                 if flattener.met_class or self._has_classes or self._checked:
                     compare(value, copy)
-                return text, copy
+                return self.encrypt_plain(text), copy
             except BadValue as bad:
                 failure = bad
         raise self._unstorable(failure) from failure.__cause__
@@ -81,27 +91,27 @@ class Codec:
         try:
             return self._parse(text, unless)
         except BadValue as bad:
-            raise UnloadableValue(
-                f"{self._subject} can't be loaded: {bad.describe(self._root)}. {self._advice}"
-            ) from bad.__cause__
+            problem, cause = bad.describe(self._root), bad.__cause__
+            if ENCRYPTED in text and not encrypts_all():  # keys and validators' errors would quote what was encrypted
+                path = bad.describe(self._root).removesuffix(bad.problem).partition("[")[0].strip()
+                problem, cause = f"{path} {bad.problem.partition(': ')[0]}", None
+        raise UnloadableValue(f"{self._subject} can't be loaded: {problem}. {self._advice}") from cause
+
+    def encrypt_plain(self, text: str) -> str:
+        """Encrypt what stands unencrypted where the annotation has a secret."""
+        return encrypt_plain(self.secret_places, text, f"{self._subject} can't be stored: {self._root}")
 
     def check_key(self) -> None:
         if self.has_secrets and not keys():
             raise DefinitionError(f"{self._subject} holds a secret, which is stored encrypted, and {SET_A_KEY}.")
-
-    def check_secrets(self, text: str) -> None:
-        """Raise UnloadableValue if a plain value is where the annotation has a secret."""
-        token = refuses_plain_secrets.set(True)
-        try:
-            self.load(text)
-        finally:
-            refuses_plain_secrets.reset(token)
 
     def _parse(self, text: str, unless: Callable[[dict[str, Any]], bool] | None = None) -> Any:
         try:
             if self._load is None:
                 return load_plain(text)
             tree = orjson.loads(unseal(text) if ENCRYPTED in text else text)
+            if self._checked and type(tree) is dict and ENUMS in tree:
+                put_names_back(tree)
             return tree if unless and type(tree) is dict and unless(tree) else self._load(tree)
         except UNREADABLE as error:
             raise BadValue(f"isn't a value that Forkflow wrote ({error})") from error
@@ -110,7 +120,15 @@ class Codec:
         return UnstorableValue(f"{self._subject} can't be stored: {bad.describe(self._root)}.")
 
 
+def input_codec(annotation: Any, subject: str) -> Codec:
+    """A record or an enum that is passed by name is refused where a typed call would refuse it."""
+    return Codec(annotation, subject, "input", checked=True, load_any=load_classless)
+
+
 class _Masking(Flattener):
+    def hidden(self, tree: Tree) -> Tree:
+        return {MASKED: MASK}
+
     def secret(self, value: Any, depth: int) -> Tree:
         return {MASKED: MASK}
 

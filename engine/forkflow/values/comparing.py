@@ -6,11 +6,22 @@ from enum import Enum
 from typing import Any
 
 from forkflow.values.conversions import convert, registration_of, settings_of, variant_of
+from forkflow.values.encryption import SECRET
 from forkflow.values.flatten import FLAT, Flattener
 from forkflow.values.record import Record
 from forkflow.values.records import record_of
 from forkflow.values.secrets import is_secret
-from forkflow.values.tags import BadValue, a_type, load_at, spell_clock
+from forkflow.values.tags import BadValue, Tree, a_type, load_at, spell_clock
+
+
+class _InTheClear(Flattener):
+    """An encrypted value is spelled differently each time."""
+
+    def secret(self, value: Any, depth: int) -> Tree:
+        return {SECRET: self.inside_secret(value, depth)}
+
+    def hidden(self, tree: Tree) -> Tree:
+        return tree
 
 
 def compare(before: Any, after: Any) -> None:
@@ -100,7 +111,7 @@ def _compare_items(before: dict[Any, Any], after: dict[Any, Any]) -> None:
 def _compare_keys(before: Any, after: Any) -> None:
     if {type(key) for key in before} <= {str} >= {type(key) for key in after} and set(before) == set(after):
         return
-    if Flattener(named=True).flatten(set(before)) != Flattener(named=True).flatten(set(after)):
+    if _InTheClear(named=True).flatten(set(before)) != _InTheClear(named=True).flatten(set(after)):
         raise BadValue("has members or keys that would come back as another type. Annotate them")
 
 

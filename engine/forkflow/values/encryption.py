@@ -3,7 +3,7 @@
 import os
 import re
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
@@ -11,16 +11,17 @@ from forkflow.errors import DefinitionError, MissingKey, UnstorableValue
 from forkflow.values.remnants import stop_workflow
 
 if TYPE_CHECKING:
-    from cryptography.fernet import MultiFernet
+    from cryptography.fernet import Fernet
 
 SECRET = "$secret"  # a secret's kind and value
-ENCRYPTED = "$encrypted"  # any JSON, under FORKFLOW_ENCRYPT=all
+ENCRYPTED = "$encrypted"  # any JSON, which loads as if it stood there itself
 MASKED = "$masked"  # either of those, as it is shown
 MASK = "**********"
 SET_A_KEY = "FORKFLOW_KEYS isn't set. Make a key with `forkflow keys new`"
 
 # Inside a string these quotes would be escaped, so no user's text matches.
 _PART = re.compile(r'\{"(\$secret|\$encrypted)":"([\w=-]+)"\}')
+_SECRET_IN_KEY = re.compile(r'(?<=\{\\")\$secret(?=\\":\\"gAAAAA)')  # a key of `$dict` is JSON in a string
 
 
 def new_key() -> str:
@@ -30,15 +31,16 @@ def new_key() -> str:
     return Fernet.generate_key().decode()
 
 
-def keys() -> "MultiFernet | None":
+def keys() -> "tuple[Fernet, ...]":
+    """The first one writes."""
     return _parse_keys(os.environ.get("FORKFLOW_KEYS", "").strip())
 
 
 @lru_cache(maxsize=1)
-def _parse_keys(setting: str) -> "MultiFernet | None":
+def _parse_keys(setting: str) -> "tuple[Fernet, ...]":
     if not setting:
-        return None
-    from cryptography.fernet import Fernet, MultiFernet
+        return ()
+    from cryptography.fernet import Fernet
 
     found = []
     for number, key in enumerate(setting.split(","), 1):
@@ -46,7 +48,7 @@ def _parse_keys(setting: str) -> "MultiFernet | None":
             found.append(Fernet(key.strip()))
         except ValueError:
             raise DefinitionError(f"Key {number} in FORKFLOW_KEYS isn't one that `forkflow keys new` made.") from None
-    return MultiFernet(found)
+    return tuple(found)
 
 
 @cache
@@ -60,17 +62,21 @@ def encrypts_all() -> bool:
 def encrypt(data: bytes) -> str:
     if not (current := keys()):
         raise UnstorableValue(f"A value has to be encrypted, and {SET_A_KEY}.")
-    return current.encrypt(data).decode()
+    return current[0].encrypt(data).decode()
+
+
+def encrypt_tree(tree: Any) -> dict[str, str]:
+    return {ENCRYPTED: encrypt(orjson.dumps(tree))}
 
 
 def decrypt(token: str) -> bytes:
     """A workflow that lacks the key is put aside, so that its code can't handle this as a failure."""
-    from cryptography.fernet import InvalidToken
+    from cryptography.fernet import InvalidToken, MultiFernet
 
     problem = "FORKFLOW_KEYS isn't set"
     if current := keys():
         try:
-            return current.decrypt(token)
+            return MultiFernet(current).decrypt(token)
         except InvalidToken:
             problem = "no key in FORKFLOW_KEYS opens it"
     error = MissingKey(f"A stored value is encrypted, and {problem}. Add the key that it was written with.")
@@ -91,12 +97,12 @@ def seal_each(text: str) -> str:
     arguments = orjson.loads(text)
     if any(name.startswith("$") for name in arguments):  # their names needed a tag
         return seal(text)
-    return orjson.dumps({name: {ENCRYPTED: encrypt(orjson.dumps(tree))} for name, tree in arguments.items()}).decode()
+    return orjson.dumps({name: encrypt_tree(tree) for name, tree in arguments.items()}).decode()
 
 
 def unseal(text: str) -> str:
-    """Undoes `seal` and `seal_each`. Secrets stay encrypted."""
-    return _PART.sub(lambda part: decrypt(part[2]).decode() if part[1] == ENCRYPTED else part[0], text)
+    """Opens each `$encrypted` part. Secrets stay encrypted."""
+    return _PART.sub(lambda part: unseal(decrypt(part[2]).decode()) if part[1] == ENCRYPTED else part[0], text)
 
 
 def check_keys_for(text: str) -> None:
@@ -106,7 +112,7 @@ def check_keys_for(text: str) -> None:
 
 def for_looking(text: str) -> str:
     """JSON whose encrypted parts load as masks, with no key."""
-    return _PART.sub(rf'{{"{MASKED}":"\2"}}', text) if "$" in text else text
+    return _SECRET_IN_KEY.sub(MASKED, _PART.sub(rf'{{"{MASKED}":"\2"}}', text)) if "$" in text else text
 
 
 def masked(text: str) -> str:

@@ -51,7 +51,7 @@ def plan_for(hint: Any, within: tuple[type, ...] = ()) -> Plan:
         return _dict(
             {name: plan_for(each, (hint,)) for name, each in class_hints(hint, include_extras=True).items()}, _plain
         )
-    if (record := record_of(hint)) and record.is_passive:
+    if (record := record_of(hint)) and record.is_passive and not getattr(record, "serializer_fields", None):
         return _record(record, (*within, hint))
     raise Inexact
 

@@ -15,12 +15,24 @@ import orjson
 
 from forkflow.limits import MAX_NESTING, MAX_VALUE_BYTES, UNSTORABLE_CHARACTER
 from forkflow.values.conversions import convert, registration_of, variant_of
-from forkflow.values.encryption import SECRET, SET_A_KEY, keys
+from forkflow.values.encryption import SECRET, SET_A_KEY, encrypt_tree, keys
 from forkflow.values.models import Model
 from forkflow.values.record import Record
 from forkflow.values.records import marks_of, record_of
 from forkflow.values.secrets import Masked, encrypt_secret, is_secret
-from forkflow.values.tags import COLLECTIONS, DICT, ENUM, SCALARS, SERIALIZED, TEXTS, UNSET, BadValue, Tree, a_type
+from forkflow.values.tags import (
+    COLLECTIONS,
+    DICT,
+    ENUM,
+    SCALARS,
+    SERIALIZED,
+    TEXTS,
+    UNSET,
+    BadValue,
+    Tree,
+    a_type,
+    load_at,
+)
 
 _AWAIT_IT = "Put an await before the call that gave it"
 USE_A_KNOWN_TYPE = "Use plain data, a dataclass, a model or an enum, or call forkflow.register_type"
@@ -97,12 +109,12 @@ class Flattener:
         if kind in COLLECTIONS:
             items = self.items(value, depth)
             return {COLLECTIONS[kind]: items if kind is tuple else sorted(items, key=sorted_json)}
-        if isinstance(value, Enum):
-            self.met_class = True
-            tree = self.flatten(value.value, depth)
-            return {ENUM: [kind.__name__, tree]} if self.named else tree
         self.met_class = True
-        return self.instance(value, depth)
+        return self.enum(value, depth) if isinstance(value, Enum) else self.instance(value, depth)
+
+    def enum(self, value: Enum, depth: int) -> Tree:
+        tree = self.flatten(value.value, depth)
+        return {ENUM: [type(value).__name__, tree]} if self.named else tree
 
     def instance(self, value: Any, depth: int) -> Tree:
         kind = type(value)
@@ -136,6 +148,12 @@ class Flattener:
             raise Refused(f"is {a_type(value)} whose value can't be stored. {USE_A_KNOWN_TYPE}") from None
         finally:
             self.in_model = was_in_model
+
+    def hidden(self, tree: Tree) -> Tree:
+        """A field that its model's serializer hides, and that couldn't be rebuilt from what that gives."""
+        if not keys():
+            raise Refused(f"is hidden by its model's serializer, so it is stored encrypted, and {SET_A_KEY}")
+        return encrypt_tree(tree)
 
     def foreign(self, value: Any, depth: int) -> Tree:
         if type(value) is Masked:
@@ -224,6 +242,8 @@ class Flattener:
                 except (ValueError, KeyError, BadValue):
                     raise bad.under(name) from None
         self.in_model = was_in_model
+        for name in model.hidden(value, fields, serialized or ()) if model.serializer_fields else ():
+            tree[name] = load_at(name, self.hidden, tree[name])
         if serialized:
             tree[SERIALIZED] = sorted(serialized)
         if unset := model.unset(value):

@@ -3,10 +3,18 @@
 import ast
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from types import SimpleNamespace
-from typing import Any, NotRequired, Required, get_origin, get_type_hints
+from typing import Any, NotRequired, Required, TypeAlias, TypeVar, get_origin, get_type_hints
+
+Bindings: TypeAlias = dict[Any, Any]  # type variables, and what they stand for here
+
+
+def bind(generic: Any, arguments: Sequence[Any], outer: Bindings) -> Bindings:
+    parameters = getattr(generic, "__parameters__", ())
+    resolved = (outer.get(hint, hint) if isinstance(hint, TypeVar) else hint for hint in arguments)
+    return dict(zip(parameters, resolved, strict=False))
 
 
 def signature_of(function: Callable[..., Any], *, follow_wrapped: bool = True) -> inspect.Signature:

@@ -3,7 +3,7 @@
 import inspect
 import types
 from collections import Counter, abc, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from enum import Enum
 from functools import lru_cache
 from typing import (
@@ -23,12 +23,12 @@ import orjson
 from forkflow.values.conversions import Conversion, convert, registration_of, variant_of
 from forkflow.values.encryption import SECRET
 from forkflow.values.flatten import USE_A_KNOWN_TYPE
-from forkflow.values.hints import class_hints, required_keys
+from forkflow.values.hints import Bindings, bind, class_hints, required_keys
 from forkflow.values.models import Model
 from forkflow.values.rebuilding import rebuild, record_subclasses, stored_class
 from forkflow.values.record import Record
 from forkflow.values.records import record_of
-from forkflow.values.secrets import class_name, decrypt_secret, is_secret, refuses_plain_secrets
+from forkflow.values.secrets import class_name, decrypt_secret, is_secret
 from forkflow.values.tags import (
     BASES,
     CLASS,
@@ -44,10 +44,10 @@ from forkflow.values.tags import (
     load_at,
     tag_of,
     untag,
+    with_article,
 )
 
 Loader: TypeAlias = Callable[[Tree], Any]
-Bindings: TypeAlias = dict[Any, Any]  # type variables, and what they stand for here
 
 _KIND_OF_TAG = {tag: kind for kind, tag in COLLECTIONS.items()}
 _COLLECTIONS = (list, *COLLECTIONS, abc.Sequence, abc.MutableSequence, abc.Set, abc.Collection, abc.Iterable)
@@ -62,7 +62,9 @@ class Loaders:
     match its annotation, `on_mismatch` decides: keep it as it is, convert it, or refuse it.
     """
 
-    def __init__(self, on_mismatch: Literal["keep", "convert", "refuse"]) -> None:
+    def __init__(self, on_mismatch: Literal["keep", "convert", "refuse"], load_any: Loader = untag) -> None:
+        """`load_any` loads what has no annotation, or Any."""
+        self._load_any = load_any
         self._on_mismatch = on_mismatch
         self._compiled: dict[Any, Loader] = {}
         self.has_classes = False
@@ -91,7 +93,7 @@ class Loaders:
         if origin in _MAPPINGS:
             return self._mapping(arguments or (Any, Any), bindings)
         if not isinstance(origin, type) or origin in (Any, object):
-            return untag
+            return self._load_any
         if is_secret(origin):
             return self._secret(origin, arguments, bindings)
         return self._class(hint, origin, bind(origin, arguments, bindings))
@@ -127,8 +129,6 @@ class Loaders:
                 _, tree = decrypt_secret(tree[SECRET])
             elif tree is None or self._on_mismatch == "refuse":
                 return self._mismatch(cls, tree)
-            elif refuses_plain_secrets.get():
-                raise BadValue(f"is a secret, and was given unencrypted. Pass it as a {cls.__name__}")
             try:
                 return cls(load_inner(tree))
             except BadValue:  # whose path and problem may quote the secret
@@ -283,7 +283,7 @@ class Loaders:
                 return self._mismatch(dict, tree)
             if self._on_mismatch != "keep" and (missing := required - tree.keys()):
                 raise BadValue("is missing").under(min(missing))
-            return _load_fields(loaders, tree)
+            return _load_fields(loaders, tree, self._load_any)
 
         return load
 
@@ -357,12 +357,29 @@ class _ModelFields(Loaders):
             return pydantic_loader(hint)
 
 
-def _load_fields(loaders: dict[str, Loader], tree: Tree) -> dict[str, Any]:
+def load_classless(tree: Tree) -> Any:
+    """Like `untag`, but refuses a record or an enum, which that would turn into plain data."""
+    _refuse_classes(tree)
+    return untag(tree)
+
+
+def _refuse_classes(tree: Tree) -> None:
+    if name := _class_name(tree):
+        raise BadValue(
+            f"is {with_article(name)} and would come back as {a_type(untag(tree))}. "
+            "Make the annotation name the value's own type"
+        )
+    for key, item in tree.items() if type(tree) is dict else enumerate(tree) if type(tree) is list else ():
+        if type(item) is dict or type(item) is list:
+            load_at(key, _refuse_classes, item)
+
+
+def _load_fields(loaders: dict[str, Loader], tree: Tree, load_other: Loader = untag) -> dict[str, Any]:
     fields = {}
     try:
         for name, item in tree.items():
             if name not in MARKS:
-                fields[name] = loaders.get(name, untag)(item)
+                fields[name] = loaders.get(name, load_other)(item)
     except BadValue as bad:
         raise bad.under(name) from bad.__cause__
     return fields
@@ -393,12 +410,6 @@ def _class_name(tree: Tree) -> str | None:
 def _name_of(hint: Any) -> str:
     cls = get_origin(hint) or hint
     return cls.__name__ if (cls is hint and isinstance(cls, type)) or _is_class(hint) else str(hint)
-
-
-def bind(generic: Any, arguments: Sequence[Any], outer: Bindings) -> Bindings:
-    parameters = getattr(generic, "__parameters__", ())
-    resolved = (outer.get(hint, hint) if isinstance(hint, TypeVar) else hint for hint in arguments)
-    return dict(zip(parameters, resolved, strict=False))
 
 
 @lru_cache(maxsize=1024)

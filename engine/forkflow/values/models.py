@@ -1,10 +1,12 @@
 """pydantic's models as records."""
 
+import re
 import sys
-from collections.abc import Callable
+from base64 import b64encode
+from collections.abc import Callable, Container
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 import orjson
 
@@ -116,23 +118,49 @@ class Model(Record):
         )
 
     @cached_property
+    def serializer_fields(self) -> set[str]:
+        """Those that a serializer of the application's spells."""
+        decorators = self.cls.__pydantic_decorators__
+        return (
+            {*self.names} if decorators.model_serializers else self._having(decorators.field_serializers, "Serializer")
+        )
+
+    @cached_property
     def two_way_fields(self) -> set[str]:
         """Those with both a serializer and a validator, as a field has that encrypts itself."""
         decorators = self.cls.__pydantic_decorators__
-
-        def having(declared: dict[str, Any], suffix: str) -> set[str]:
-            names = {name for each in declared.values() for name in each.info.fields}
-            return {
-                name
-                for name, field in self.cls.model_fields.items()
-                if names & {name, "*"} or any(type(each).__name__.endswith(suffix) for each in field.metadata)
-            }
-
         # The whole model's serializer spells every field, so it counts only for text, which JSON leaves as it is.
         texts = {name for name, field in self.cls.model_fields.items() if field.annotation in (str, str | None)}
-        dumped = having(decorators.field_serializers, "Serializer") | (texts if decorators.model_serializers else set())
-        loaded = having(decorators.field_validators, "Validator") | (texts if decorators.model_validators else set())
-        return dumped & loaded
+        dumped = self._having(decorators.field_serializers, "Serializer")
+        loaded = self._having(decorators.field_validators, "Validator")
+        return (dumped | (texts if decorators.model_serializers else set())) & (
+            loaded | (texts if decorators.model_validators else set())
+        )
+
+    def _having(self, declared: dict[str, Any], suffix: str) -> set[str]:
+        names = {name for each in declared.values() for name in each.info.fields}
+        return {
+            name
+            for name, field in self.cls.model_fields.items()
+            if names & {name, "*"} or _is_annotated_with(suffix, [*field.metadata, field.annotation])
+        }
+
+    def hidden(self, value: Any, fields: dict[str, Any], serialized: Container[str]) -> list[str]:
+        """The other fields whose text doesn't show in the model's own JSON, as when it is hashed or masked."""
+        texts = {
+            name: found
+            for name in self.serializer_fields
+            if name not in serialized and (found := _texts(fields[name])) and fields[name] != self.default(name)
+        }
+        if not texts:
+            return []
+        try:
+            shown = _letters(
+                " ".join(map(str, _texts(value.model_dump(mode="json", warnings=False), str | int | float)))
+            )
+        except ValueError:  # a serializer failed, so there is no telling
+            return [*texts]
+        return [name for name, found in texts.items() if not all(_shows(text, shown) for text in found)]
 
     def serialized(self, value: Any, fields: dict[str, Any]) -> dict[str, Any]:
         """The output of each serializer that changes its field, and that the model's validation undoes."""
@@ -182,6 +210,28 @@ class AgentRunResult(Record):
 
     def annotations(self, *, include_extras: bool = False) -> dict[str, Any]:
         return {"output": self.cls.__parameters__[0]}
+
+
+def _is_annotated_with(suffix: str, parts: Any) -> bool:
+    return any(type(part).__name__.endswith(suffix) or _is_annotated_with(suffix, get_args(part)) for part in parts)
+
+
+def _texts(value: Any, kinds: Any = str | bytes) -> list[Any]:
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        return [text for item in (value.values() if isinstance(value, dict) else value) for text in _texts(item, kinds)]
+    return [value] if type(value) in get_args(kinds) else []
+
+
+def _shows(text: str | bytes, shown: str) -> bool:
+    spellings = (
+        [text] if isinstance(text, str) else [text.decode(errors="replace"), text.hex(), b64encode(text).decode()]
+    )
+    return any(_letters(spelling) in shown for spelling in spellings)
+
+
+def _letters(text: str) -> str:
+    """A serializer that changes only case, spacing or punctuation hides nothing."""
+    return re.sub(r"[\W_]+", "", text.casefold())
 
 
 def _is_pydantic(cls: type) -> bool:

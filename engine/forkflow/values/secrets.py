@@ -1,7 +1,6 @@
 """Secrets: pydantic's SecretStr, SecretBytes and Secret[T], and their subclasses."""
 
 from collections.abc import Mapping
-from contextvars import ContextVar
 from functools import lru_cache
 from hashlib import scrypt
 from typing import Any
@@ -10,9 +9,6 @@ import orjson
 
 from forkflow.limits import MAX_NESTING
 from forkflow.values.encryption import MASK, decrypt, encrypt
-
-# Elsewhere a plain value is wrapped, since it may have been stored before its field became a secret.
-refuses_plain_secrets = ContextVar("forkflow_refuses_plain_secrets", default=False)
 
 _CLASSES = ("SecretStr", "SecretBytes", "Secret")
 

@@ -40,7 +40,8 @@ CLASS = "$class"  # beside a record's fields, where they alone would be ambiguou
 UNSET = "$unset"  # beside a pydantic model's fields: those that were left at their default
 BASES = "$bases"  # beside a class's name: the classes with fields that it extends
 SERIALIZED = "$serialized"  # beside a pydantic model's fields: those that are stored as their serializers gave them
-MARKS = frozenset({CLASS, UNSET, BASES, SERIALIZED})
+ENUMS = "$enums"  # beside the arguments of an input: see enum_names.py
+MARKS = frozenset({CLASS, UNSET, BASES, SERIALIZED, ENUMS})
 
 
 class BadValue(Exception):
@@ -66,7 +67,10 @@ def load_at(key: object, load: Callable[[Any], Any], tree: Tree) -> Any:
 
 
 def a_type(value: object) -> str:
-    name = type(value).__name__
+    return with_article(type(value).__name__)
+
+
+def with_article(name: str) -> str:
     return f"{'an' if name[0] in 'aeioAEIO' else 'a'} {name}"
 
 

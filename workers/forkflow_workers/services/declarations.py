@@ -5,6 +5,7 @@ from typing import NoReturn
 from forkflow.model.app import App
 from forkflow.model.queue import Queue
 from forkflow.model.schedule import Schedule
+from forkflow.runs.plain_secrets import declarations_of, encrypt_schedule, encrypt_schedules
 from forkflow.store.connection import Connection
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Hint
@@ -24,11 +25,9 @@ class Declarations:
         self._noted: tuple[int | None, list[str]] | None = None
 
     async def introduce(self) -> None:
-        workflows = [
-            queries.Declaration(name, workflow.queue, workflow.timeout, workflow.secret_paths, self._app.hooks_of(name))
-            for name, workflow in self._app.workflows.items()
-        ]
+        workflows = declarations_of(self._app)
         await queries.introduce_version(self._database, version=self._app.version, workflows=workflows)
+        await encrypt_schedules(self._database, workflows)
 
     async def run(self) -> NoReturn:
         alarm = self._database.hints.alarm(Hint.VERSIONS)
@@ -58,8 +57,8 @@ class Declarations:
             await manage.declare_queue(connection, limits=queue.stored(), declared=repr(queue.stored()._asdict()))
         now = await manage.clock(connection)
         for schedule in schedules:
-            next_at = next(schedule.timing.after(now))
+            next_at, stored = next(schedule.timing.after(now)), (await encrypt_schedule(connection, schedule)).dump()
             await manage.declare_schedule(
-                connection, name=schedule.name, next_at=next_at, definition=schedule.dump(), is_dynamic=False
+                connection, name=schedule.name, next_at=next_at, definition=stored, is_dynamic=False
             )
         await queries.note_declared(connection, version=self._app.version)

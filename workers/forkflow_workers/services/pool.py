@@ -14,6 +14,7 @@ from forkflow.errors import DatabaseError
 from forkflow.log import logger, without_messages
 from forkflow.model.app import App
 from forkflow.model.checkpoint import CONTINUED, ERROR, RELEASED, Claim, Outcome, failure
+from forkflow.model.exposed import Exposed
 from forkflow.model.failure_hooks import HookSupplies
 from forkflow.model.resources import Resources
 from forkflow.model.status import LIVE
@@ -21,6 +22,7 @@ from forkflow.replay.execution import Execution
 from forkflow.replay.host import Clock, Observer
 from forkflow.runs.attributes import change_attributes
 from forkflow.runs.messaging import send_message
+from forkflow.runs.plain_secrets import encrypt_exposed
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Hint
 from forkflow.store.queries.read import get_by_key
@@ -107,6 +109,9 @@ class Pool:
 
     def has_room_to_linger(self) -> bool:
         return len(self.lingering) < self.size // 2
+
+    async def encrypt(self, exposed: Exposed) -> None:
+        await persist("secrets", lambda: encrypt_exposed(self._database, exposed))
 
     async def send(self, id: str, topic: str, stored: str, key: str) -> None:
         await persist("messages", lambda: send_message(self._database, self._database.hints, id, topic, stored, key))

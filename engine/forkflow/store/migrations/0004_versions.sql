@@ -17,7 +17,7 @@ CREATE TABLE forkflow.declaration (
     version  text COLLATE "C" NOT NULL,
     queue    text COLLATE "C",
     timeout  interval,
-    secrets  text,  -- JSON: the paths in the input at which secrets stand
+    secrets  text,  -- JSON: where its input and its steps' results have secrets
     PRIMARY KEY (workflow, version)
 );
 

@@ -12,7 +12,7 @@ class Declaration(NamedTuple):
     workflow: str
     queue: str | None
     timeout: float | None
-    secrets: str | None  # JSON: the paths in the input at which they stand
+    secrets: str | None  # JSON: their places in its input, and in the results of steps and children by name
     failure_hooks: str | None  # JSON: their names
 
 

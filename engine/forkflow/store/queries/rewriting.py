@@ -1,0 +1,66 @@
+"""Replacing stored values with the same values under another encryption."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from forkflow.store.query import Store, query
+
+
+class Cell(NamedTuple):
+    """Where one value is stored. The other fields are the key of its row, as far as its table needs them."""
+
+    place: str  # input, result, error, checkpoint, message, arguments, identity_values, overrides or schedule
+    key: int
+    part: int
+    name: str
+    size: int
+
+
+class Rewrite(NamedTuple):
+    place: str
+    key: int
+    part: int
+    name: str
+    old: str
+    new: str
+
+
+class CellText(NamedTuple):
+    number: int
+    text: str | None
+
+
+@query
+async def runs_after(store: Store, *, after: int, limit: int) -> list[int]: ...
+
+
+@query
+async def encrypted_cells(store: Store, *, keys: Sequence[int]) -> list[Cell]: ...
+
+
+@query
+async def request_cells(store: Store, *, after: int, limit: int) -> list[Cell]: ...
+
+
+@query
+async def schedule_cells(store: Store) -> list[Cell]: ...
+
+
+@query
+async def lineage_cells(store: Store, *, run: int, seq: int | None) -> list[Cell]: ...
+
+
+@query
+async def message_cells(store: Store, *, mailbox: int, topic: str, number: int) -> list[Cell]: ...
+
+
+@query
+async def cell_texts(store: Store, *, cells: Sequence[Cell]) -> list[CellText]: ...
+
+
+@query
+async def rewrite_cells(store: Store, *, rewrites: Sequence[Rewrite]) -> int: ...
+
+
+@query
+async def name_at_position(store: Store, *, id: str, position: int) -> str | None: ...
