@@ -4,6 +4,7 @@ import asyncio
 import threading
 from contextlib import suppress
 
+import asyncpg
 import psycopg
 import pytest
 from psycopg.rows import DictRow
@@ -13,6 +14,7 @@ from sqlalchemy.orm import Session
 
 import forkflow
 from forkflow import Call
+from forkflow.local import LocalDatabase
 from forkflow_workers import Worker
 from tests.connections.app import FUNCTIONS, Entry
 from tests.support import FORKFLOW, ended, until, until_waiting_for_lock
@@ -103,6 +105,31 @@ async def test_a_worker_that_is_killed_at_the_commit_writes_once(sql, entries, w
     await worker()
     assert await outcomes(handles) == SUCCESSES
     assert await entries() == KINDS
+
+
+async def test_a_commit_that_no_standby_confirmed_counts_as_a_lost_reply(worker):
+    server = LocalDatabase()
+    url = await asyncio.to_thread(server.start)
+    await forkflow.migrate(url)
+    sql = await asyncpg.connect(url)
+    await sql.execute("CREATE TABLE entry (name text)")
+    await sql.execute("ALTER ROLE ALL SET synchronous_commit = local")  # so that only those who ask wait
+    await sql.execute("ALTER SYSTEM SET synchronous_standby_names = absent")
+    await sql.close()
+    await asyncio.to_thread(server.stop)
+    url = await asyncio.to_thread(server.start)
+
+    sql, process = await asyncpg.connect(url), await worker(url=url)
+    waiting = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+    async with forkflow.connect(url) as client:
+        then = ["SET LOCAL synchronous_commit = on"]
+        handles = await client.start_many(Call("book", kind=k, variant="plain", name=k, then=then) for k in KINDS)
+        await until(lambda: sql.fetchval(f"SELECT count(*) = {len(KINDS)} {waiting}"))
+        await sql.execute(f"SELECT pg_cancel_backend(pid) {waiting}")
+        assert await outcomes(handles) == SUCCESSES
+    assert await sql.fetchval("SELECT count(*) FROM entry") == len(KINDS)
+    await until(lambda: process.output().count("lost its connection") == len(KINDS))
+    await sql.close()
 
 
 async def test_every_kind_works_behind_a_pooler(entries, worker, book, pooled_url):
