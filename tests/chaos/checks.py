@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from math import inf
 
 from tests.chaos import expected
+from tests.chaos.club import checks as club
 from tests.chaos.ledger import Provider
 from tests.chaos.limits import measure_limits
 from tests.chaos.workload import kind_of
@@ -164,6 +165,11 @@ INVARIANTS = [
 ]
 
 
+def invariants_for(evidence):
+    """Each that applies to this run, with the evidence that it reads."""
+    return dict.fromkeys(INVARIANTS, evidence) | dict.fromkeys(club.INVARIANTS if evidence.club else (), evidence.club)
+
+
 def check(evidence):
     """The violations of each invariant that has any."""
-    return {invariant: found for invariant in INVARIANTS if (found := list(invariant(evidence)))}
+    return {each: found for each, part in invariants_for(evidence).items() if (found := list(each(part)))}

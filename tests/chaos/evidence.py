@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from tests.chaos.club.evidence import ClubEvidence, gather_club_evidence
 from tests.chaos.ledger import Entry
 
 
@@ -59,6 +60,7 @@ class Evidence:
     till: int
     logs: dict[str, str]
     mishaps: list[str]
+    club: ClubEvidence | None
     # These are only for the report.
     strikes: list
     recoveries: int
@@ -113,6 +115,7 @@ async def gather_evidence(stage):
         till=await observer.value("SELECT sum(total) FROM chaos.till"),
         logs={worker.name: worker.log.read_text() for worker in rig.workers},
         mishaps=stage.mishaps,
+        club=stage.team and await gather_club_evidence(stage.team, observer, rig.folder),
         strikes=stage.strikes,
         recoveries=len(stage.operators.recoveries),
         races=server_log.read_text().count('unique constraint "run_successor"'),

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from tests.chaos.failover import fail_over
 from tests.chaos.users import FORK_REASON
 from tests.chaos.workload import TOPIC
 from tests.support import until
@@ -14,6 +15,7 @@ LEASE = 2.0
 GRACE = 0.3
 
 _SHUTDOWN_SECONDS = 30
+_START_SECONDS = 120
 _INPUT = b'{"order":'
 
 
@@ -38,7 +40,7 @@ async def freeze(stage, slot, chance):
     worker = slot.worker
     worker.process.send_signal(signal.SIGSTOP)
     await asyncio.sleep(LEASE)
-    await stage.until_taken_over(worker)
+    await stage.until_taken_over(slot)
     await asyncio.sleep(chance.choice([0, 0.1, 1]))
     worker.process.send_signal(signal.SIGCONT)
 
@@ -47,6 +49,21 @@ async def restart_database(stage, slot, chance, *, crash):
     await asyncio.to_thread(stage.rig.database.stop, crash=crash)
     await asyncio.sleep(chance.choice([0, LEASE / 4, LEASE * 1.25]))
     await asyncio.to_thread(stage.rig.database.start)
+
+
+async def promote_standby(stage, slot, chance):
+    await fail_over(stage, partial(asyncio.sleep, chance.choice([0.2, LEASE / 2, LEASE * 1.25])))
+
+
+async def deploy(stage, slot, chance, *, end, upgrades=False):
+    """Replaces the club's workers one at a time, each time with the next release."""
+    stage.team.release += 1
+    for each in stage.slots["club"]:
+        await until(each.has_started, _START_SECONDS)
+        await end(stage, each, chance)
+        await until(each.has_started, _START_SECONDS)
+        if upgrades and each is stage.slots["club"][0]:
+            await stage.team.upgrade()
 
 
 async def cut(stage, slot, chance):
@@ -82,7 +99,7 @@ async def lose_reply(stage, slot, chance, *, to=None, after=b"", holding=None):
 
 class Fault(NamedTuple):
     name: str
-    victim: str  # "worker", "clients" or "database"
+    victim: str  # "worker", "clients", "database", or "club" for a worker of that app
     strike: Callable
     weight: int = 1
 
@@ -96,6 +113,7 @@ FAULTS = [
     Fault("SIGTERM", "worker", terminate, 2),
     Fault("PostgreSQL crash", "database", partial(restart_database, crash=True), 2),
     Fault("PostgreSQL restart", "database", partial(restart_database, crash=False)),
+    Fault("PostgreSQL failover", "database", promote_standby),
     Fault("worker cut off", "worker", cut),
     Fault("clients cut off", "clients", cut),
     Fault("clients swallowed", "clients", swallow),
@@ -106,6 +124,10 @@ FAULTS = [
     Fault("reply lost: start", "clients", partial(lose_reply, to=_INPUT)),
     Fault("reply lost: send", "clients", partial(lose_reply, to=TOPIC.encode())),
     Fault("reply lost: fork", "clients", partial(lose_reply, to=b"COMMIT", after=FORK_REASON.encode())),
+    Fault("club: deploy, with SIGKILL", "club", partial(deploy, end=kill)),
+    Fault("club: deploy and upgrade", "club", partial(deploy, end=terminate, upgrades=True)),
+    Fault("club: SIGSTOP past the lease", "club", freeze),
+    Fault("club: worker swallowed", "club", swallow),
 ]
 
 

@@ -37,11 +37,15 @@ def entering(workflow):
     return enter
 
 
-def note(event, label, after=None):
+def entry_for(event, label, after=None):
     """Called in a step."""
     step, process = forkflow.current(), os.environ["CHAOS_PROCESS"]
     details = (label, process, _entered.get(), step.attempt, after, step.idempotency_key)
-    Ledger(os.environ["CHAOS_LEDGER"]).append(Entry(event, step.workflow_id, time.time(), *details))
+    return Entry(event, step.workflow_id, time.time(), *details)
+
+
+def note(event, label, after=None):
+    Ledger(os.environ["CHAOS_LEDGER"]).append(entry_for(event, label, after))
 
 
 class Ledger:

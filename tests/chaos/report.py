@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from itertools import pairwise
 
-from tests.chaos.checks import INVARIANTS
+from tests.chaos.checks import invariants_for
 from tests.chaos.faults import FAULTS
 from tests.chaos.ledger import Provider
 from tests.chaos.limits import measure_limits
@@ -50,8 +50,25 @@ def report(evidence, violations):
         "worker processes": len(evidence.logs),
         "longest time with no success, seconds": round(max((b - a for a, b in pairwise(successes)), default=0)),
     }
+    if club := evidence.club:
+        totals |= {
+            "club: workflows": len(club.deletions),
+            "club: effects": sum(map(len, club.effects.values())),
+            "club: doubts put to verify": club.verified,
+            "club: clean-ups": sum("release 0" in effects for effects in club.effects.values()),
+            "club: deploys": club.releases,
+            "club: upgrades": len(club.upgrades),
+            "club: continuations": sum(each.continued or 0 for each in club.endings.values()),
+            "club: ticks": sum(order.startswith("beat-") for order in club.effects),
+            "club: children deleted while their parents went on": sum(each.is_parent_live for each in club.deletions),
+        }
     limits = [("limit", "allowed", "peak"), *measure_limits(evidence)]
-    sections = (table(totals.items()), table(_fault_rows(evidence)), table(limits), "\n".join(_verdict(violations)))
+    sections = (
+        table(totals.items()),
+        table(_fault_rows(evidence)),
+        table(limits),
+        "\n".join(_verdict(evidence, violations)),
+    )
     return "\n\n".join(sections)
 
 
@@ -87,8 +104,8 @@ def _blame(strikes, claim):
     return next((fault.name for fault in FAULTS if fault.name in suspects), _NO_FAULT)
 
 
-def _verdict(violations):
-    for invariant in INVARIANTS:
+def _verdict(evidence, violations):
+    for invariant in invariants_for(evidence):
         found = violations.get(invariant, [])
         yield f"{f'FAILED {len(found):,} times' if found else 'held'}: {invariant.__doc__}"
         yield from (f"    {example}" for example in found[:_EXAMPLES])

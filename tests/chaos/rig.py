@@ -19,10 +19,11 @@ _DOWN = (OSError, asyncpg.PostgresConnectionError, asyncpg.OperatorInterventionE
 
 
 class WorkerProcess:
-    def __init__(self, name, folder, ledger, arguments):
+    def __init__(self, name, folder, ledger, arguments, release):
         self.name, self.log = name, folder / f"{name}.log"
         self.is_doomed = False  # the run means it to exit
         environment = {**os.environ, "CHAOS_PROCESS": name, "CHAOS_LEDGER": str(ledger), "CHAOS_FOLDER": str(folder)}
+        environment["CHAOS_RELEASE"] = str(release)
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 [*FORKFLOW, "worker", *arguments], cwd=ROOT, env=environment, stdout=log, stderr=log
@@ -36,21 +37,21 @@ class WorkerProcess:
 
 
 class Rig:
-    def __init__(self, database, folder):
-        self.database, self.folder = database, folder
+    def __init__(self, database, folder, settings):
+        self.database, self.folder, self.settings = database, folder, settings
         self.url = database.url
         self.workers = []  # all that there have been
 
-    def start_worker(self, app, url, ledger, *options):
+    def start_worker(self, app, url, ledger, *options, release=0):
         name = f"worker-{len(self.workers) + 1}"
         arguments = [app, "--url", f"{url}&chaos.process={name}", *options]
-        self.workers.append(WorkerProcess(name, self.folder, ledger, arguments))
+        self.workers.append(WorkerProcess(name, self.folder, ledger, arguments, release))
         return self.workers[-1]
 
-    async def install(self, *scripts, then=""):
-        await forkflow.migrate(self.url)
+    async def install(self, *scripts, then="", schema="forkflow"):
+        await forkflow.migrate(self.url, schema=schema)
         connection = await asyncpg.connect(self.url)
-        for script in [*(Path(__file__).with_name(name).read_text() for name in scripts), f"{then}; CHECKPOINT"]:
+        for script in [*((Path(__file__).parent / name).read_text() for name in scripts), f"{then}; CHECKPOINT"]:
             await connection.execute(script)
         await connection.close()
 
@@ -87,7 +88,8 @@ class Observer:
 
 @contextmanager
 def new_rig(folder, settings):
-    with temporary_database({"max_connections": "200", **settings}) as database, closing(Rig(database, folder)) as rig:
+    settings = {"max_connections": "200", **settings}
+    with temporary_database(settings) as database, closing(Rig(database, folder, settings)) as rig:
         yield rig
 
 

@@ -10,6 +10,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import forkflow
+from tests.chaos.club import provider
+from tests.chaos.club.team import Team
+from tests.chaos.club.workload import SCHEMA
 from tests.chaos.evidence import gather_evidence
 from tests.chaos.faults import FAULTS, GRACE, LEASE, Fault, schedule
 from tests.chaos.ledger import Ledger
@@ -19,7 +22,8 @@ from tests.proxy import Proxy, proxy_to
 
 _FAULTS_AT_ONCE = 2
 _BACKLOG = 2000
-_BUSY = 5  # claims that a victim must hold
+_BUSY = {"forkflow": 5, SCHEMA: 1}  # claims that a victim must hold
+_CLUB_APP, _CLUB_WORKERS = "tests.chaos.club.workload:app", 2
 _TOP_UP = 20
 _RESPITE = 1.5  # seconds between two faults on one victim, so that those who are backing off come back
 
@@ -28,7 +32,7 @@ _READY = """
     AND ($1::text IS NULL OR queue = $1)
 """
 _HELD = """
-    SELECT count(*) FROM forkflow.run JOIN forkflow.worker ON worker.key = run.worker
+    SELECT count(*) FROM {schema}.run JOIN {schema}.worker ON worker.key = run.worker
     WHERE $1::text IS NULL OR split_part(process, ':', 2) = $1
 """
 _UNFINISHED = """
@@ -51,6 +55,10 @@ class Plan:
     sabotage: str = ""  # SQL to run first
     give_up_if: str = "SELECT false"  # a sabotaged engine may never finish
 
+    @property
+    def has_club(self):
+        return self.faults > 0 and any(kind.victim == "club" for kind in self.kinds)
+
 
 class Strike(NamedTuple):
     fault: str
@@ -69,12 +77,16 @@ class Slot:
     worker: WorkerProcess | None = None
     struck_until: float = 0
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    schema: str = "forkflow"
+
+    def has_started(self):
+        return not (self.worker.is_doomed or self.worker.has_exited()) and self.worker.has_started()
 
 
 def play(plan, folder, say=lambda _: None):
     """Returns the evidence. Logs and the ledger are left in `folder`."""
     # Forkflow must turn this back on for itself, or a crash loses what it acknowledged.
-    with new_rig(folder, {"synchronous_commit": "off"}) as rig:
+    with new_rig(folder, {"synchronous_commit": "off", "wal_keep_size": "256MB"}) as rig:
         return asyncio.run(Stage(plan, rig, say).play())
 
 
@@ -83,6 +95,7 @@ class Stage:
         self.plan, self.rig, self._say = plan, rig, say
         self.ledger, self.observer = Ledger(rig.folder / "ledger"), Observer(rig.url)
         self.strikes, self.mishaps = [], []
+        self.team = None
 
     async def play(self):
         self.ledger.path.touch()
@@ -94,7 +107,10 @@ class Stage:
                     async with asyncio.TaskGroup() as tasks:
                         background = (self.application.run, self.operators.run, self._supervise, self._watch)
                         running = [tasks.create_task(job()) for job in background]
+                        running += [tasks.create_task(self.team.run())] if self.team else []
                         await self._strike_all()
+                        if self.team:
+                            await self.team.close()
                         await self._wait_for_the_end()
                         for task in running:
                             task.cancel()
@@ -114,11 +130,15 @@ class Stage:
             await asyncio.sleep(0.05)
         return value
 
-    async def until_taken_over(self, worker):
+    async def until_one_more_succeeds(self):
+        last = await self.observer.value(_LAST_SUCCESS)
+        await self.keep_busy_until(lambda: self.observer.value(f"SELECT ({_LAST_SUCCESS}) > $1", last))
+
+    async def until_taken_over(self, slot):
         # Not for ever: a run that the worker has locked is taken over only when the lock is gone.
         with suppress(TimeoutError):
             async with asyncio.timeout(5 * LEASE):
-                while await self._held_by(worker):
+                while await self._held_by(slot):
                     await asyncio.sleep(0.05)
 
     async def _set_up(self, resources):
@@ -127,19 +147,30 @@ class Stage:
         ]
         client, *consoles = [await resources.enter_async_context(forkflow.connect(front.url)) for _ in range(3)]
         self.application, self.operators = Application(client, self.plan.seed), Operators(consoles, self.ledger)
-        self._slots = {"worker": [Slot(proxy) for proxy in proxies], "clients": [Slot(front)], "database": [Slot()]}
+        self.slots = {"worker": [Slot(proxy) for proxy in proxies], "clients": [Slot(front)], "database": [Slot()]}
+        self.slots["club"] = []
+        if self.plan.has_club:
+            (self.rig.folder / provider.FOLDER).mkdir()
+            await self.rig.install("club/audit.sql", schema=SCHEMA)
+            client = await resources.enter_async_context(forkflow.connect(front.url, schema=SCHEMA))
+            self.team, turn = Team(client, self.observer, self.plan), asyncio.Lock()  # a deploy takes all its workers
+            for _ in range(_CLUB_WORKERS):
+                proxy = await resources.enter_async_context(proxy_to(self.rig.url))
+                self.slots["club"].append(Slot(proxy, turn=turn, schema=SCHEMA))
 
     async def _supervise(self):
         options = ("--lease", str(LEASE), "--grace", str(GRACE), "--concurrency", "100")
         while True:
-            for slot in self._slots["worker"]:
+            for slot in self.slots["worker"] + self.slots["club"]:
                 if (worker := slot.worker) and not worker.has_exited():
                     continue
                 # One that starts while the database is out of reach says so and exits.
                 assert not worker or worker.is_doomed or "Can't reach" in worker.log.read_text()[-400:], (
                     f"{worker.name} exited by itself, with {worker.process.returncode}"
                 )
-                slot.worker = self.rig.start_worker(self.plan.app, slot.proxy.url, self.ledger.path, *options)
+                app, release = (_CLUB_APP, self.team.release) if slot.schema == SCHEMA else (self.plan.app, 0)
+                arguments = (app, slot.proxy.url, self.ledger.path, "--schema", slot.schema, *options)
+                slot.worker = self.rig.start_worker(*arguments, release=release)
             await asyncio.sleep(0.1)
 
     async def _watch(self):
@@ -174,7 +205,7 @@ class Stage:
                 await asyncio.sleep(0.5)
 
     async def _strike(self, fault, chance):
-        slot = chance.choice(self._slots[fault.victim])
+        slot = chance.choice(self.slots[fault.victim])
         async with slot.turn:
             await asyncio.sleep(max(slot.struck_until + _RESPITE - time.time(), 0) + chance.uniform(0, 0.2))
             last_success = await self.observer.value(_LAST_SUCCESS)
@@ -183,8 +214,8 @@ class Stage:
                 """Claims alone aren't enough: they also stand while nothing moves."""
                 is_moving = await self.observer.value(_LAST_SUCCESS) > last_success
                 worker = slot.worker
-                held = await self._held_by(worker)
-                return held if is_moving and held >= _BUSY and not (worker and worker.is_doomed) else 0
+                held = await self._held_by(slot)
+                return held if is_moving and held >= _BUSY[slot.schema] and not (worker and worker.is_doomed) else 0
 
             held = await self.keep_busy_until(in_flight)
             process, began = slot.worker and slot.worker.name, time.time()
@@ -194,8 +225,9 @@ class Stage:
         started = len(self.application.acknowledged)
         self._say(f"{len(self.strikes):>4}  {fault.name:<24} {process or fault.victim:<10} {started:>9,} started")
 
-    async def _held_by(self, worker):
-        return await self.observer.value(_HELD, worker and str(worker.process.pid))
+    async def _held_by(self, slot):
+        pid = slot.worker and str(slot.worker.process.pid)
+        return await self.observer.value(_HELD.format(schema=slot.schema), pid)
 
     async def _wait_for_the_end(self):
         while not self.application.is_idle or await self.observer.value(_UNFINISHED):

@@ -3,18 +3,21 @@
 import pytest
 
 from tests.chaos import checks, gauges
+from tests.chaos.club.doctoring import doctored
 from tests.chaos.doctoring import DOCTORS, crowd
-from tests.chaos.faults import FAULTS, faults_named
+from tests.chaos.failover import fail_over
+from tests.chaos.faults import FAULTS, Fault, faults_named
 from tests.chaos.ledger import Entry, Ledger, Provider
 from tests.chaos.limits import measure_limits
 from tests.chaos.report import consequences, report
 from tests.chaos.stage import Plan, play
+from tests.support import until
 
-pytestmark = pytest.mark.timeout(400)
+pytestmark = pytest.mark.timeout(700)
 
 
 def test_every_invariant_holds_under_every_kind_of_fault_until_the_evidence_is_doctored(tmp_path):
-    evidence = play(Plan(seed=1, workflows=1500, faults=len(FAULTS), time_limit=300), tmp_path)
+    evidence = play(Plan(seed=1, workflows=1500, faults=len(FAULTS), time_limit=600), tmp_path)
     violations = checks.check(evidence)
     summary = report(evidence, violations)
     assert not violations, summary
@@ -23,6 +26,28 @@ def test_every_invariant_holds_under_every_kind_of_fault_until_the_evidence_is_d
 
     assert [doctor for doctor, invariant in DOCTORS.items() if not list(invariant(doctor(evidence)))] == []
     assert len(list(checks.limits_hold(crowd(evidence)))) == len(list(measure_limits(evidence))) == 8
+    assert evidence.club.verified and any(each.is_parent_live for each in evidence.club.deletions), summary
+    assert [name for name, invariant, club in doctored(evidence.club) if not list(invariant(club))] == []
+
+
+def test_the_checker_catches_a_failover_to_an_asynchronous_standby(tmp_path):
+    async def strike(stage, slot, chance):
+        async def start_more():
+            stage.application.allow(1)
+            await until(lambda: len(stage.application.acknowledged) == stage.application.allowed)
+
+        await fail_over(stage, start_more, is_synchronous=False)
+
+    plan = Plan(
+        seed=4,
+        workflows=100,
+        faults=1,
+        workers=2,
+        kinds=[Fault("failover", "database", strike)],
+        give_up_if="SELECT timeline_id > 1 FROM pg_control_checkpoint()",
+    )
+    evidence = play(plan, tmp_path)
+    assert any("was acknowledged" in line for line in checks.one_final_state(evidence)), evidence.mishaps
 
 
 def test_the_checker_catches_an_engine_with_no_fence(tmp_path):
@@ -30,7 +55,7 @@ def test_the_checker_catches_an_engine_with_no_fence(tmp_path):
         seed=2,
         workflows=300,
         faults=2,
-        kinds=faults_named("SIGSTOP"),
+        kinds=faults_named("SIGSTOP")[:1],
         app="tests.chaos.unfenced:app",
         give_up_if="SELECT count(*) > 0 FROM chaos.event WHERE old = 'SUCCESS'",
         patience=30,
