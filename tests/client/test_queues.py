@@ -95,7 +95,8 @@ async def test_a_second_claim_gets_nothing_while_the_first_is_uncommitted_or_cou
 
     async def claim(connection):
         options = {"abilities": Abilities("v1", ["flow"], [], None), "worker": 1, "cursor": "", "bulk_limit": 1}
-        return len((await claim_gated(Borrowed.of(connection, "forkflow"), queue="q", limit=5, **options)).claims)
+        store = Borrowed(lambda text, arguments: connection.fetch(text, *arguments), "forkflow")
+        return len((await claim_gated(store, queue="q", limit=5, **options)).claims)
 
     await client.start(meter.flow("first"))
     async with sql.transaction():
