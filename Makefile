@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.installed
 	$(BIN)/python -m examples.billing.demo $(ARGS)
 
-agent: $(VENV)/.installed
+agent: $(VENV)/.examples
 	$(BIN)/python -m examples.agent
 
 orders: $(VENV)/.examples

@@ -18,7 +18,7 @@ TOOLS = ["fastapi", "httpx", "hypothesis", "opentelemetry-sdk", "psutil", "pytes
 # The tests that lean hardest on libraries.
 TOPICS = [
     *("access", "cli", "cli_commands", "cli_terminal", "cli_text", "client"),
-    *("dashboard", "dashboard_access", "dashboard_forking", "pytest_plugin"),
+    *("dashboard", "dashboard_access", "dashboard_forking", "pytest_plugin", "reload"),
     *("fork", "local_database", "replay", "schedules", "telemetry", "transactions", "values", "worker", "workflows"),
 ]
 SELECTION = [str(path) for topic in TOPICS for path in ROOT.glob(f"tests/*/test_{topic}.py")]
@@ -32,17 +32,21 @@ def floors(requirements):
 
 def main(arguments):
     required = floors(PROJECT["dependencies"])
-    optional = floors([each for extra in PROJECT["optional-dependencies"].values() for each in extra])
+    extras = dict(PROJECT["optional-dependencies"])
+    for_agents = floors(extras.pop("pydantic-ai"))  # it needs a newer pydantic than our floor, so it comes last
+    optional = floors([each for extra in extras.values() for each in extra])
     with TemporaryDirectory(prefix="forkflow-floors-") as folder:
         venv.create(folder, with_pip=True, symlinks=True)
         python = f"{folder}/bin/python"
         for command in (
             [python, "-m", "pip", "install", "--quiet", "--editable", ".", *required],
             # Before the extras and the tools arrive, as they could hide a dependency that isn't declared.
-            [python, "-m", "examples.agent"],
+            [python, "-m", "examples.billing.demo", "--customers", "280"],
             [f"{folder}/bin/forkflow", "--help"],
             [python, "-m", "pip", "install", "--quiet", *required, *optional, *TOOLS],
             [python, "-m", "pytest", "--quiet", *(arguments or SELECTION)],
+            [python, "-m", "pip", "install", "--quiet", *for_agents],
+            [python, "-m", "pytest", "--quiet", "tests/agents"],
         ):
             print("$", shlex.join(command), flush=True)
             if failure := subprocess.run(command, cwd=ROOT, env=os.environ | {"PYTHONPATH": ""}).returncode:

@@ -1,6 +1,6 @@
 """How Forkflow alone behaves at scale, feature by feature."""
 
-from benchmarks.features import recovery, upgrades, vocabulary
+from benchmarks.features import agents, recovery, streams, upgrades, vocabulary
 from benchmarks.rig.bench import by_name
 
 SCENARIOS = by_name(
@@ -11,4 +11,7 @@ SCENARIOS = by_name(
     recovery.triage,
     recovery.fork_shapes,
     upgrades.upgrade,
+    streams.streams,
+    agents.agent_runs,
+    agents.model_outage,
 )

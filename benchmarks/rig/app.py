@@ -68,6 +68,17 @@ async def reader(count: int) -> int:
 
 
 @app.step
+async def speak(count: int, at_once: int) -> None:
+    for first in range(0, count, at_once):
+        await asyncio.gather(*(forkflow.emit("words", "word") for _ in range(min(at_once, count - first))))
+
+
+@app.workflow
+async def speaker(count: int, at_once: int) -> None:
+    await speak(count, at_once)
+
+
+@app.step
 async def work(size: int, jitter: bool = False) -> str:
     if jitter:
         await asyncio.sleep(random.random() / 20)

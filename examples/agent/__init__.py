@@ -1,1 +1,1 @@
-"""An agent gives a wrong answer, and is forked from the turn that misled it. Run it with `make agent`."""
+"""An agent gives a wrong answer, and is forked from the tool that misled it. Run it with `make agent`."""

@@ -13,19 +13,17 @@ async def main(url: str) -> None:
     print(f"The model here is a scripted stand-in, not a language model.\n\n{QUESTION}")
     async with forkflow.connect(url) as client:
         async with Worker(v1, url):
-            first = await client.start(forkflow.Call("agent", question=QUESTION))
+            first = await client.start(forkflow.Call("answer", question=QUESTION))
             print("v1 answers:", await first.result())
 
-        # Nothing failed, and use_tool ran three times, so the cut is given as a position.
-        conversion = [step for step in await first.steps() if step.name == "use_tool"][-1]
-        print(f"\nThe conversion at step {conversion.position} is wrong. Fork from there on v2:")
+        print("\nThe conversion is wrong. Fork from there on v2:")
         async with Worker(v2, url):
-            fork = await client.fork(first.id, from_step=conversion.position, version="v2")
+            fork = await client.fork(first.id, from_step="travel.tool.to_dollars", version="v2")
             print("v2 answers:", await fork.result())
 
         print("\nThe fork beside its source:")
         for position, step in enumerate(await client.compare(fork.id)):
-            print(f"  {position} {step.name:<9} {step.change}")
+            print(f"  {position} {step.name:<24} {step.change}")
 
 
 with temporary_database() as database:

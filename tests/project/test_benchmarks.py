@@ -43,7 +43,7 @@ def benchmarks(tmp_path):
         ("latency", "idle single_forks", ["Median", "p99", "Fork"]),
         ("growth", "million", ["Seconds", "The client's peak memory, MB"]),
         ("wide", "transactions filters", ["Transactions", "`step_result`", "`skip_reason`"]),
-        ("features", "triage", ["Forking 100"]),
+        ("features", "triage streams agent_runs model_outage", ["Forking 100", "Read afterwards", "Triage"]),
         ("incident", "whole", ["Fork and finish", "During"]),
     ],
 )

@@ -75,5 +75,5 @@ async def test_the_agent_is_forked_from_a_middle_step(processes):
     output = agent.output()
     assert "scripted stand-in" in output
     assert re.findall(r"v\d answers: .*", output) == ["v1 answers: About $400.", "v2 answers: About $625."]
-    assert (output.count("v1 model"), output.count("v2 model"), output.count("v2 tool")) == (4, 1, 1)
-    assert re.findall(r"^  \d \w+ +(\w+)$", output, re.MULTILINE) == ["reused"] * 5 + ["changed"] * 2
+    assert [part.count("  model:") for part in output.split("Fork from there")] == [4, 1]
+    assert re.findall(r"^  \d \S+ +(\w+)$", output, re.MULTILINE) == ["reused"] * 5 + ["changed"] * 2

@@ -8,8 +8,11 @@ from decimal import Decimal
 from typing import Any, assert_type
 from uuid import UUID
 
+from pydantic_ai import Agent
+
 import forkflow
 from forkflow import Call, ChildHandle, EffectInfo, EffectPlan, Filter, Handle, Recovery, Remedy
+from forkflow.pydantic_ai import ForkflowDurability, fail_external_event, resolve_external_event
 from forkflow_workers import Worker
 from forkflow_workers.testing import Environment, Failure
 
@@ -235,6 +238,24 @@ def with_blocking_client() -> None:
         client.plan_fork("b").apply().finished()  # wrong
         client.strat(bill("c42"))  # wrong
     forkflow.connect_sync(scheme="billing")  # wrong
+
+
+async def streams(handle: Handle[None], blocking: forkflow.SyncClient) -> None:
+    assert_type(await anext(handle.stream("prices", after=7, type=Decimal)), Decimal)
+    assert_type(await anext(handle.stream("prices")), Any)
+    item = await anext(handle.stream("prices", type=Decimal, with_offsets=True))
+    assert_type(item, forkflow.StreamItem[Decimal])
+    assert_type((item.value, item.offset, item.replaces), tuple[Decimal, int, tuple[int, ...]])
+    assert_type(next(blocking.handle("id").stream("prices", type=Decimal, with_offsets=True)).value, Decimal)
+    handle.stream("prices", after="7")  # wrong
+
+
+async def agents(client: forkflow.Client) -> None:
+    agent = Agent("test", name="a", deps_type=int, capabilities=[ForkflowDurability(app, model={"timeout": 60})])
+    assert_type((await agent.run("Hello", deps=1)).output, str)
+    assert_type(await resolve_external_event(client, "token", {"approved": True}), bool)
+    assert_type(await fail_external_event(client, "token", "Too much."), bool)
+    ForkflowDurability[None](app, tools={"retry": 3})  # wrong
 
 
 def not_async() -> None: ...

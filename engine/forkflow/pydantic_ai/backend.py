@@ -23,6 +23,7 @@ from forkflow.model.app import App
 from forkflow.model.step import Step, StepOptions
 from forkflow.pydantic_ai.comparing import conversation, data_in
 from forkflow.pydantic_ai.effects import ToolDeclined, call_effect
+from forkflow.pydantic_ai.results import from_stored, to_stored
 from forkflow.pydantic_ai.steps import run_step, step_named
 from forkflow.replay.current import current
 
@@ -101,13 +102,14 @@ class _Operation:
 
     async def _call_tool(self, step: Step[..., Any], params: Any) -> Any:
         deps = params.ctx.deps if _may_read_deps(params) else None
-        if not step.once:
-            return await run_step(step, partial(self._perform, params), arguments=params.tool_args, deps=data_in(deps))
-        # With once_per the rest is only compared. Otherwise all of it is the identity, and none may be ignored.
-        deps = data_in(deps) if step.once_per else deps
-        work = partial(call_effect, self._perform, params)
+        # With once=True all of them are the effect's identity, and none may be ignored. Otherwise they're compared.
+        deps = deps if step.once and not step.once_per else data_in(deps)
+
+        async def work() -> Any:
+            return to_stored(await (call_effect(self._perform, params) if step.once else self._perform(params)))
+
         try:
-            return await run_step(step, work, arguments=params.tool_args, deps=deps)
+            return from_stored(await run_step(step, work, arguments=params.tool_args, deps=deps))
         except ToolDeclined as declined:
             return declined.result
 
