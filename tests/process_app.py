@@ -1,7 +1,9 @@
 """The app that worker processes run in tests. Each side effect is a line in the file that EFFECTS names."""
 
 import asyncio
+import multiprocessing
 import os
+import time
 from pathlib import Path
 
 import forkflow
@@ -55,6 +57,34 @@ async def exit_process():
 async def always_fail():
     effect(f"attempt {forkflow.current().attempt}")
     raise ValueError("still down")
+
+
+@app.step
+async def block_the_loop():
+    effect("blocking")
+    time.sleep(120)
+
+
+@app.step
+def use_a_pool():
+    with multiprocessing.get_context("fork").Pool(2) as pool:  # leaving it sends SIGTERM to its processes
+        return next(pool.imap(time.sleep, [0, 120, 120]))
+
+
+@app.step
+async def leave_a_thread():
+    asyncio.get_running_loop().run_in_executor(None, time.sleep, 120)
+
+
+@app.workflow
+async def blocking():
+    await block_the_loop()
+
+
+@app.workflow
+async def untidy():
+    await use_a_pool()
+    await leave_a_thread()
 
 
 @app.workflow

@@ -233,7 +233,7 @@ async def test_after_an_outage_no_worker_is_expired_until_it_has_had_time_to_ren
     first, _ = await register(), await register()
     await sql.execute("UPDATE forkflow.worker SET expires_at = now() - interval '1 s', steady_since = '2000-01-01'")
     assert await survivors_of(first) == 2
-    await store.fetch("renew_lease", worker=first, lease=60)
+    await store.fetch("renew_lease", worker=first, lease=60, problems=[])
     assert await survivors_of(first) == 2
     assert await survivors_of(await register()) == 3
     await sql.execute("UPDATE forkflow.worker SET steady_since = steady_since - interval '31 s'")

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack
 from typing import Self
 
@@ -25,6 +25,8 @@ DEFAULT_CONCURRENCY = 500
 DEFAULT_LEASE = 15.0
 DEFAULT_GRACE = 10.0
 DEFAULT_LOADED_MIB = 128
+_BLOCKED_LEASES = 6
+_LEAST_MAX_BLOCK = 5.0
 
 
 class Worker:
@@ -32,6 +34,7 @@ class Worker:
 
     If it dies, other workers take over after `lease`. When it stops, steps in flight get `grace` to finish.
     Large workflows take turns, so that their inputs and histories add up to no more than `loaded_mib`.
+    If a step blocks the event loop for `max_block`, by default six leases, it gives its workflows up.
     Steps with `process=True` share `step_processes` processes, by default one for each core.
     With `metrics_port` it serves /metrics and /health. `url`, `schema` and `password` are as for `forkflow.connect`.
     """
@@ -49,6 +52,7 @@ class Worker:
         password: Password = None,
         loaded_mib: int = DEFAULT_LOADED_MIB,
         step_processes: int | None = None,
+        max_block: Duration | None = None,
         metrics_port: int | None = None,
         metrics_host: str = "127.0.0.1",
     ) -> None:
@@ -62,17 +66,27 @@ class Worker:
             seconds("grace", grace, zero=True),
             check_integer("loaded_mib", loaded_mib) * 2**20,
             (os.cpu_count() or 1) if step_processes is None else check_integer("step_processes", step_processes),
+            max(_BLOCKED_LEASES * seconds("lease", lease), _LEAST_MAX_BLOCK)
+            if max_block is None
+            else seconds("max_block", max_block),
         )
         self.metrics_port = None if metrics_port is None else check_integer("metrics_port", metrics_port, least=0)
         self._metrics_host = check_name("metrics_host", metrics_host)
         self._task: asyncio.Task[None] | None = None
+        self.on_blocked: Callable[[], None] = lambda: None  # called in another thread, after `max_block`
         self._stop = asyncio.Event()
         self._services: Services | None = None
 
     @property
     def is_healthy(self) -> bool:
-        """It has its lease, and within the length of one it has both looked for work and had its writes committed."""
-        return self._services is not None and self._services.is_working()
+        """Whether it has no `problems`."""
+        return not self.problems
+
+    @property
+    def problems(self) -> list[str]:
+        """What keeps it from working, each as a sentence that names the cause. Any thread may ask."""
+        services = self._services
+        return services.health.problems() if services else ["The worker isn't running."]
 
     async def __aenter__(self) -> Self:
         if self._task is not None:
@@ -120,6 +134,7 @@ class Worker:
             database = await Database.open(self._url, self._schema, password=self._password)
             resources.push_async_callback(database.close)
             self._services = services = Services(self._app, database, self._options, resources)
+            services.lease.on_blocked = self.on_blocked
             resources.callback(setattr, self, "_services", None)
             await resources.enter_async_context(services.pool.resources.open(self._app.lifespans.values()))
             self._app.check_resources(services.pool.resources)
@@ -152,7 +167,7 @@ class Worker:
             from forkflow_workers.telemetry.metrics import Metrics
 
             observers.append(metrics := Metrics(services))
-            endpoint = serve_endpoint(self._metrics_host, self.metrics_port, metrics.registry, services.is_working)
+            endpoint = serve_endpoint(self._metrics_host, self.metrics_port, metrics.registry, services.health.problems)
             self.metrics_port = resources.enter_context(endpoint)
         return observers
 

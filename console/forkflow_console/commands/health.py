@@ -18,7 +18,7 @@ async def workers(*, json: Json = False, url: Url = None, schema: Schema = DEFAU
 
 @cli.command(group=INSPECT, sort_key=6)
 async def doctor(*, json: Json = False, url: Url = None, schema: Schema = DEFAULT_SCHEMA) -> Exit:
-    """Check the database, and look for work that no worker can run."""
+    """Check the database and the workers, and look for work that no worker can run."""
     from forkflow_console.terminal.session import open_session
     from forkflow_console.views.parts import COUNT_TO
     from forkflow_console.views.system import show_checkup
@@ -37,4 +37,4 @@ async def doctor(*, json: Json = False, url: Url = None, schema: Schema = DEFAUL
             "paused_queues": paused,
         }
         session.show(report, lambda: show_checkup(session, database, live, stranded, misfits, paused))
-        return Exit.FAILED if stranded else Exit.OK
+        return Exit.FAILED if stranded or any(worker.problems for worker in live) else Exit.OK

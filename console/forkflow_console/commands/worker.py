@@ -26,6 +26,8 @@ def worker(
     metrics_port: int | None = None,
     metrics_host: str = "127.0.0.1",
     loaded_mib: int = 128,
+    step_processes: int | None = None,
+    max_block: float | None = None,
 ) -> None:
     """Run an app's workflows until SIGTERM or Ctrl-C.
 
@@ -54,7 +56,11 @@ def worker(
     metrics_host
         The address to serve them on.
     loaded_mib
-        How many MiB of large workflows' inputs and histories each process has loaded at once.
+        How many MiB of large inputs, histories and results each process holds at once.
+    step_processes
+        How many steps with process=True each worker runs at once. The default is one for each core.
+    max_block
+        Seconds that a step may block the event loop before its worker exits. The default is six leases.
     """
     from forkflow_workers.processes.serve import Settings, serve
 
@@ -71,5 +77,7 @@ def worker(
         metrics_port,
         metrics_host,
         loaded_mib,
+        step_processes,
+        max_block,
     )
     serve(settings, processes, reload=reload)

@@ -94,6 +94,9 @@ def show_checkup(
     for version, alike in by_version.items():
         names = shorten(", ".join(sorted({name for worker in alike for name in worker.workflows})), 200)
         out.finding(_GOOD, f"{format_count(len(alike), 'worker')} on version {version}, for {names}")
+    for worker in workers:
+        for problem in worker.problems:
+            out.finding(_BAD, f"Worker {worker.process} isn't healthy. {problem}")
     if not workers:
         out.finding(_ODD, _NO_WORKER)
     for queue in paused:

@@ -119,6 +119,7 @@ class WorkerInfo:
     process: str  # host:pid
     started_at: datetime
     running: int
+    problems: list[str]  # why it isn't healthy, as of the last renewal of its lease
 
 
 @dataclass(frozen=True)

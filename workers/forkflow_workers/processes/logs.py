@@ -11,9 +11,12 @@ from forkflow import log_context
 LogFormat: TypeAlias = Literal["text", "json"]
 LogLevel: TypeAlias = Literal["debug", "info", "warning", "error"]
 
+chosen: dict[str, Any] = {}  # the arguments of `configure_logs`, for the processes that run steps
+
 
 def configure_logs(format: LogFormat, level: LogLevel) -> None:
     """Send structlog's events and those of `logging` to standard error, in one format."""
+    chosen.update(format=format, level=level)
     context: list[Any] = [
         structlog.contextvars.merge_contextvars,
         lambda _logger, _level, event: log_context() | event,

@@ -13,11 +13,15 @@ from forkflow.log import logger
 from forkflow.store.database import Database
 from forkflow.store.server import resolve_url
 from forkflow_workers.processes.changes import changes_of_code
+from forkflow_workers.processes.exiting import exit_now, exit_within
+from forkflow_workers.processes.forks import protect_from_forks
 from forkflow_workers.processes.garbage import calm_garbage_collector, collect_every_second
 from forkflow_workers.processes.loading import load_app
 from forkflow_workers.processes.logs import LogFormat, LogLevel, configure_logs
 from forkflow_workers.processes.supervisor import supervise
 from forkflow_workers.worker import DEFAULT_LOADED_MIB, Worker, check_app
+
+_EXIT_SECONDS = 5.0  # for exit handlers, such as those that flush traces
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Settings:
     metrics_port: int | None = None
     metrics_host: str = "127.0.0.1"
     loaded_mib: int = DEFAULT_LOADED_MIB
+    step_processes: int | None = None
+    max_block: float | None = None
 
 
 def serve(settings: Settings, processes: int | None, *, reload: bool = False) -> None:
@@ -67,6 +73,8 @@ def _prepare(settings: Settings) -> Worker:
         grace=settings.grace,
         schema=settings.schema,
         loaded_mib=settings.loaded_mib,
+        step_processes=settings.step_processes,
+        max_block=settings.max_block,
         metrics_port=settings.metrics_port,
         metrics_host=settings.metrics_host,
     )
@@ -104,5 +112,12 @@ async def _run(worker: Worker, *signals: signal.Signals) -> None:
     if parent := multiprocessing.parent_process():
         loop.add_reader(parent.sentinel, stop_as_orphan, parent.sentinel)
     collect_every_second()
-    async with worker:
-        await worker.wait()
+    protect_from_forks(everywhere=True)
+    worker.on_blocked = lambda: exit_now(1)  # no signal handler would run, and the step may never return
+    code = 1
+    try:
+        async with worker:
+            await worker.wait()
+        code = 0
+    finally:
+        exit_within(_EXIT_SECONDS, code)

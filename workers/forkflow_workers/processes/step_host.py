@@ -25,6 +25,7 @@ from forkflow.model.step import Step
 from forkflow.replay.django_threads import is_django_in_use, like_a_request
 from forkflow.values.exceptions import dump_exception
 from forkflow_workers.processes.forks import protect_from_forks
+from forkflow_workers.processes.logs import configure_logs
 
 
 class Address(NamedTuple):
@@ -77,11 +78,13 @@ class Raised(NamedTuple):
 Reply: TypeAlias = Returned | Raised
 
 
-def serve(pipe: Connection) -> None:
+def serve(pipe: Connection, log_options: dict[str, Any]) -> None:
     os.setsid()  # so that it can be killed with all that it starts, and Ctrl-C doesn't reach it
     # A process manager may signal everything at once. The worker ends this process when its grace period is over.
     signal.signal(signal.SIGTERM, lambda *_: None)
     protect_from_forks(everywhere=True)
+    if log_options:
+        configure_logs(**log_options)
     Thread(target=_die_with_the_worker, daemon=True).start()
     with suppress(EOFError, OSError):
         while True:

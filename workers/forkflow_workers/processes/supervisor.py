@@ -13,6 +13,7 @@ from forkflow.log import logger
 T = TypeVar("T")
 
 _STEADY_SECONDS = 10.0  # a child that lived this long wasn't failing at start-up
+_LOOK_SECONDS = 1.0
 
 
 def supervise(
@@ -90,5 +91,7 @@ def supervise(
 
 
 async def _exit_of(child: BaseProcess) -> None:
-    await anyio.wait_readable(child.sentinel)
-    child.join()
+    while child.is_alive():
+        with anyio.move_on_after(_LOOK_SECONDS):  # what it has forked may hold its sentinel open
+            await anyio.wait_readable(child.sentinel)
+            await anyio.sleep(0.005)

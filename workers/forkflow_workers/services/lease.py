@@ -11,18 +11,25 @@ from time import monotonic
 
 from forkflow.errors import DatabaseError
 from forkflow.log import logger
+from forkflow.model.checkpoint import Claim
 from forkflow.store.connection import Connection
 from forkflow.store.migrations import schema_version
 from forkflow.store.queries import worker as queries
 from forkflow.store.queries.claim import Abilities
 from forkflow.store.server import Server
 from forkflow_workers.services.outage import Outage
+from forkflow_workers.services.watchdog import Watchdog
 
 
 class Lease:
     """Invariant: while `is_valid`, no other worker can have taken over what was claimed under `worker`."""
 
-    def __init__(self, server: Server, abilities: Abilities, seconds: float, on_loss: Callable[[], None]) -> None:
+    def __init__(
+        self, server: Server, abilities: Abilities, seconds: float, max_block: float, on_loss: Callable[[], None]
+    ) -> None:
+        self.watchdog, self._max_block = Watchdog(), max_block
+        self.on_blocked: Callable[[], None] = lambda: None  # called in the lease's thread, once it has been given up
+        self.problems: Callable[[], list[str]] = list  # stored with each renewal
         self.seconds = seconds
         self.worker: int | None = None
         self._abilities, self._on_loss = abilities, on_loss
@@ -65,15 +72,35 @@ class Lease:
         renewing.cancel()
         with suppress(asyncio.CancelledError):
             await renewing
+        await self._give_up()
+        self._connection.close()
+
+    async def _give_up(self, culprit: Claim | None = None) -> None:
         self._valid_until = 0.0
         with suppress(DatabaseError, TimeoutError):  # then it expires by itself
             async with asyncio.timeout(2):
+                if culprit:
+                    await queries.blame(self._connection, run=culprit.run, token=culprit.token)
                 await queries.unregister_worker(self._connection, worker=self.worker)
-        self._connection.close()
+
+    async def _give_up_while_blocked(self) -> None:
+        blocker = self.watchdog.blocker()
+        logger().error(
+            "The event loop has been blocked for too long, so this worker gives up its workflows. "
+            "Move blocking code to a plain def step",
+            cause=str(blocker),
+            max_block=self._max_block,
+        )
+        await self._give_up(blocker.claim)
+        self.on_blocked()
+        await self._start_afresh()
 
     async def _renew_forever(self) -> None:
         outage = Outage("lease", min(self.seconds / 10, 1))
         while True:
+            self.watchdog.look(self.seconds / 2)
+            if self.watchdog.blocked_for >= self._max_block:
+                await self._give_up_while_blocked()
             # The database starts the lease later than this, so ours always runs out first.
             sent_at = monotonic()
             try:
@@ -87,9 +114,13 @@ class Lease:
             await asyncio.sleep(sent_at + self.seconds / 4 - monotonic())
 
     async def _renew(self) -> None:
-        if self.worker and not await queries.renew_lease(self._connection, worker=self.worker, lease=self.seconds):
-            self._valid_until = 0.0
-            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._lose(), self._loop))
+        if self.worker and not await queries.renew_lease(
+            self._connection,
+            worker=self.worker,
+            lease=self.seconds,
+            problems=self.problems() if self.is_valid() else [],
+        ):
+            await self._start_afresh()
         if not self.worker:
             process = f"{socket.gethostname()}:{os.getpid()}"
             self.worker = await queries.register_worker(
@@ -101,6 +132,11 @@ class Lease:
             )
             if self.worker is None:
                 raise DatabaseError("The schema has been migrated past this worker's Forkflow. Upgrade Forkflow.")
+
+    async def _start_afresh(self) -> None:
+        """Returns once the event loop has dropped what was claimed."""
+        self._valid_until = 0.0
+        await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._lose(), self._loop))
 
     async def _lose(self) -> None:
         logger().warning("This worker's lease ran out, so other workers take over its workflows")

@@ -35,6 +35,10 @@ class Runners:
         self._abandoned: dict[Hashable, asyncio.Future[None]] = {}
         self._abandoned_by_step: Counter[str] = Counter()
 
+    @property
+    def abandoned(self) -> int:
+        return len(self._abandoned)
+
     async def reserve(self, call: StepCall, step: Step[..., Any]) -> None:
         if call in self._reserved:
             return

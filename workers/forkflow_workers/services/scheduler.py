@@ -3,27 +3,32 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
+from functools import partial
 from time import monotonic
 from typing import NoReturn, TypeVar
 
+from forkflow.errors import DatabaseError, DatabaseUnavailable
 from forkflow.model.checkpoint import RELEASED, Claim
 from forkflow.replay.execution import Execution
 from forkflow.store.connection import Connection
 from forkflow.store.hints import POLL_SECONDS, Hint, Hints
 from forkflow.store.queries import claim as queries
+from forkflow.store.queries.bookmarks import claim_from_bookmarks, held_among
 from forkflow.store.queries.claim import Abilities
 from forkflow.store.queries.worker import held_by, note_live_traffic
+from forkflow_workers.services.bookmarks import Bookmarks
 from forkflow_workers.services.lease import Lease
-from forkflow_workers.services.outage import repeat
+from forkflow_workers.services.outage import Outage, repeat
 from forkflow_workers.services.pool import Pool
 from forkflow_workers.services.share import RecoveryShare
+from forkflow_workers.services.trials import Trial
 from forkflow_workers.services.writer import Writers
 
 T = TypeVar("T")
 
 _BATCH = 300
 _FIND_GATED_SECONDS = 0.05
-_LONGEST_TRIAL_SECONDS = 3600.0
+_FIND_LOST_SECONDS = 10.0  # while there are bookmarks
 
 
 class Scheduler:
@@ -36,21 +41,23 @@ class Scheduler:
         pool: Pool,
         writer: Writers,
         share: RecoveryShare,
+        bookmarks: Bookmarks,
     ) -> None:
         self.has_drained = asyncio.Event()
         self._connection, self._abilities, self._lease = connection, abilities, lease
-        self._pool, self._writer = pool, writer
+        self._pool, self._writer, self._bookmarks = pool, writer, bookmarks
         self._alarm = hints.alarm(Hint.WORK, Hint.CANCELLED, Hint.REAPED)
         self._review_now = hints.alarm(Hint.CANCELLED, Hint.REAPED)
         self.reviewed_at = monotonic()
-        self._find_gated_at = self._asked_at = 0.0
+        self._find_gated_at = self._find_lost_at = self._asked_at = 0.0
         self._share = share
         self._retry_in = POLL_SECONDS
         self._sources: deque[str | None] = deque([None])
         self._cursors: dict[str, str] = {}  # for each gated queue, the key that was served last
         self._expects_work = self._expects_suspects = True
-        self._trial: tuple[Execution, float] | None = None
-        pool.on_vacancy = self._on_vacancy
+        self._trial: Trial | None = None
+        self._failing: dict[str, tuple[Outage, float]] = {}  # kinds of claim, each with the time of its next try
+        pool.on_vacancy, bookmarks.on_found = self._on_vacancy, self._alarm.set
 
     async def run(self) -> NoReturn:
         await repeat("scheduler", self._turn)
@@ -60,7 +67,7 @@ class Scheduler:
         self._alarm.set()
 
     def _on_vacancy(self) -> None:
-        if self._expects_work or self._pool.is_draining:
+        if self._expects_work or self._trial or self._pool.is_draining:
             self._alarm.set()
 
     async def _turn(self) -> None:
@@ -68,20 +75,22 @@ class Scheduler:
         is_over = pool.is_draining and not pool.held
         if is_over or self._review_now.is_set() or monotonic() >= self.reviewed_at + POLL_SECONDS:
             await self._review()
+        if self._trial and self._trial.is_over:
+            self._trial, self._expects_suspects = None, True
         if is_over:
             self.has_drained.set()
-        elif self._is_trial_under_way():
+        elif self._trial and self._trial.needs_quiet:
             return await asyncio.sleep(0.005)
         elif not pool.free or not self._lease.is_valid():
             self._expects_work = True
         elif not pool.is_draining and await self._claim_some():
             return None
         retry_in, self._retry_in = min(self._retry_in, self._share.retry_in()), POLL_SECONDS
-        return await self._alarm.wait_at_most(retry_in)
+        return await self._alarm.wait_at_most(min(retry_in, self._trial.look_in) if self._trial else retry_in)
 
     async def _claim_some(self) -> bool:
         """Returns whether there may be more."""
-        if self._expects_suspects and await self._put_suspect_on_trial():
+        if self._expects_suspects and not self._trial and await self._try("claims of suspects", self._begin_trial):
             return True
         self._expects_suspects = False
         # Queues with limits or keys are claimed from one by one, and all the rest together, each in its turn.
@@ -89,15 +98,38 @@ class Scheduler:
         has_more = False
         for queue in list(self._sources):
             if limit := min(-(-self._pool.free // len(self._sources)), _BATCH):
-                has_more |= await (self._claim_gated(queue, limit) if queue else self._claim_plain(limit))
+                has_more |= await (
+                    self._try(f"claims from queue {queue!r}", self._claim_gated, queue, limit)
+                    if queue
+                    else self._try("claims", self._claim_plain, limit)
+                )
         if not (has_more or self._share.is_under_way()) or monotonic() > self._find_gated_at:
-            has_more |= await self._find_gated()
+            has_more |= await self._try("the search for queues with limits or keys", self._find_gated)
         self._expects_work = has_more or len(self._sources) > 1 or self._share.is_under_way()
+        return has_more
+
+    async def _try(self, kind: str, claim: Callable[..., Awaitable[bool]], *arguments: object) -> bool:
+        """One kind of claim that fails doesn't stop the others."""
+        outage, next_try = self._failing.get(kind, (None, 0.0))
+        if outage and monotonic() < next_try:
+            return False
+        try:
+            has_more = await claim(*arguments)
+        except DatabaseUnavailable:
+            raise
+        except DatabaseError as error:
+            outage = outage or Outage(kind)
+            self._failing[kind] = outage, monotonic() + outage.note(error)
+            return False
+        if outage:
+            self._failing.pop(kind)[0].end()
         return has_more
 
     async def _claim_plain(self, limit: int) -> bool:
         bulk_limit = self._share.room(limit)
-        held = self._hold(await self._ask(queries.claim, limit=limit, bulk_limit=bulk_limit) or [])
+        places = self._bookmarks.places
+        claim = queries.claim if places is None else partial(claim_from_bookmarks, bookmarks=places)
+        held = self._hold(await self._ask(claim, limit=limit, bulk_limit=bulk_limit) or [])
         return len(held) == limit or 0 < bulk_limit <= sum(each.claim.in_bulk for each in held)
 
     async def _claim_gated(self, queue: str, limit: int) -> bool:
@@ -111,18 +143,20 @@ class Scheduler:
 
     async def _find_gated(self) -> bool:
         """Returns whether it found a new one."""
-        queues = set(await queries.gated_queues(self._connection, abilities=self._abilities, bulk_limit=1))
+        if self._bookmarks.places is None:
+            queues = set(await queries.gated_queues(self._connection, abilities=self._abilities, bulk_limit=1))
+        else:
+            queues = set(self._bookmarks.gated_queues)
         self._find_gated_at = monotonic() + _FIND_GATED_SECONDS
         new = queues - self._cursors.keys()
         self._cursors = {queue: self._cursors.get(queue, "") for queue in queues}
         self._sources = deque([*new, *(queue for queue in self._sources if queue is None or queue in queues)])
         return bool(new)
 
-    async def _put_suspect_on_trial(self) -> bool:
-        for queue in await queries.suspect_queues(self._connection, abilities=self._abilities):
+    async def _begin_trial(self) -> bool:
+        for queue, blamed in await queries.suspect_queues(self._connection, abilities=self._abilities):
             for suspect in self._hold(await self._ask(queries.claim_suspect, queue=queue, limit=1) or []):
-                seconds = min(2.0**suspect.claim.crashes / 8, _LONGEST_TRIAL_SECONDS)
-                self._trial = suspect, monotonic() + seconds
+                self._trial = Trial(suspect, blamed)
                 return True
         return False
 
@@ -139,19 +173,16 @@ class Scheduler:
         self._share.note(claims)
         return list(map(self._pool.submit, claims))
 
-    def _is_trial_under_way(self) -> bool:
-        """Nothing is claimed beside a suspect until it makes progress, so that a crash now is surely its doing."""
-        if self._trial:
-            suspect, until = self._trial
-            if suspect.is_closed or suspect.history.has_grown or monotonic() > until:
-                self._trial = None
-        return self._trial is not None
-
     async def _review(self) -> None:
         """Stop what was cancelled or taken over, and give back what a claim whose reply was lost left with us."""
         self._review_now.clear()
         held = set(self._pool.held)  # only this task adds to it
-        rows = await held_by(self._connection, worker=self._lease.worker)
+        if self._bookmarks.places is None or monotonic() > self._find_lost_at:
+            rows = await held_by(self._connection, worker=self._lease.worker)
+            self._find_lost_at = monotonic() + _FIND_LOST_SECONDS
+        else:
+            runs = list({execution.claim.run for execution in self._pool.held.values()})
+            rows = await held_among(self._connection, worker=self._lease.worker, runs=runs)
         recorded = {row.token: row.run for row in rows}
         for row in rows:
             if row.stop_reason and (execution := self._pool.held.get(row.token)):

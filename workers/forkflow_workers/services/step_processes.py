@@ -19,6 +19,7 @@ from forkflow.replay.execution import Execution
 from forkflow.replay.step_call import StepCall
 from forkflow.replay.threads import Threads
 from forkflow.values.exceptions import load_exception
+from forkflow_workers.processes import logs
 from forkflow_workers.processes.step_host import Address, Attempt, Raised, Reply, serve
 from forkflow_workers.services.permits import Permits
 
@@ -76,7 +77,9 @@ class StepProcess:
 
     def _start(self) -> None:
         self._pipe, theirs = multiprocessing.Pipe()
-        process = multiprocessing.get_context("spawn").Process(target=serve, args=(theirs,), name="forkflow step")
+        process = multiprocessing.get_context("spawn").Process(
+            target=serve, args=(theirs, logs.chosen), name="forkflow step"
+        )
         with theirs:
             process.start()
         self._process = process

@@ -33,8 +33,8 @@ _REPORT_SECONDS = 300.0
 
 _CRASHED = failure(
     WorkflowCrashed(
-        "The worker's process died each time that it ran this workflow, also when it was the newest thing "
-        "running there. Look for a step that exits or runs out of memory, then fork the workflow."
+        "The worker died or gave up each time that it ran this workflow. Look for a step that exits, runs out of "
+        "memory or blocks the event loop, then fork the workflow."
     )
 )
 

@@ -2,7 +2,6 @@
 
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
-from time import monotonic
 
 import anyio
 from anyio.abc import TaskGroup
@@ -11,13 +10,15 @@ from forkflow.model.app import App
 from forkflow.model.failure_hooks import ON_FAILURE
 from forkflow.store.connection import Connection
 from forkflow.store.database import Database
-from forkflow.store.hints import POLL_SECONDS
 from forkflow.store.queries.claim import Abilities
 from forkflow_workers.services import recoveries, schedules, upgrades, upkeep
+from forkflow_workers.services.bookmarks import Bookmarks
 from forkflow_workers.services.declarations import Declarations
+from forkflow_workers.services.health import Health
 from forkflow_workers.services.inbox import Inbox
 from forkflow_workers.services.lease import Lease
 from forkflow_workers.services.loader import Loader
+from forkflow_workers.services.outage import failing
 from forkflow_workers.services.pool import Pool
 from forkflow_workers.services.scheduler import Scheduler
 from forkflow_workers.services.share import RecoveryShare
@@ -34,6 +35,7 @@ class Options:
     grace: float
     loaded_bytes: int
     step_processes: int
+    max_block: float
 
 
 class Services:
@@ -49,7 +51,9 @@ class Services:
             database.hints,
             Abilities(app.version, list(app.workflows), list(app.steps), queues, verifies),
         )
-        self.lease = Lease(database.server, abilities, options.lease, on_loss=lambda: self.pool.interrupt_all())
+        self.lease = Lease(
+            database.server, abilities, options.lease, options.max_block, on_loss=lambda: self.pool.interrupt_all()
+        )
         self._abilities, self.declarations = abilities, Declarations(app, database, abilities, self.lease)
         self._share = share = RecoveryShare(options.concurrency)
         live, in_bulk = (
@@ -62,13 +66,19 @@ class Services:
         self.pool: Pool = Pool(
             app, options.concurrency, database, self.lease, self.writer, self.inbox, self.loader, options.step_processes
         )
-        self.scheduler = Scheduler(own_connection(), hints, abilities, self.lease, self.pool, self.writer, share)
+        self.bookmarks = Bookmarks(database, abilities)
+        self.scheduler = Scheduler(
+            own_connection(), hints, abilities, self.lease, self.pool, self.writer, share, self.bookmarks
+        )
+        self.health = Health(self.lease, self.scheduler, self.writer, self.pool.runners)
+        self.lease.problems = self.health.problems
         resources.callback(self.pool.transactions.close)
         resources.callback(self.pool.runners.close)
         resources.push_async_callback(self.lease.wait_until_given_up)
 
     async def start(self, tasks: TaskGroup) -> None:
         app, database = self._app, self._database
+        failing.set(self.health.failing)
         tasks.start_soon(self.lease.keep)
         await self.lease.wait_until_valid()
         await self.declarations.refresh()  # a queue's limits apply before anything is claimed
@@ -78,6 +88,7 @@ class Services:
             tasks.start_soon(writing.run)
         for service in (self.inbox, pool, pool.children, pool.continuations, pool.ledger, self.scheduler):
             tasks.start_soon(service.run)
+        tasks.start_soon(self.bookmarks.run)
         tasks.start_soon(upkeep.reap, database, self.lease)
         tasks.start_soon(upkeep.enforce_timeouts, database)
         for chore in (upkeep.wake, upkeep.deliver_wakeups, upkeep.report, recoveries.drive, recoveries.settle):
@@ -93,10 +104,6 @@ class Services:
     def _vacate(self, ended: list[Write]) -> None:
         self._share.held.difference_update(token for _, token, *_ in ended)
         self.pool.vacate(ended)
-
-    def is_working(self) -> bool:
-        silence = monotonic() - min(self.scheduler.reviewed_at, self.writer.sending_since)
-        return self.lease.is_valid() and silence < max(self.lease.seconds, 4 * POLL_SECONDS)
 
     async def shut_down(self) -> None:
         self.scheduler.drain()

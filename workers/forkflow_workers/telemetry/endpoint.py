@@ -21,17 +21,20 @@ class _QuietHandler(WSGIRequestHandler):
 
 
 @contextmanager
-def serve_endpoint(host: str, port: int, registry: CollectorRegistry, is_healthy: Callable[[], bool]) -> Iterator[int]:
+def serve_endpoint(
+    host: str, port: int, registry: CollectorRegistry, problems: Callable[[], list[str]]
+) -> Iterator[int]:
     """Yields the port, which the system chooses for 0."""
     metrics = make_wsgi_app(registry)
 
     def app(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         if environ["PATH_INFO"] == "/metrics":
             return list(metrics(environ, start_response))
-        health = "200 OK" if is_healthy() else "503 Service Unavailable"
-        status = health if environ["PATH_INFO"] == "/health" else "404 Not Found"
-        start_response(status, [("Content-Type", "text/plain")])
-        return [f"{status}\n".encode()]
+        status, causes = "404 Not Found", []
+        if environ["PATH_INFO"] == "/health":
+            status = "503 Service Unavailable" if (causes := problems()) else "200 OK"
+        start_response(status, [("Content-Type", "text/plain; charset=utf-8"), ("X-Content-Type-Options", "nosniff")])
+        return [f"{line}\n".encode(errors="replace") for line in (status, *causes)]
 
     class Server(ThreadingWSGIServer):
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from functools import partial
 from time import monotonic
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily
 
 from forkflow.model.checkpoint import CANCELLED, ERROR, SUCCESS, Outcome
 from forkflow.replay.execution import Execution
@@ -15,21 +16,33 @@ from forkflow_workers.services.wiring import Services
 _SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 3600)
 
 
+class _Gauges:
+    """Read on demand. With PROMETHEUS_MULTIPROC_DIR set, a `Gauge` would also leave a 0 in that folder."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def collect(self) -> Iterator[Metric]:
+        services = self._services
+        info = GaugeMetricFamily("forkflow_worker_info", "Its version", labels=["version"])
+        info.add_metric([services.pool.version], 1)
+        yield info
+        for name, description, value in (
+            ("healthy", "1 while /health answers 200", not services.health.problems()),
+            ("slots", "Workflows that it may run at once", services.pool.size),
+            ("slots_used", "Workflows that it holds", len(services.pool.held)),
+            ("writes_waiting", "Checkpoints and outcomes not yet committed", services.writer.backlog),
+            ("loaded_bytes", "Large inputs, histories and results of the workflows that it runs", services.loader.used),
+            ("abandoned_threads", "Threads that run on after their attempts", services.pool.runners.abandoned),
+        ):
+            yield GaugeMetricFamily(f"forkflow_{name}", description, value)
+
+
 class Metrics:
     def __init__(self, services: Services) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        Gauge("forkflow_worker_info", "Its version", ["version"], registry=registry).labels(services.pool.version).set(
-            1
-        )
-        for name, description, read in (
-            ("healthy", "1 while /health answers 200", services.is_working),
-            ("slots", "Workflows that it may run at once", lambda: services.pool.size),
-            ("slots_used", "Workflows that it holds", lambda: len(services.pool.held)),
-            ("writes_waiting", "Checkpoints and outcomes not yet committed", lambda: services.writer.backlog),
-            ("loaded_bytes", "Inputs and histories of the large workflows that it runs", lambda: services.loader.used),
-        ):
-            Gauge(f"forkflow_{name}", description, registry=registry).set_function(read)
+        registry.register(_Gauges(services))
         self._workflows = Counter(
             "forkflow_workflows", "Workflows that left this worker, and how", ["workflow", "status"], registry=registry
         )

@@ -23,6 +23,11 @@ class GatedClaims(NamedTuple):
     claims: list[tuple[Any, ...]]  # each has the fields of Claim
 
 
+class SuspectQueue(NamedTuple):
+    queue: str
+    blamed: int  # how many crashes its likeliest culprit has been blamed for
+
+
 class Weight(NamedTuple):
     input_bytes: int
     checkpoints: int
@@ -44,7 +49,7 @@ async def claim_gated(
 
 
 @query
-async def suspect_queues(store: Store, *, abilities: Abilities) -> list[str]: ...
+async def suspect_queues(store: Store, *, abilities: Abilities) -> list[SuspectQueue]: ...
 
 
 @query

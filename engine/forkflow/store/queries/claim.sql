@@ -21,8 +21,11 @@ queue, workflow, version, in_bulk, fair_key <> '' AS has_only_keys, -priority AS
 queue, workflow, version, in_bulk, fair_key, -priority, key;
 
 -- name: lanes
+{ready_lanes}, {my_lanes};
+
+-- name: my_lanes
 -- The ones that have work for this worker.
-{ready_lanes}, lane AS MATERIALIZED (
+lane AS MATERIALIZED (
     SELECT *, coalesce((SELECT is_limited FROM forkflow.queue WHERE name = queue), false) AS is_limited
     FROM ready_lane AS lane
     WHERE {is_mine} AND (NOT in_bulk OR $bulk_limit::integer > 0) AND (version <> '' OR {is_current_for_lane})
@@ -43,7 +46,10 @@ workflow = ANY ($abilities.workflows::text[]) AND version IN ('', $abilities.ver
 -- name: claim
 -- Work with no key in queues with no limit. The cost depends on the number of lanes and on $limit, never on the
 -- backlog. Queues take turns, and so do recoveries and live traffic.
-WITH RECURSIVE {lanes}, front AS (
+WITH RECURSIVE {lanes}, {claim_from_lanes};
+
+-- name: claim_from_lanes
+front AS (
     SELECT lane.*
     FROM lane, LATERAL (
         SELECT priority, key FROM forkflow.run WHERE {from_head} ORDER BY -priority, key
@@ -66,8 +72,10 @@ WITH RECURSIVE {lanes}, front AS (
 -- name: gated_queues
 -- Queues with work that only claim_gated takes.
 WITH RECURSIVE {lanes}
-SELECT DISTINCT queue FROM lane
-WHERE (is_limited OR (SELECT true FROM forkflow.run WHERE {in_lane} AND fair_key > '' ORDER BY fair_key LIMIT 1))
+SELECT DISTINCT queue FROM lane WHERE {is_gated};
+
+-- name: is_gated
+(is_limited OR (SELECT true FROM forkflow.run WHERE {in_lane} AND fair_key > '' ORDER BY fair_key LIMIT 1))
     AND (SELECT paused FROM forkflow.queue WHERE name = queue) IS NOT TRUE;
 
 -- name: claim_gated
@@ -192,7 +200,8 @@ next_turn AS (
 );
 
 -- name: suspect_queues
-SELECT DISTINCT queue FROM forkflow.run WHERE status = 'PENDING' AND crashes >= {SUSPECT_CRASHES} AND {is_mine};
+SELECT queue, coalesce(max(solo_crashes), 0)::integer AS blamed FROM forkflow.run
+WHERE status = 'PENDING' AND crashes >= {SUSPECT_CRASHES} AND {is_mine} GROUP BY queue ORDER BY blamed DESC;
 
 -- name: claim_suspect
 -- The one with the most solo crashes is the likeliest culprit. Suspects obey their queue's limits like the rest.

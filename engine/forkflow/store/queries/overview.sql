@@ -50,7 +50,7 @@ ORDER BY count DESC;
 
 -- name: workers
 SELECT
-    key AS id, version, workflows, queues, process, started_at,
+    key AS id, version, workflows, queues, process, started_at, problems,
     (SELECT count(*) FROM forkflow.run WHERE worker = worker.key) AS running
 FROM forkflow.worker WHERE expires_at > now() ORDER BY version, key;
 

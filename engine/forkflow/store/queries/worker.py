@@ -110,7 +110,11 @@ async def register_worker(
 
 
 @query
-async def renew_lease(store: Store, *, worker: int, lease: float) -> int | None: ...
+async def renew_lease(store: Store, *, worker: int, lease: float, problems: Sequence[str]) -> int | None: ...
+
+
+@query
+async def blame(store: Store, *, run: int, token: int) -> None: ...
 
 
 @query

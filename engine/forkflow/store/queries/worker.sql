@@ -111,7 +111,7 @@ RETURNING key;
 
 -- name: renew_lease
 UPDATE forkflow.worker
-SET expires_at = now() + make_interval(secs => $lease),
+SET expires_at = now() + make_interval(secs => $lease), problems = $problems,
     steady_since = CASE WHEN {is_on_time} THEN steady_since ELSE now() END
 WHERE key = $worker RETURNING key;
 
@@ -130,42 +130,62 @@ WHERE key = ANY (ARRAY(SELECT key FROM forkflow.worker WHERE expires_at < now() 
 );
 
 -- name: reap
--- Requeues the runs of workers that are gone. After two crashes without progress a run is a suspect, and is
--- claimed alone. If its worker then dies having claimed nothing since, that is a solo crash. A few of those end it.
+-- Requeues the runs of workers that are gone. After two crashes without progress a run is a suspect. A crash is blamed
+-- on the worker's newest suspect, and counted in its `solo_crashes`. A few of those end it if the worker had claimed
+-- nothing since, and twice as many do in any case.
 WITH RECURSIVE holder AS (
     (SELECT worker FROM forkflow.run WHERE worker IS NOT NULL ORDER BY worker LIMIT 1)
     UNION ALL
     SELECT (SELECT worker FROM forkflow.run WHERE worker > holder.worker ORDER BY worker LIMIT 1)
     FROM holder WHERE worker IS NOT NULL
 ), orphan AS MATERIALIZED (
-    SELECT run.*, (SELECT coalesce(max(seq), 0) FROM forkflow.checkpoint WHERE run = run.key) AS seq
+    SELECT run.*, {progress} AS seq
     FROM (
         SELECT worker FROM holder WHERE NOT EXISTS (SELECT FROM forkflow.worker WHERE key = holder.worker) OFFSET 0
     ) AS gone, LATERAL (
         SELECT key, worker, token, crashes, solo_crashes, crashed_at FROM forkflow.run WHERE worker = gone.worker
         FOR NO KEY UPDATE SKIP LOCKED
     ) AS run
+), ranked AS (
+    SELECT *, token = max(token) OVER of_worker AS is_newest, (
+        seq = crashed_at AND token = max(token) FILTER (WHERE crashes >= {SUSPECT_CRASHES} AND seq = crashed_at) OVER of_worker
+    ) IS TRUE AS is_blamed
+    FROM orphan WINDOW of_worker AS (PARTITION BY worker)
 ), judged AS (
     SELECT
         key, seq,
         CASE WHEN seq = crashed_at THEN least(crashes + 1, 100) ELSE 1 END AS crashes,
-        CASE WHEN seq = crashed_at THEN
-            coalesce(solo_crashes, 0) + (crashes >= {SUSPECT_CRASHES} AND token = max(token) OVER (PARTITION BY worker))::integer
-        ELSE 0 END AS solo_crashes
-    FROM orphan
+        CASE WHEN seq = crashed_at THEN coalesce(solo_crashes, 0) + is_blamed::integer ELSE 0 END AS solo_crashes,
+        is_blamed AND coalesce(solo_crashes, 0) + 1 >= {MOST_SOLO_CRASHES} * CASE WHEN is_newest THEN 1 ELSE 2 END AS is_guilty
+    FROM ranked
 ), outcomes AS (
     UPDATE forkflow.run
     SET worker = NULL, token = NULL, crashes = judged.crashes, solo_crashes = judged.solo_crashes, crashed_at = judged.seq,
         is_heavy = true,  -- nobody knows what it wrote
-        status = CASE WHEN judged.solo_crashes < {MOST_SOLO_CRASHES} THEN 'PENDING' ELSE 'ERROR' END,
-        error = CASE WHEN judged.solo_crashes >= {MOST_SOLO_CRASHES} THEN $error END,
-        cause = CASE WHEN judged.solo_crashes >= {MOST_SOLO_CRASHES} THEN $cause::bigint END,
-        finished_at = CASE WHEN judged.solo_crashes >= {MOST_SOLO_CRASHES} THEN forkflow.clock() END
+        status = CASE WHEN is_guilty THEN 'ERROR' ELSE 'PENDING' END,
+        error = CASE WHEN is_guilty THEN $error END,
+        cause = CASE WHEN is_guilty THEN $cause::bigint END,
+        finished_at = CASE WHEN is_guilty THEN forkflow.clock() END
     FROM judged
     WHERE run.key = ANY (ARRAY[judged.key])
     RETURNING run.id, run.status
 ), {tally_outcomes}
 SELECT * FROM outcomes;
+
+-- name: progress
+-- Its last checkpoint, apart from those that a step which never ends could cause again and again, or have beside it.
+coalesce((
+    SELECT seq FROM forkflow.checkpoint WHERE run = run.key AND (kind IN ('publish', 'emit', 'sleep', 'timeout')) IS NOT TRUE
+        AND status <> 'NOTE'
+    ORDER BY seq DESC LIMIT 1
+), 0);
+
+-- name: blame
+-- The worker knows which run it is giving up for. That run becomes its newest claim and a suspect, for `reap` to judge.
+UPDATE forkflow.run
+SET token = nextval('forkflow.claim_token'), crashes = greatest(crashes, {SUSPECT_CRASHES}), crashed_at = {progress},
+    solo_crashes = CASE WHEN crashed_at = {progress} THEN solo_crashes END
+WHERE key = $run AND token = $token;
 
 -- name: is_worker_live
 SELECT EXISTS (SELECT FROM forkflow.worker WHERE key = $worker AND expires_at > now());
