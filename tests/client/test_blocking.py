@@ -84,6 +84,23 @@ async def test_threads_share_a_client(app, url, blocking, job):
         assert await asyncio.to_thread(use) == list(range(2, 82, 2))
 
 
+async def test_a_step_may_use_it_and_a_workflows_own_code_may_not(app, client, url, blocking):
+    def start():
+        return blocking.start(Call("other")).id
+
+    step = app.step(start)
+
+    @app.workflow
+    async def flow(in_step):
+        return await step() if in_step else start()
+
+    async with Worker(app, url):
+        with pytest.raises(forkflow.ForkflowError, match="replay"):
+            await (await client.start(flow(False))).result()
+        id = await (await client.start(flow(True))).result()
+    assert [each.id async for each in client.list(Filter(workflow="other"))] == [id]
+
+
 def test_calls_are_drawn_in_the_callers_thread_and_listed_in_order(blocking):
     def calls(mine=threading.current_thread()):  # noqa: B008
         for number in range(1200):
