@@ -177,7 +177,9 @@ class Operator:
             payments = await self._payments_in_doubt(doubt["id"])
             results = {step.position: payment.receipt for step, payment in payments if payment}
             rerun = [step.name for step, payment in payments if not payment]
-            return Remedy({"results": results, "rerun": rerun}, "", workflow_id=doubt["id"])
+            paid_elsewhere = any(self._provider.with_key(each["key"]) for each in doubts if each["id"] != doubt["id"])
+            options = {"results": results, "rerun": rerun, "every_call": bool(rerun) and not paid_elsewhere}
+            return Remedy(options, "", workflow_id=doubt["id"])
         code = self._case.author.release()
         for charge, _ in list(self._paid_otherwise(code)):
             for node in code.nodes():

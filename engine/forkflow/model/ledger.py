@@ -5,7 +5,7 @@ A ledger has one entry for each effect in a tree. An entry is *claimed* by the c
 the released entry that has its identity. While another entry that happened is still released, no new effect begins.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from enum import Enum, StrEnum, auto
 from math import inf
 from typing import NamedTuple
@@ -79,6 +79,17 @@ class Question(NamedTuple):
     is_readable: bool = True  # every argument that identifies it
     is_branch: bool = False
 
+    def is_in_place_of(self, entry: Entry) -> bool:
+        return (entry.lineage, entry.call) == (self.lineage, self.call)
+
+    def owns(self, entry: Entry) -> bool:
+        """This call's latest checkpoint made the entry's last change."""
+        return self.is_in_place_of(entry) and entry.seq == self.seq
+
+    def has_identity_of(self, entry: Entry) -> bool:
+        is_same = entry.identity in (self.identity, self.digest) or entry.key == self.key
+        return is_same and (self.is_readable or self.is_in_place_of(entry))
+
 
 class Answer(NamedTuple):
     matches: list[Entry]  # with its identity or its key, and the one that it already claims
@@ -151,58 +162,69 @@ def decide(
     What was made by a run before the one with the key `since` holds no new effect back.
     """
 
-    def is_own(entry: Entry) -> bool:
-        return (entry.lineage, entry.call, entry.seq) == (question.lineage, question.call, question.seq)
-
     def is_free(entry: Entry) -> bool:
         return entry.is_released or (entry.lineage == question.lineage and not is_in_history(entry.seq))
 
-    def is_in_place(entry: Entry) -> bool:
-        return (entry.lineage, entry.call) == (question.lineage, question.call)
-
-    def preference(entry: Entry) -> tuple[object, ...]:
-        is_elsewhere = entry.lineage != question.lineage
-        return (
-            not is_own(entry),
-            entry.has_failed,
-            entry.digest != question.digest,
-            is_elsewhere,
-            not is_in_place(entry),
-        )
-
-    def has_identity(entry: Entry) -> bool:
-        is_same = entry.identity in (question.identity, question.digest) or entry.key == question.key
-        return is_same and (is_readable or is_in_place(entry))
-
-    is_readable = question.is_readable
-    live = _live(question, answer.matches)
-    matches = [each for each in live if has_identity(each) or (is_own(each) and not each.has_failed)]
-    # Two calls with the same arguments are two effects, unless `once_per` says that they are one.
-    entry = min(
-        (each for each in matches if question.once_per or is_own(each) or is_free(each)), key=preference, default=None
-    )
-    if entry and not entry.has_failed and (is_readable or is_own(entry)):
-        if entry.state != EffectState.DONE:
-            if is_own(entry) or (is_free(entry) and not entry.is_under_way and entry.digest == question.digest):
-                return Action.SETTLE, entry
-            return Action.WAIT if entry.is_under_way else Action.OTHERS_DOUBT, entry
-        is_accepted = is_trusted and (bool(question.once_per) or entry.digest == question.digest)
-        is_same = entry.digest == question.digest and entry.ruling not in (Ruling.UNSURE, Ruling.SUSPECT)
-        return Action.REUSE if is_same or is_accepted else Action.OTHER_ARGUMENTS, entry
-
+    entry = _entry_of(question, answer.matches, is_free)
+    if entry and not entry.has_failed and (question.is_readable or question.owns(entry)):
+        if entry.state == EffectState.DONE:
+            return _after_success(question, entry, is_trusted), entry
+        return _in_doubt(question, entry, is_free(entry)), entry
     failed = entry if entry and entry.has_failed else None
-    # A new try is known not to have happened, unless a fork has done it in another way since dropping the last try.
-    tries = [each for each in answer.matches if has_identity(each) and (each.has_failed or each.is_spent)]
-    dropped = (each.dropped_by or inf for each in tries if is_readable or is_own(each))
-    since = max([since, *dropped])
-    unclaimed = [each for each in answer.unclaimed if each.made_by >= since and not (failed and each.key == failed.key)]
-    if unclaimed:
-        return Action.UNCLAIMED, min(
-            unclaimed, key=lambda each: (not is_in_place(each), each.step not in question.steps)
-        )
+    if obstacle := _obstacle(question, answer, failed, since):
+        return Action.UNCLAIMED, obstacle
     return Action.ATTEMPT, failed
 
 
-def _live(question: Question, entries: Iterable[Entry]) -> Iterable[Entry]:
-    """An undo is about one effect. Undoing its repeat is another matter, even with the same arguments."""
-    return (each for each in entries if not each.is_spent and question.undoes in (None, each.undoes or question.undoes))
+def _entry_of(question: Question, matches: list[Entry], is_free: Callable[[Entry], bool]) -> Entry | None:
+    """The entry that stands for this call's effect, if the ledger has one."""
+
+    def may_be_it(entry: Entry) -> bool:
+        # An undo is about one effect. Undoing its repeat is another matter, even with the same arguments.
+        if entry.is_spent or question.undoes not in (None, entry.undoes or question.undoes):
+            return False
+        if question.owns(entry):
+            return question.has_identity_of(entry) or not entry.has_failed
+        # Two calls with the same arguments are two effects, unless `once_per` says that they are one.
+        return question.has_identity_of(entry) and (bool(question.once_per) or is_free(entry))
+
+    def distance(entry: Entry) -> tuple[bool, ...]:
+        return (
+            not question.owns(entry),
+            entry.has_failed,
+            entry.digest != question.digest,
+            entry.lineage != question.lineage,
+            not question.is_in_place_of(entry),
+        )
+
+    return min(filter(may_be_it, matches), key=distance, default=None)
+
+
+def _after_success(question: Question, entry: Entry, is_trusted: bool) -> Action:
+    has_same_arguments = entry.digest == question.digest
+    if is_trusted and (question.once_per or has_same_arguments):
+        return Action.REUSE
+    is_reliable = entry.ruling not in (Ruling.UNSURE, Ruling.SUSPECT)
+    return Action.REUSE if has_same_arguments and is_reliable else Action.OTHER_ARGUMENTS
+
+
+def _in_doubt(question: Question, entry: Entry, is_free: bool) -> Action:
+    if question.owns(entry):
+        return Action.SETTLE
+    if entry.is_under_way:
+        return Action.WAIT
+    return Action.SETTLE if is_free and entry.digest == question.digest else Action.OTHERS_DOUBT
+
+
+def _obstacle(question: Question, answer: Answer, failed: Entry | None, since: float) -> Entry | None:
+    """The unclaimed effect that this call may be a repeat of. Of several, the one that is most like it."""
+    # A new try is known not to have happened, unless a fork has done it in another way since dropping the last try.
+    for entry in answer.matches:
+        is_earlier_try = question.has_identity_of(entry) and (entry.has_failed or entry.is_spent)
+        if is_earlier_try and (question.is_readable or question.owns(entry)):
+            since = max(since, entry.dropped_by or inf)
+    return min(
+        (each for each in answer.unclaimed if each.made_by >= since and not (failed and each.key == failed.key)),
+        key=lambda each: (not question.is_in_place_of(each), each.step not in question.steps),
+        default=None,
+    )

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 _FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.02, 5.0
 _PATIENCE_SECONDS = 60.0  # with tasks and workflows that are asleep, and may claim an effect when they wake
 _UNCHANGED = (None,) * 6
+_GOING_ON = (Action.ATTEMPT, Action.REUSE, Action.SETTLE)
 _NEWS = ("news", "")
 _STATES: dict[str, str] = {
     STARTED: EffectState.STARTED.value,
@@ -67,40 +68,47 @@ class Ledger:
 
     async def ask(self, call: "StepCall", operation: "RunEffect") -> tuple[Action, Entry | None]:
         """Wait until the call may attempt, reuse or settle an entry, and aim its effect there. Or stop the workflow."""
-        execution, effect = self._execution, operation.effect_of(call)
-        claim, clock, was_quiet = execution.claim, execution.host.clock, False
-        was_waiting = call.checkpoint and call.checkpoint.status == WAITING
+        claim, clock, effect = self._execution.claim, self._execution.host.clock, operation.effect_of(call)
+        was_waiting, was_quiet = call.checkpoint and call.checkpoint.status == WAITING, False
         began = claim.claimed_at - call.checkpoint.age if call.checkpoint and was_waiting else clock.earliest()
-        allowed = orjson.loads(claim.allow_new or "[]")
         while True:
-            if not call.is_attempting:  # its own release would be waiting for it
-                await self.settled()
-            if operation.step.undoes is not None:
-                effect.target = await self.targets.find(operation)
-            question, answer = await self._look(call, effect)
-            action, entry = decide(
-                question,
-                answer,
-                execution.history.has,
-                is_trusted=claim.trusted_below >= first_seq(claim.generation) - 1 > 0,
-                # `allow_new` answers for the effects that the operator could see, and not for this run's own.
-                # Nor can an effect that is older than an undo's target have undone it.
-                since=claim.run if operation.name in allowed else effect.target.made_by if effect.target else 0,
-            )
-            if action is Action.ATTEMPT and not entry and any(each.key == question.key for each in answer.matches):
-                effect.repeats += 1
-            elif action in (Action.ATTEMPT, Action.REUSE, Action.SETTLE):
-                is_own = (
-                    entry and (entry.lineage, entry.seq) == (claim.lineage, question.seq) and action is Action.SETTLE
-                )
-                effect.aim_at(entry, call, Condition.OWN if is_own else Condition.AS_READ)
+            action, entry = await self._decide(call, operation)
+            if entry is None or action in _GOING_ON:
                 return action, entry
-            elif entry and action is not Action.WAIT and (was_quiet or action is not Action.UNCLAIMED):
-                await self._stop(call, _error(call, effect, action, entry, allowed))
-            elif action is Action.WAIT or not (was_quiet := await self._is_all_quiet(began + _PATIENCE_SECONDS)):
-                if not call.checkpoint or call.checkpoint.status != WAITING:
-                    await call.commit(WAITING)  # which also tells the tree's other workflows not to wait for this one
-                await self._pause(min(max(clock.earliest() - began, _FIRST_POLL_SECONDS), _LONGEST_POLL_SECONDS))
+            if action is Action.UNCLAIMED and not was_quiet:
+                if was_quiet := await self._is_all_quiet(began + _PATIENCE_SECONDS):
+                    continue  # it may have been claimed meanwhile
+            elif action is not Action.WAIT:
+                await self._stop(call, _error(call, effect, action, entry, self._allowed_new))
+            if not call.checkpoint or call.checkpoint.status != WAITING:
+                await call.commit(WAITING)  # which also tells the tree's other workflows not to wait for this one
+            await self._pause(min(max(clock.earliest() - began, _FIRST_POLL_SECONDS), _LONGEST_POLL_SECONDS))
+
+    async def _decide(self, call: "StepCall", operation: "RunEffect") -> tuple[Action, Entry | None]:
+        """What the ledger says now. If the call may go on, its effect is aimed at that entry."""
+        claim, effect = self._execution.claim, operation.effect_of(call)
+        if not call.is_attempting:  # its own release would be waiting for it
+            await self.settled()
+        if operation.step.undoes is not None:
+            effect.target = await self.targets.find(operation)
+        # `allow_new` answers for the effects that the operator could see, and not for this run's own.
+        # Nor can an effect that is older than an undo's target have undone it.
+        since = claim.run if operation.name in self._allowed_new else effect.target.made_by if effect.target else 0
+        is_trusted = claim.trusted_below >= first_seq(claim.generation) - 1 > 0
+        while True:
+            question, answer = await self._look(call, effect)
+            action, entry = decide(question, answer, self._execution.history.has, is_trusted=is_trusted, since=since)
+            if action is not Action.ATTEMPT or entry or all(each.key != question.key for each in answer.matches):
+                break
+            effect.repeats += 1  # an earlier effect has that key
+        if action in _GOING_ON:
+            is_own = entry and action is Action.SETTLE and question.owns(entry)
+            effect.aim_at(entry, call, Condition.OWN if is_own else Condition.AS_READ)
+        return action, entry
+
+    @property
+    def _allowed_new(self) -> list[str]:
+        return list(orjson.loads(self._execution.claim.allow_new or "[]"))
 
     async def _pause(self, seconds: float, subject: tuple[str, str] | None = None) -> None:
         self._polls += 1
