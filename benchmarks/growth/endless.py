@@ -47,7 +47,7 @@ async def continued(bench: Bench) -> None:
                 await handle.send("more", rounds)
                 await _until_waiting_at(site, handle.id, reached)
                 table.add("Milliseconds a round", column, 1000 * (monotonic() - began) / rounds)
-            await purge_histories(site.client._database, ["poller"], 0)
+            await purge_histories(site.client._database, ["poller"], 0, keep_failures=True)
             table.add("Rows after retention", column, await site.sql.fetchval(f"SELECT {_ROWS}"))
 
 

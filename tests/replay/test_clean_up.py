@@ -178,6 +178,17 @@ async def test_clean_up_is_bounded(app, client, url, clock, shop):
     assert (shop.log, await client.failures()) == (["reserve 1", "release hold 1"], [])
 
 
+async def test_a_fork_of_a_clean_up_that_crashed_its_workers_stays_cancelled(app, client, url, sql, shop):
+    async with Worker(app, url):
+        handle = await client.start(shop.saga(1))
+        await until_status(client, handle.id, "WAITING")
+    await handle.cancel()
+    await sql.execute("UPDATE forkflow.run SET status = 'ERROR', cause = 1, finished_at = now()")  # as the reaper does
+    async with Worker(app, url):
+        assert (await ended(await client.fork(handle.id))).status == "CANCELLED"
+    assert shop.log == ["reserve 1", "release hold 1"]
+
+
 async def test_a_clean_up_that_no_worker_reached_in_time_is_run_by_a_fork(app, client, url, clock, shop):
     async with Worker(app, url):
         handle = await client.start(shop.saga(1))

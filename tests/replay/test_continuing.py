@@ -256,3 +256,18 @@ async def test_a_child_that_has_continued_and_is_spawned_anew_repeats_no_effect(
         await (handle := await client.start(parent(3))).result()
         info = await ended(await client.fork(handle.id, 0, input={"months": first}))
     assert (info.error and info.error.type, keys) == (None if first == 3 else "ForkRefused", [3, 2, 1])
+
+
+async def test_continuing_as_a_workflow_whose_dedupe_key_is_held_goes_on_without_it(app, client, url):
+    @app.workflow
+    async def paid(waits: bool) -> str:
+        return await forkflow.receive("never") if waits else "done"
+
+    @app.workflow
+    async def trial() -> str:
+        await forkflow.continue_as(paid(False))
+
+    holder = await client.start(paid(True), dedupe="ann")
+    async with Worker(app, url):
+        assert await (await client.start(trial(), dedupe="ann")).result(timeout=30) == "done"
+    assert (await client.start(paid(True), dedupe="ann")).id == holder.id

@@ -26,7 +26,13 @@ WITH RECURSIVE held AS MATERIALIZED (
 UPDATE forkflow.run
 SET workflow = $workflow, input = $input, input_of = NULL, continued = $continued + 1, history_from = $history_from,
     children_from = nextval('forkflow.run_key'), is_heavy = false, trusted_below = NULL, repeats = NULL, allow_new = NULL,
-    first_attributes = NULL
+    first_attributes = NULL,
+    -- A deduplication key belongs to one workflow name, and under the new name another may hold it.
+    dedupe = CASE WHEN workflow = $workflow OR (
+        SELECT true FROM forkflow.run AS other
+        WHERE other.workflow = $workflow AND other.dedupe = run.dedupe AND other.finished_at IS NULL
+            AND (other.is_debounced IS NULL OR other.started_at IS NULL)
+    ) IS NULL THEN dedupe END
 WHERE key = (SELECT key FROM held);
 
 -- name: continued_runs

@@ -29,7 +29,8 @@ SELECT
     array_agg(key ORDER BY key) AS members, min(id) AS id, shape, workflow, version, status, failed_step, blame, repeats,
     parent IS NOT NULL AS is_child, handled_by IS NOT NULL AS is_handled,
     stop_reason IS NOT NULL AND finished_at IS NULL AS is_cleaning_up,
-    status = 'CANCELLED' AND stop_reason IS NOT NULL AND cause IS NOT NULL AS is_cleanup_unfinished,
+    -- A clean-up that keeps killing its workers ends as ERROR.
+    'CANCELLED' IN (status, stop_reason) IS TRUE AND stop_reason IS NOT NULL AND cause IS NOT NULL AS is_cleanup_unfinished,
     CASE WHEN parent IS NOT NULL THEN ARRAY(
         SELECT seq FROM forkflow.effect WHERE lineage = coalesce(run.mailbox, run.key) AND {is_in_doubt} ORDER BY seq
     ) END AS doubts,
