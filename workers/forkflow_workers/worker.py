@@ -33,7 +33,7 @@ class Worker:
     """Runs up to `concurrency` of the app's workflows at once, from `queues` or else from every queue.
 
     If it dies, other workers take over after `lease`. When it stops, steps in flight get `grace` to finish.
-    Large workflows take turns, so that their inputs and histories add up to no more than `loaded_mib`.
+    Large workflows take turns, so that their inputs, histories and results add up to about `loaded_mib`.
     If a step blocks the event loop for `max_block`, by default six leases, it gives its workflows up.
     Steps with `process=True` share `step_processes` processes, by default one for each core.
     With `metrics_port` it serves /metrics and /health. `url`, `schema` and `password` are as for `forkflow.connect`.

@@ -7,7 +7,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from forkflow.errors import ForkflowError, OutcomeUnknown, StepTimeout, UnstorableValue, is_or_holds
-from forkflow.model.checkpoint import ERROR, RETRYING, SUCCESS, UNKNOWN, Checkpoint
+from forkflow.model.checkpoint import ERROR, LIGHT_BYTES, RETRYING, SUCCESS, UNKNOWN, Checkpoint
 from forkflow.model.step import Step
 from forkflow.model.stops import unknown_outcome, ways_to_settle
 from forkflow.replay import django_threads
@@ -48,7 +48,7 @@ class RunStep(Operation):
             if call.checkpoint.status == UNKNOWN:
                 return halt_in_doubt(call, call.checkpoint)
         target = None if step.undoes is None else await execution.ledger.targets.find(self)
-        if not step.runs_on_loop:
+        if not step.runs_on_loop or step.name in execution.host.memory.expected:
             await self.make_room(call)
         elif not execution.is_open or not execution.host.has_lease():
             await call.permission()
@@ -87,7 +87,10 @@ class RunStep(Operation):
     async def make_room(self, call: "StepCall") -> None:
         """Wait for what an attempt needs, and for permission. Nothing is recorded or timed until it has them."""
         execution = call.execution
-        await execution.host.runners.reserve(call, self.step)
+        if self.name in execution.host.memory.expected:
+            await execution.host.memory.reserve(call)
+        if not self.step.runs_on_loop:
+            await execution.host.runners.reserve(call, self.step)
         if not execution.is_open or not execution.host.has_lease():
             try:
                 await call.permission()
@@ -115,12 +118,17 @@ class RunStep(Operation):
             stored, call.result = self.step.results.round_trip(returned)
         except UnstorableValue as error:
             raise ResultLost(error) from None
-        return seal(stored) if encrypts_all() else stored
+        stored, memory = seal(stored) if encrypts_all() else stored, call.execution.host.memory
+        if (len(stored) > LIGHT_BYTES or self.name in memory.expected) and not memory.count(call, len(stored)):
+            coming_back = memory.set_aside(call, stored)
+            call.forget_result()
+            del returned, stored
+            return await coming_back
+        return stored
 
     async def _run_off_loop(self, call: "StepCall", work: "partial[Any]") -> Any:
         runners, timeout, self.judged = call.execution.host.runners, self.step.timeout, None
-        if call.is_verifying:
-            await runners.reserve(call, self.step)
+        await runners.reserve(call, self.step)  # an attempt has done so already, and a verify function hasn't
         job = runners.start(call, self.step, work)
         try:
             if timeout is None:

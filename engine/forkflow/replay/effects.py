@@ -68,7 +68,8 @@ class RunEffect(RunStep):
                 raise asyncio.CancelledError
             if must_ask:
                 action, entry = await ledger.ask(call, self)
-            if needs_room := action is Action.ATTEMPT and not self.step.runs_on_loop:
+            needs_room = not self.step.runs_on_loop or self.name in execution.host.memory.expected
+            if needs_room and action is Action.ATTEMPT:
                 await self.make_room(call)
             elif not execution.is_open or not execution.host.has_lease():
                 await call.permission()

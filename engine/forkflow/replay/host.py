@@ -96,6 +96,23 @@ class Ledger(Protocol):
         """The tasks and digests of the calls that a fork's ancestors made."""
 
 
+class Memory(Protocol):
+    """The worker's budget for large values."""
+
+    @property
+    def expected(self) -> Container[str]:
+        """The steps whose results have lately been large."""
+
+    async def reserve(self, call: "StepCall") -> None:
+        """Return once there is room for the result that is expected."""
+
+    def count(self, call: "StepCall", size: int) -> bool:
+        """Note the size of a result. Returns whether there is room for it."""
+
+    def set_aside(self, call: "StepCall", stored: str) -> Awaitable[str]:
+        """Move a result out of memory at once, and give it back when there is room."""
+
+
 class Runners(Protocol):
     """The threads and processes for steps that don't run on the event loop."""
 
@@ -143,6 +160,9 @@ class Host(Protocol):
 
     @property
     def children(self) -> Children: ...
+
+    @property
+    def memory(self) -> Memory: ...
 
     @property
     def runners(self) -> Runners: ...

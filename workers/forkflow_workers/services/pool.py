@@ -56,7 +56,7 @@ class Pool:
         step_processes: int,
     ) -> None:
         self.observers: Sequence[Observer] = ()
-        self.load, self._loader = loader.load, loader
+        self.load, self.memory = loader.load, loader.memory
         self.loop = asyncio.get_running_loop()
         self.write = writer.write
         self.version = app.version
@@ -174,8 +174,8 @@ class Pool:
         for _, token, outcome, _, _ in ended:
             execution = self.held.pop(token)
             claim = execution.claim
-            if self._loader.used:
-                self._loader.release(token)
+            if self.memory.used:
+                self.memory.release(claim)
             if claim.is_child:
                 hints.add(Hint.WAKEUP)
             if outcome.status in LIVE:  # one that waits may have been signalled meanwhile, and makes room in its queue

@@ -18,6 +18,7 @@ from forkflow_workers.services.health import Health
 from forkflow_workers.services.inbox import Inbox
 from forkflow_workers.services.lease import Lease
 from forkflow_workers.services.loader import Loader
+from forkflow_workers.services.memory import Memory
 from forkflow_workers.services.outage import failing
 from forkflow_workers.services.pool import Pool
 from forkflow_workers.services.scheduler import Scheduler
@@ -62,7 +63,7 @@ class Services:
         )
         self.writer = Writers(live, in_bulk, share)
         self.inbox = Inbox(own_connection(), hints)
-        self.loader = Loader(database, options.loaded_bytes)
+        self.loader = Loader(database, Memory(options.loaded_bytes))
         self.pool: Pool = Pool(
             app, options.concurrency, database, self.lease, self.writer, self.inbox, self.loader, options.step_processes
         )

@@ -32,7 +32,11 @@ class _Gauges:
             ("slots", "Workflows that it may run at once", services.pool.size),
             ("slots_used", "Workflows that it holds", len(services.pool.held)),
             ("writes_waiting", "Checkpoints and outcomes not yet committed", services.writer.backlog),
-            ("loaded_bytes", "Large inputs, histories and results of the workflows that it runs", services.loader.used),
+            (
+                "loaded_bytes",
+                "Large inputs, histories and results of the workflows that it runs",
+                services.pool.memory.used,
+            ),
             ("abandoned_threads", "Threads that run on after their attempts", services.pool.runners.abandoned),
         ):
             yield GaugeMetricFamily(f"forkflow_{name}", description, value)
