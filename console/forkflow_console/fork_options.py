@@ -30,8 +30,12 @@ class Changes:
     allow_new: Annotated[
         list[str] | None, option("Let this step make effects beside unclaimed ones.", "STEP", _HOW)
     ] = None
-    results: Annotated[list[str] | None, option("Supply a result: `step=value`.", "PAIR", _HOW, "--set-result")] = None
-    input: Annotated[list[str] | None, option("Replace a parameter: `name=value`.", "PAIR", _HOW, "--set-input")] = None
+    results: Annotated[
+        list[str] | None, option("Set a result: `step=value`, `step.field=value`.", "PAIR", _HOW, "--set-result")
+    ] = None
+    input: Annotated[
+        list[str] | None, option("Set input: `name=value`, `name.field=value`.", "PAIR", _HOW, "--set-input")
+    ] = None
     unset_input: Annotated[list[str] | None, option("Remove a parameter.", "NAME", _HOW)] = None
     results_from: Annotated[str | None, option("A JSON file of results, by workflow id and step.", "FILE", _HOW)] = None
     input_from: Annotated[str | None, option("A JSON file of parameters, by workflow id and name.", "FILE", _HOW)] = (
@@ -53,10 +57,10 @@ class Caution:
     canary: Annotated[str | None, option("Try this many first, and pause if they fail.", "N", _BULK)] = None
     canary_timeout: Annotated[str | None, option("Pause if they take longer. Default: 10m.", "DURATION", _BULK)] = None
     max_failure_rate: Annotated[
-        str | None, option("Pause when more than this share fails. Default: 5% with a canary.", "SHARE", _BULK)
+        str | None, option("Pause when more than this fails. Default: 5% with a canary.", "PERCENT", _BULK)
     ] = None
     rate: Annotated[str | None, option("Fork no faster than this: 50/s, 100/m.", "RATE", _BULK)] = None
-    hold_before: Annotated[str | None, option("Park each fork before this step until you resume.", "STEP", _BULK)] = (
+    hold_before: Annotated[str | None, option("Park each fork before this step until you release.", "STEP", _BULK)] = (
         None
     )
 
@@ -73,3 +77,28 @@ class Conduct:
 
 
 NO_CHANGES, NO_CAUTION, USUAL_CONDUCT = Changes(), Caution(), Conduct()
+
+
+_EXPORT = Group("Reading the export", sort_key=2)
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Export:
+    step: Annotated[str | None, option("The step to settle, if several are in doubt.", "STEP", _EXPORT)] = None
+    key_column: Annotated[str | None, option("The column to match. Default: idempotency key.", "NAME", _EXPORT)] = None
+    match: Annotated[
+        str | None,
+        option("What that column holds instead: workflow_id, or an argument such as `invoice.id`.", "FIELD", _EXPORT),
+    ] = None
+    where: Annotated[list[str] | None, option("The rows that took effect: `status=succeeded`.", "PAIR", _EXPORT)] = None
+    every_row: Annotated[bool, option("Every row took effect.", None, _EXPORT)] = False
+    result: Annotated[
+        list[str] | None,
+        option("The column with the step's result, or `field=column` for each field.", "COLUMN", _EXPORT),
+    ] = None
+    no_result: Annotated[bool, option("The step returns nothing.", None, _EXPORT)] = False
+    rerun_missing: Annotated[bool, option("Instead, run again those that the export lacks.", None, _EXPORT)] = False
+
+
+USUAL_EXPORT = Export()

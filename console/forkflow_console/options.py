@@ -32,6 +32,7 @@ Schema = Annotated[str, Parameter(help="The schema that holds Forkflow's tables.
 Json = Annotated[bool, option("Print JSON on standard output.")]
 Yes = Annotated[bool, option("Don't ask. Needed when there is no terminal."), Parameter(alias="-y")]
 DryRun = Annotated[bool, option("Say what would happen, and change nothing.")]
+Reason = Annotated[str | None, option("Why, for the record.", "TEXT")]
 Limit = Annotated[int, Parameter(help="Show at most this many.", metavar="N", group=OPTIONS, alias="-n"), POSITIVE]
 Timeout = Annotated[str | None, option("Stop waiting after this long, such as 10m. The work goes on.", "DURATION")]
 

@@ -6,6 +6,7 @@ from forkflow.client.client import Client
 from forkflow.client.connecting import connect, migrate
 from forkflow.client.handle import Handle
 from forkflow.client.lineage import Change, StepComparison
+from forkflow.client.matches import Matches
 from forkflow.client.overview import DatabaseInfo
 from forkflow.client.plans import ForkPlan
 from forkflow.client.queues import QueueHandle, QueueInfo
@@ -20,6 +21,7 @@ from forkflow.client.sync import (
     connect_sync,
 )
 from forkflow.errors import (
+    ControlRefused,
     DatabaseError,
     DatabaseUnavailable,
     DefinitionError,
@@ -47,9 +49,11 @@ from forkflow.errors import (
     WorkflowCrashed,
     WorkflowTimeout,
 )
+from forkflow.forks.fields import Correction
 from forkflow.histories.checking import ReplayReport, check_replay
 from forkflow.histories.file import HistoryFileError
 from forkflow.histories.upgrading import Upgrade
+from forkflow.model.actions import ActionInfo
 from forkflow.model.app import App
 from forkflow.model.call import Call
 from forkflow.model.filter import Filter
@@ -79,6 +83,8 @@ from forkflow.model.step import Step
 from forkflow.model.stream import StreamItem
 from forkflow.model.workflow import Workflow
 from forkflow.recovery.handle import Recovery, RecoveryInfo
+from forkflow.recovery.holds import HeldCall
+from forkflow.recovery.looking import Doing, Doubt, FailedAttempt
 from forkflow.recovery.preview import EffectPlan, StepPlan
 from forkflow.recovery.triage import FailureGroup
 from forkflow.replay.attributes import set_attributes
@@ -108,21 +114,27 @@ else:
 
 __all__ = [
     "INJECTED",
+    "ActionInfo",
     "Activity",
     "App",
     "Call",
     "Change",
     "ChildHandle",
     "Client",
+    "ControlRefused",
+    "Correction",
     "Current",
     "DatabaseError",
     "DatabaseInfo",
     "DatabaseUnavailable",
     "DefinitionError",
+    "Doing",
+    "Doubt",
     "EffectInfo",
     "EffectPlan",
     "EffectState",
     "ErrorInfo",
+    "FailedAttempt",
     "FailureGroup",
     "Filter",
     "Folded",
@@ -130,6 +142,7 @@ __all__ = [
     "ForkRefused",
     "ForkflowError",
     "Handle",
+    "HeldCall",
     "HistoryFileError",
     "IdConflict",
     "Inject",
@@ -139,6 +152,7 @@ __all__ = [
     "LimitExceeded",
     "LocalDatabaseError",
     "Masked",
+    "Matches",
     "MessageInfo",
     "MisfitGroup",
     "MissingKey",

@@ -54,6 +54,10 @@ class InvalidArgument(ForkflowError, ValueError, TypeError):
     """A call into Forkflow, or to a step or workflow, has a wrong argument."""
 
 
+class ControlRefused(InvalidArgument):
+    """A recovery isn't in the state that a pause, resume, release or cancellation answers, so nothing was changed."""
+
+
 class NotFound(ForkflowError, LookupError):
     """No workflow, recovery or schedule has this name, or a workflow ended without publishing a value."""
 

@@ -32,8 +32,7 @@ async def test_an_incident_with_a_bad_fix_and_then_a_good_one(cli, client, url):
 
     async with Worker(fix.app, url):
         blocked = await cli(*(await cli("failures")).offer("--from-version v1.1"), "--yes", code=4)
-        listed = await cli(*blocked.offer("recoveries"))
-        standing = await cli(*listed.offer("watch"), code=6)
+        standing = await cli(*blocked.offer("recoveries show"))
         cancelled = await cli(*standing.offer("recoveries cancel"))
         failures = await cli(*cancelled.offer("failures --forked-in"))
         assert "20 unrecovered" in failures.text
@@ -78,8 +77,11 @@ async def test_a_recovery_is_steered_from_other_invocations(cli, client, url):
     async with Worker(fix.app, url):
         held = await cli(*paused.offer("resume"), code=6)
         assert "held before 'charge'" in held.text
+        assert "changed since you looked" in (await cli(*paused.offer("resume"), code=4)).text
+        assert "doesn't lift a hold" in (await cli("recoveries", "resume", recovery["id"][:8], code=4)).text
+        assert "Add --yes" in (await cli(*held.offer("release"), code=4)).text
         assert not fix.charges
-        assert "3 succeeded" in (await cli(*held.offer("resume"))).text
+        assert "3 succeeded" in (await cli(*held.offer("release"), "--yes")).text
 
 
 async def test_forks_that_fail_again_show_in_the_exit_code(cli, client, url):

@@ -154,14 +154,14 @@ async def test_hold_before_parks_the_forks_so_that_their_invoices_can_be_checked
     assert (progress.state, progress.live, progress.reason) == ("PAUSED", 200, "The forks are held before 'charge'.")
     assert await client.count(Filter(status="WAITING", step_result={"generate_invoice": {}})) == 200
     assert billing.charges == []
-    await recovery.resume()
+    await recovery.release()
     async with Worker(billing.app, url):
         assert (await recovery.finished()).succeeded == 200
     assert billing.runs == {"generate_invoice": 200, "charge": 200, "send_receipt": 200}
 
 
 @pytest.mark.parametrize("from_step", [None, 0])
-@pytest.mark.parametrize("then", ["resume", "cancel"])
+@pytest.mark.parametrize("then", ["release", "cancel"])
 async def test_a_hold_reaches_into_children(client, url, from_step, then):
     family = Family()
     family.faults = {name: ValueError("declined") for name in "abc"}
@@ -173,7 +173,7 @@ async def test_a_hold_reaches_into_children(client, url, from_step, then):
         assert ((await recovery.finished()).state, family.charges()) == ("PAUSED", [0, 0, 0])
         await getattr(recovery, then)()
         await settle(client)
-    assert family.charges() == [then == "resume"] * 3
+    assert family.charges() == [then == "release"] * 3
 
 
 async def test_a_recovery_survives_the_death_of_the_worker_that_drives_it(client, url, processes):
@@ -212,7 +212,7 @@ async def test_the_canary_guards_the_release_of_a_hold_too(client, url, billing)
             await client.fork_many(FAILED, hold_before="chrage")
         recovery = await client.fork_many(FAILED, hold_before="charge", canary=5)
         await recovery.finished()
-        await recovery.resume()
+        await recovery.release()
         assert "failed again" in (await recovery.finished()).reason
         await recovery.cancel()
         await settle(client)
@@ -229,7 +229,7 @@ async def test_an_early_resume_drops_neither_the_hold_nor_the_canary(client, url
     assert (await recovery.progress()).forked == 5
     async with Worker(billing.app, url):
         assert ((await recovery.finished()).live, billing.charges) == (200, [])
-    await recovery.resume()
+    await recovery.release()
     assert (await recovery.cancel()).live == 0
 
 
@@ -241,6 +241,7 @@ async def test_a_cancelled_canary_has_not_passed(client, url, billing):
         await client.cancel(Filter(forked_in=recovery.id), force=True)
         progress = await recovery.finished()
     assert (progress.state, progress.forked) == ("PAUSED", 3)
+    assert progress.reason == "0 of 3 forks failed again and 3 were cancelled, which is more than 5%."
 
 
 @pytest.mark.parametrize(("options", "skipped"), [({"canary": 1}, {}), ({"from_step": 0}, {"handled": 3})])

@@ -43,7 +43,7 @@ async def test_failures_are_grouped_by_cause_and_each_filter_selects_its_group(c
         (12, "bill", "v1", "charge", "ConnectionError", "charge is down for <id>"),
         (4, "bill", "v1", "charge", "ValueError", "charge is down for <id>"),
         (1, "bill", "v2", "charge", "ConnectionError", "charge is down for <id>"),
-        (1, "bill", "v1", None, "WorkflowCancelled", "The fork was cancelled."),
+        (1, "bill", "v1", "send_receipt", "ConnectionError", "send_receipt is down for <id>"),
     ]
     for group in groups:
         members = [info async for info in client.list(group.filter)]

@@ -22,7 +22,8 @@ def test_every_field_of_a_filter_has_a_flag_and_survives_as_text():
     moment = datetime(2026, 12, 31, 9, 30, 0, 123456, UTC)
     filter = Filter(
         **dict.fromkeys(("workflow", "version", "queue", "key", "ids", "failed_step"), ("a,b", "007")),
-        **dict.fromkeys(("parent", "id_prefix", "error", "recovery", "forked_in"), " x=1 "),
+        **dict.fromkeys(("parent", "id_prefix"), " x=1 "),
+        **dict.fromkeys(("error", "recovery", "forked_in"), "x=1"),
         **dict.fromkeys(("created_after", "created_before", "finished_after", "finished_before"), moment),
         **{name: {"a.b": {"price": Decimal("1.50")}} for name in ("attributes", "input", "step_result")},
         status=["error", "cancelled"],

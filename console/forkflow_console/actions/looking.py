@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 
 from forkflow import Filter, WorkflowInfo
 from forkflow_console.exits import Exit
+from forkflow_console.explaining import explain
 from forkflow_console.options import Selection
 from forkflow_console.terminal.documents import as_object, print_array
 from forkflow_console.terminal.flags import Flag
@@ -12,6 +13,7 @@ from forkflow_console.terminal.session import Session
 from forkflow_console.text import visible
 from forkflow_console.views.effects import show_first_effects
 from forkflow_console.views.failures import show_failures
+from forkflow_console.views.history import show_history
 from forkflow_console.views.listing import DETAIL_WIDTH, show_workflows
 from forkflow_console.views.messages import show_unread
 from forkflow_console.views.parts import COUNT_TO, FOLD
@@ -77,13 +79,16 @@ async def show_workflow(session: Session, id: str, *, start: int | None, limit: 
         related = {
             "step_count": await client.count_steps(id),
             "steps": await client.steps(id, start=start or 0, limit=limit),
+            "attempts": await client.attempts(id),
+            "explanation": (await explain(client, info)).sentence,
+            "history": await client.actions("workflow", id),
             "unread": await client.unread(id, limit=COUNT_TO),
             "lineage": [_mention(each) for each in lineage],
             "children": [_mention(each) async for each in children],
         }
         session.document(as_object(info) | related)
         return
-    show_facts(session.out, info, full=full)
+    show_facts(session.out, info, await explain(client, info), full=full)
     await show_steps(session, info, start, limit)
     if info.error:
         show_error(session.out, info.error, info.failed_step, full=full)
@@ -92,6 +97,7 @@ async def show_workflow(session: Session, id: str, *, start: int | None, limit: 
     if len(lineage) > 1:
         show_lineage(session.out, lineage, id)
     await show_children(session, id)
+    await show_history(session, "workflow", id)
     await offer_next(session, info)
 
 
@@ -101,7 +107,8 @@ def _mention(info: WorkflowInfo) -> dict[str, object]:
 
 async def show_one_step(session: Session, id: str, position: int) -> None:
     step = await find_step(session, id, position)
-    session.show(step, lambda: show_step(session.out, step))
+    attempts = await session.client.attempts(id)
+    session.show(step, lambda: show_step(session.out, step, attempts))
 
 
 async def list_failures(session: Session, typed: Selection, limit: int) -> Exit:

@@ -13,7 +13,9 @@ from forkflow_console.views.system import show_queues
 
 
 @asynccontextmanager
-async def changing(session: Session, name: str, *, force: bool) -> AsyncIterator[QueueHandle]:
+async def changing(
+    session: Session, name: str, verb: str, reason: str | None, *, force: bool
+) -> AsyncIterator[QueueHandle]:
     """Shows the queue afterwards. Refuses an unknown name, or a typo would pause a new, empty queue."""
     client = session.client
     known = {"default", *(queue.name for queue in await client.queues(count_to=1))}
@@ -22,6 +24,7 @@ async def changing(session: Session, name: str, *, force: bool) -> AsyncIterator
         hint = nearest(name, known) or "`forkflow queues` lists them."
         raise NotFound(f"No queue named {name!r} is declared or has work. {hint} --force goes ahead anyway.")
     yield client.queue(name)
+    await client.record_action(verb, "queue", name, reason=reason)
     queue = await _find(session, name)
     session.show(queue, lambda: show_queues(session.out, [queue]))
 

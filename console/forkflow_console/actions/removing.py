@@ -20,21 +20,30 @@ _INTERRUPTED = "Interrupted. What was done so far stays done, and running it aga
 
 
 async def cancel(
-    session: Session, ids: tuple[str, ...], typed: Selection, *, force: bool, yes: bool, dry_run: bool
+    session: Session,
+    ids: tuple[str, ...],
+    typed: Selection,
+    *,
+    force: bool,
+    reason: str | None,
+    yes: bool,
+    dry_run: bool,
 ) -> Exit:
     selected = await select(session, typed, ids)
     if selected.is_everything:
         raise InvalidArgument("Say what to cancel: an id, or filter flags such as --workflow or --status.")
     if selected.only_id is not None and not dry_run:
-        return await _cancel_one(session, selected.only_id, force)
+        return await _cancel_one(session, selected.only_id, force, reason)
     live = _among(selected.filter, _LIVE)
-    matched, cancelled = await _preview(session, selected, live, "live"), 0
+    shown = await session.client.pin(live)
+    matched, cancelled = await _preview(session, selected, live, len(shown), "live"), 0
     if matched:
         session.out.say("Their children are cancelled too.")
     if matched and not dry_run:
-        session.confirm(f"Cancel {_workflows(matched)}?", yes=yes, stdin_is_data=selected.used_stdin)
+        session.confirm(f"Cancel {format_count(matched, 'workflow')}?", yes=yes, stdin_is_data=selected.used_stdin)
         with on_interrupt(session, _INTERRUPTED, "list", flags=selected.flags(live)):
-            cancelled = await session.client.cancel(live, force=force)
+            cancelled = await shown.cancel(force=force)
+        await _record(session, "end" if force else "cancel", cancelled, reason)
         session.out.say((f"Cancelled {format_count(cancelled, 'workflow')}.", "bold"))
     elif dry_run:
         session.out.say("Nothing was changed.")
@@ -42,11 +51,12 @@ async def cancel(
     return selected.exit()
 
 
-async def _cancel_one(session: Session, id: str, force: bool) -> Exit:
+async def _cancel_one(session: Session, id: str, force: bool, reason: str | None) -> Exit:
     id = (await session.client.handle(id).latest()).id
     was_live = await session.client.cancel(id, force=force)
     session.document({"matched": int(was_live), "cancelled": int(was_live), "unknown_ids": []})
     if was_live:
+        await session.client.record_action("end" if force else "cancel", "workflow", id, reason=reason)
         session.out.say("Cancelled ", (id, "bold"), ".")
         if not (await session.client.get(id, fold=1)).finished_at:
             session.offer("It ends once it has cleaned up. To end it now", "cancel", id, flags=[("--force", None)])
@@ -63,6 +73,7 @@ async def purge(
     *,
     older_than: str | None,
     keep_failures: bool,
+    reason: str | None,
     yes: bool,
     dry_run: bool,
 ) -> Exit:
@@ -73,7 +84,8 @@ async def purge(
     if age:
         cutoff = datetime.now(UTC) - age
         ended = replace(ended, finished_before=min(cutoff, ended.finished_before or cutoff))
-    matched, deleted = await _preview(session, selected, ended, "ended"), Purged()
+    shown = await session.client.pin(ended)
+    matched, deleted = await _preview(session, selected, ended, len(shown), "ended"), Purged()
     if matched:
         kept = "is live" + (", is younger" if age else "") + (" or is an unrecovered failure" if keep_failures else "")
         session.out.say(f"Each is deleted for good with its forks and children, unless any of them {kept}.")
@@ -81,7 +93,8 @@ async def purge(
     if matched and not dry_run:
         session.confirm("Delete them?", yes=yes, stdin_is_data=selected.used_stdin)
         with on_interrupt(session, _INTERRUPTED, "list", flags=selected.flags(ended)), session.err.busy("Deleting"):
-            deleted = await session.client.purge(selected.filter, older_than=age or 0, keep_failures=keep_failures)
+            deleted = await shown.purge(older_than=age or 0, keep_failures=keep_failures)
+        await _record(session, "purge", deleted, reason)
         session.out.say((f"Deleted {format_count(deleted, 'workflow')}.", "bold"))
         for each in deleted.kept[:_SAMPLES]:
             session.out.say(str(each))
@@ -89,6 +102,8 @@ async def purge(
             session.out.say("Others stay too. --json lists them.")
         if any(each.reason == "unrecovered" for each in deleted.kept):
             session.out.say("--include-failures deletes unrecovered failures too.")
+        if live := await session.client.count(_among(selected.filter, _LIVE), at_most=COUNT_TO):
+            session.out.say(f"{capped(live)} that match stay, because they haven't ended.")
     elif dry_run:
         session.out.say("Nothing was changed.")
     stay = [each._asdict() for each in deleted.kept]
@@ -100,14 +115,14 @@ def _among(filter: Filter, statuses: tuple[Status, ...]) -> Filter:
     return replace(filter, status=[each for each in statuses if each in (filter.status or statuses)])
 
 
-async def _preview(session: Session, selected: Selected, filter: Filter, kind: str) -> int:
-    """Shows a few of the matches, and returns how many there are, up to COUNT_TO."""
-    if not (count := await session.client.count(filter, at_most=COUNT_TO)):
+async def _preview(session: Session, selected: Selected, filter: Filter, count: int, kind: str) -> int:
+    """Shows a few of the matches, and returns their `count`."""
+    if not count:
         await check_names(session.client, selected.filter)
         session.out.say(f"No {kind} workflow matches.")
         return 0
     session.out.say(
-        (f"{_workflows(count, kind)} {'matches' if count == 1 else 'match'}", "bold"),
+        (f"{format_count(count, f'{kind} workflow')} {'matches' if count == 1 else 'match'}", "bold"),
         ", such as:" if count > _SAMPLES else ":",
     )
     samples = session.client.list(filter, limit=_SAMPLES, fold=DETAIL_WIDTH)
@@ -115,5 +130,6 @@ async def _preview(session: Session, selected: Selected, filter: Filter, kind: s
     return count
 
 
-def _workflows(count: int, kind: str = "") -> str:
-    return " ".join(filter(None, [capped(count), kind, "workflow" if count == 1 else "workflows"]))
+async def _record(session: Session, verb: str, count: int, reason: str | None) -> None:
+    """Without the filter, which may name the very person whose data is to go."""
+    await session.client.record_action(verb, "selection", f"of {format_count(count, 'workflow')}", reason=reason)

@@ -100,13 +100,16 @@ async def compare(
     schema: Schema = DEFAULT_SCHEMA,
 ) -> None:
     """Compare a fork with its source, step by step."""
+    from forkflow_console import comparing
     from forkflow_console.terminal.session import open_session
-    from forkflow_console.views.parts import FOLD
+    from forkflow_console.views.listing import DETAIL_WIDTH
     from forkflow_console.views.steps import show_comparison
 
     async with open_session(url, schema, json) as session:
-        comparisons = await session.client.compare(id, source, fold=None if json else FOLD)
-        session.show(comparisons, lambda: show_comparison(session.out, comparisons, limit))
+        if json:
+            session.document(await session.client.compare(id, source))
+        else:
+            show_comparison(session.out, await comparing.compare(session.client, id, source, DETAIL_WIDTH), limit)
 
 
 @cli.command(group=INSPECT, sort_key=5)

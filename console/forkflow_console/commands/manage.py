@@ -13,6 +13,7 @@ from forkflow_console.options import (
     Id,
     Ids,
     Json,
+    Reason,
     Schema,
     Selection,
     Url,
@@ -104,6 +105,7 @@ async def send(
 async def cancel(
     *ids: Ids,
     force: Annotated[bool, option("End them at once, with no clean-up.")] = False,
+    reason: Reason = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     json: Json = False,
@@ -116,7 +118,7 @@ async def cancel(
     from forkflow_console.terminal.session import open_session
 
     async with open_session(url, schema, json) as session:
-        return await removing.cancel(session, ids, selection, force=force, yes=yes, dry_run=dry_run)
+        return await removing.cancel(session, ids, selection, force=force, reason=reason, yes=yes, dry_run=dry_run)
 
 
 @cli.command(group=MANAGE, sort_key=4, version_flags=())
@@ -124,6 +126,7 @@ async def purge(
     *ids: Ids,
     older_than: Annotated[str | None, option("Only what ended this long ago, such as 30d.", "DURATION")] = None,
     include_failures: Annotated[bool, option("Delete unrecovered failures too.")] = False,
+    reason: Reason = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     json: Json = False,
@@ -137,5 +140,12 @@ async def purge(
 
     async with open_session(url, schema, json) as session:
         return await removing.purge(
-            session, ids, selection, older_than=older_than, keep_failures=not include_failures, yes=yes, dry_run=dry_run
+            session,
+            ids,
+            selection,
+            older_than=older_than,
+            keep_failures=not include_failures,
+            reason=reason,
+            yes=yes,
+            dry_run=dry_run,
         )

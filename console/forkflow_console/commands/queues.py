@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from forkflow_console.commands import MANAGE, family
-from forkflow_console.options import DEFAULT_SCHEMA, Json, Schema, Url, option
+from forkflow_console.options import DEFAULT_SCHEMA, Json, Reason, Schema, Url, option
 
 queues = family("queues", "List queues, and pause, resume or limit one.", MANAGE, 5)
 
@@ -28,25 +28,45 @@ async def list_(*, json: Json = False, url: Url = None, schema: Schema = DEFAULT
 
 @queues.command
 async def pause(
-    name: Name, /, *, force: Force = False, json: Json = False, url: Url = None, schema: Schema = DEFAULT_SCHEMA
+    name: Name,
+    /,
+    *,
+    reason: Reason = None,
+    force: Force = False,
+    json: Json = False,
+    url: Url = None,
+    schema: Schema = DEFAULT_SCHEMA,
 ) -> None:
     """Let none of its workflows start or wake. Those running go on."""
     from forkflow_console.actions.queues import changing
     from forkflow_console.terminal.session import open_session
 
-    async with open_session(url, schema, json) as session, changing(session, name, force=force) as queue:
+    async with (
+        open_session(url, schema, json) as session,
+        changing(session, name, "pause", reason, force=force) as queue,
+    ):
         await queue.pause()
 
 
 @queues.command
 async def resume(
-    name: Name, /, *, force: Force = False, json: Json = False, url: Url = None, schema: Schema = DEFAULT_SCHEMA
+    name: Name,
+    /,
+    *,
+    reason: Reason = None,
+    force: Force = False,
+    json: Json = False,
+    url: Url = None,
+    schema: Schema = DEFAULT_SCHEMA,
 ) -> None:
     """Let its workflows run again."""
     from forkflow_console.actions.queues import changing
     from forkflow_console.terminal.session import open_session
 
-    async with open_session(url, schema, json) as session, changing(session, name, force=force) as queue:
+    async with (
+        open_session(url, schema, json) as session,
+        changing(session, name, "resume", reason, force=force) as queue,
+    ):
         await queue.resume()
 
 
@@ -59,6 +79,7 @@ async def limit(
     rate: Annotated[str | None, option("How fast they may start: 50/s, 100/m.", "RATE")] = None,
     key_concurrency: Annotated[str | None, option("Likewise, for each key.", "N")] = None,
     key_rate: Annotated[str | None, option("Likewise, for each key.", "RATE")] = None,
+    reason: Reason = None,
     force: Force = False,
     json: Json = False,
     url: Url = None,
@@ -69,5 +90,8 @@ async def limit(
     from forkflow_console.terminal.session import open_session
 
     typed = {"concurrency": concurrency, "rate": rate, "key_concurrency": key_concurrency, "key_rate": key_rate}
-    async with open_session(url, schema, json) as session, changing(session, name, force=force) as queue:
+    async with (
+        open_session(url, schema, json) as session,
+        changing(session, name, "limit", reason, force=force) as queue,
+    ):
         await set_limits(session, queue, typed)

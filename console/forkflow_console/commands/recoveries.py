@@ -1,16 +1,29 @@
 """`forkflow recoveries`."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from forkflow_console.commands import RECOVER, family
 from forkflow_console.exits import Exit
-from forkflow_console.options import DEFAULT_SCHEMA, Json, Limit, Schema, Timeout, Url, option
+from forkflow_console.options import DEFAULT_SCHEMA, Json, Limit, Reason, Schema, Timeout, Url, Yes, option
 
-recoveries = family("recoveries", "List bulk forks, and watch, pause, resume or cancel one.", RECOVER, 3)
+recoveries = family("recoveries", "List bulk forks, and watch or steer one.", RECOVER, 3)
 
-RecoveryId = Annotated[str, Parameter(help="The recovery's id.")]
+RecoveryId = Annotated[str, Parameter(help="The recovery's id, or its first 8 characters.")]
+NoWait = Annotated[bool, option("Don't watch it afterwards.")]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    reason: Reason = None
+    by: Annotated[str | None, option("Who, for the record. Default: user@host.", "NAME")] = None
+    revision: Annotated[int | None, option("Refuse if it has been steered since it had this revision.", "N")] = None
+
+
+_UNSIGNED = Answer()
 
 
 @recoveries.default
@@ -26,13 +39,11 @@ async def list_(*, limit: Limit = 10, json: Json = False, url: Url = None, schem
 
 @recoveries.command
 async def show(id: RecoveryId, /, *, json: Json = False, url: Url = None, schema: Schema = DEFAULT_SCHEMA) -> None:
-    """Say who made it and how, and how far it has got."""
-    from forkflow_console.terminal.session import open_session
-    from forkflow_console.views.recovery import show_record
+    """Say who did what to it, and how far it has got."""
+    from forkflow_console.actions import recoveries
 
-    async with open_session(url, schema, json) as session:
-        info = await session.client.recovery(id).get()
-        session.show(info, lambda: show_record(session, info))
+    async with recoveries.opened(id, url, schema, json) as (session, recovery):
+        await recoveries.show(session, recovery)
 
 
 @recoveries.command
@@ -41,11 +52,26 @@ async def watch(
 ) -> Exit:
     """Show its progress until it ends or pauses."""
     from forkflow_console.actions import recoveries
-    from forkflow_console.terminal.session import open_session
-    from forkflow_console.terminal.waiting import read_timeout
 
-    async with open_session(url, schema, json) as session:
-        return await recoveries.watch(session, session.client.recovery(id), read_timeout(timeout))
+    async with recoveries.opened(id, url, schema, json) as (session, recovery):
+        return await recoveries.watch(session, recovery, timeout)
+
+
+@recoveries.command
+async def held(
+    id: RecoveryId,
+    /,
+    *,
+    csv: Annotated[str | None, option("Write every call to this file.", "FILE")] = None,
+    json: Json = False,
+    url: Url = None,
+    schema: Schema = DEFAULT_SCHEMA,
+) -> None:
+    """Summarise what its held calls are about to be made with."""
+    from forkflow_console.actions import recoveries
+
+    async with recoveries.opened(id, url, schema, json) as (session, recovery):
+        await recoveries.show_held(session, recovery, csv)
 
 
 @recoveries.command
@@ -53,19 +79,17 @@ async def pause(
     id: RecoveryId,
     /,
     *,
-    reason: Annotated[str | None, option("Why, for whoever looks next.", "TEXT")] = None,
+    answer: Answer = _UNSIGNED,
     json: Json = False,
     url: Url = None,
     schema: Schema = DEFAULT_SCHEMA,
 ) -> None:
-    """Make no more forks, and hold those that haven't started."""
-    from forkflow_console.actions.recoveries import report
-    from forkflow_console.terminal.session import open_session
+    """Make no more forks, and keep back those that haven't started."""
+    from forkflow_console.actions import recoveries
 
-    async with open_session(url, schema, json) as session:
-        recovery = session.client.recovery(id)
-        await (recovery.pause(reason) if reason else recovery.pause())
-        await report(session, recovery)
+    async with recoveries.opened(id, url, schema, json) as (session, recovery):
+        await recovery.pause(**vars(answer))
+        await recoveries.report(session, recovery)
 
 
 @recoveries.command
@@ -73,33 +97,60 @@ async def resume(
     id: RecoveryId,
     /,
     *,
-    no_wait: Annotated[bool, option("Don't watch it afterwards.")] = False,
+    answer: Answer = _UNSIGNED,
+    no_wait: NoWait = False,
     timeout: Timeout = None,
     json: Json = False,
     url: Url = None,
     schema: Schema = DEFAULT_SCHEMA,
 ) -> Exit:
-    """Go on from a pause, a failed canary or a hold, and watch."""
+    """Go on from a pause or a failed canary, and watch."""
     from forkflow_console.actions import recoveries
-    from forkflow_console.terminal.session import open_session
-    from forkflow_console.terminal.waiting import read_timeout
 
-    patience = read_timeout(timeout)
-    async with open_session(url, schema, json) as session:
-        recovery = session.client.recovery(id)
-        await recovery.resume()
-        if not no_wait:
-            return await recoveries.watch(session, recovery, patience)
-        await recoveries.report(session, recovery)
-        return Exit.OK
+    async with recoveries.opened(id, url, schema, json) as (session, recovery):
+        return await recoveries.go_on(
+            session, recovery, lambda: recovery.resume(**vars(answer)), timeout, no_wait=no_wait
+        )
 
 
 @recoveries.command
-async def cancel(id: RecoveryId, /, *, json: Json = False, url: Url = None, schema: Schema = DEFAULT_SCHEMA) -> None:
-    """Stop it for good. Those that it hasn't run are failures again."""
-    from forkflow_console.actions.recoveries import report
-    from forkflow_console.terminal.session import open_session
+async def release(
+    id: RecoveryId,
+    /,
+    *,
+    answer: Answer = _UNSIGNED,
+    yes: Yes = False,
+    no_wait: NoWait = False,
+    timeout: Timeout = None,
+    json: Json = False,
+    url: Url = None,
+    schema: Schema = DEFAULT_SCHEMA,
+) -> Exit:
+    """Let its held calls be made, and watch. Asks."""
+    from forkflow_console.actions import recoveries
 
-    async with open_session(url, schema, json) as session:
-        recovery = session.client.recovery(id)
-        await report(session, recovery, await recovery.cancel())
+    async with recoveries.opened(id, url, schema, json) as (session, recovery):
+        return await recoveries.go_on(
+            session,
+            recovery,
+            lambda: recoveries.release(session, recovery, **vars(answer), yes=yes),
+            timeout,
+            no_wait=no_wait,
+        )
+
+
+@recoveries.command
+async def cancel(
+    id: RecoveryId,
+    /,
+    *,
+    answer: Answer = _UNSIGNED,
+    json: Json = False,
+    url: Url = None,
+    schema: Schema = DEFAULT_SCHEMA,
+) -> None:
+    """Stop it for good. Those that it hasn't run are failures again."""
+    from forkflow_console.actions import recoveries
+
+    async with recoveries.opened(id, url, schema, json) as (session, recovery):
+        await recoveries.report(session, recovery, await recovery.cancel(**vars(answer)))

@@ -6,7 +6,7 @@ from cyclopts import Parameter
 
 from forkflow_console.commands import MANAGE, cli, family
 from forkflow_console.exits import Exit
-from forkflow_console.options import DEFAULT_SCHEMA, EVERYTHING, Ids, Json, Schema, Selection, Url, Yes, option
+from forkflow_console.options import DEFAULT_SCHEMA, EVERYTHING, Ids, Json, Reason, Schema, Selection, Url, Yes, option
 
 versions = family("versions", "List versions, and choose the current one.", MANAGE, 7)
 
@@ -28,6 +28,7 @@ async def set_current(
     name: Annotated[str, Parameter(help="A version that has a live worker.")],
     /,
     *,
+    reason: Reason = None,
     json: Json = False,
     url: Url = None,
     schema: Schema = DEFAULT_SCHEMA,
@@ -38,6 +39,7 @@ async def set_current(
 
     async with open_session(url, schema, json) as session:
         await session.client.set_current_version(name)
+        await session.client.record_action("make current", "version", name, reason=reason)
         live = [each for each in await session.client.versions() if each.workers]
         session.show(live, lambda: show_versions(session.out, live))
 
@@ -46,6 +48,7 @@ async def set_current(
 async def upgrade(
     *ids: Ids,
     to: Annotated[str | None, option("The version to move them to. Default: the current one.", "VERSION")] = None,
+    reason: Reason = None,
     yes: Yes = False,
     json: Json = False,
     selection: Selection = EVERYTHING,
@@ -57,4 +60,4 @@ async def upgrade(
     from forkflow_console.terminal.session import open_session
 
     async with open_session(url, schema, json) as session:
-        return await upgrading.upgrade(session, ids, selection, to=to, yes=yes)
+        return await upgrading.upgrade(session, ids, selection, to=to, reason=reason, yes=yes)

@@ -4,9 +4,22 @@ import json
 from collections.abc import AsyncIterable
 from dataclasses import fields, is_dataclass
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
-from forkflow import EffectInfo, ErrorInfo, Filter, Progress, Remedy, StepInfo, WorkflowInfo, to_json
+from forkflow import (
+    Correction,
+    Doubt,
+    EffectInfo,
+    ErrorInfo,
+    Filter,
+    HeldCall,
+    Progress,
+    Remedy,
+    StepInfo,
+    WorkflowInfo,
+    to_json,
+)
 from forkflow_console.text import FILTER_FIELDS, blanks
 
 # These hold users' values, which keep their stored spelling: {"$decimal": "1.50"}.
@@ -15,6 +28,9 @@ _VALUES: dict[type, tuple[str, ...]] = {
     StepInfo: ("result",),
     EffectInfo: ("identity", "arguments", "result"),
     ErrorInfo: ("fields",),
+    Correction: ("before", "after"),
+    Doubt: ("arguments",),
+    HeldCall: ("arguments", "source_arguments"),
     Filter: ("input", "attributes", "step_result"),
 }
 
@@ -36,6 +52,8 @@ async def print_array(items: AsyncIterable[object]) -> int:
 def as_object(item: Any) -> Any:
     if isinstance(item, datetime):
         return item.isoformat()
+    if isinstance(item, Decimal):
+        return str(item)
     if not is_dataclass(item):
         raise TypeError(f"A {type(item).__name__} has no JSON form.")
     data = {field.name: getattr(item, field.name) for field in fields(item)}

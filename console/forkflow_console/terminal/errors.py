@@ -7,7 +7,7 @@ from operator import getitem
 
 from cyclopts import CycloptsError, UnusedCliTokensError
 
-from forkflow import ForkflowError, ForkRefused, IdConflict, InvalidArgument, NotFound, UnstorableValue
+from forkflow import ControlRefused, ForkflowError, ForkRefused, IdConflict, InvalidArgument, NotFound, UnstorableValue
 from forkflow_console.commands import cli
 from forkflow_console.exits import Exit
 from forkflow_console.terminal.screen import Screen
@@ -19,6 +19,7 @@ class Refused(ForkflowError):
 
 
 _CODES: dict[type[Exception], Exit] = {
+    ControlRefused: Exit.REFUSED,
     CycloptsError: Exit.USAGE,
     InvalidArgument: Exit.USAGE,
     UnstorableValue: Exit.USAGE,

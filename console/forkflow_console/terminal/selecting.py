@@ -1,6 +1,6 @@
 """From filter flags to a Filter, and back to flags."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,6 +8,8 @@ from typing import Any
 from forkflow import Client, Filter, InvalidArgument, NotFound
 from forkflow_console.exits import Exit
 from forkflow_console.options import Selection
+from forkflow_console.planning import matching_ids
+from forkflow_console.searching import find_recovery, known_names
 from forkflow_console.terminal.flags import FILTER_FLAGS, Flag, as_flags, flag_name, typed_fields
 from forkflow_console.terminal.id_files import COLUMN_HINT, read_ids
 from forkflow_console.terminal.session import Session
@@ -51,6 +53,10 @@ class Selected:
 async def select(session: Session, typed: Selection, ids: Iterable[str] = ()) -> Selected:
     """Reports the ids that no workflow has, and goes on with the rest."""
     typed = replace(typed, ids=[*ids, *(typed.ids or ())] or None)
+    for name in ("recovery", "forked_in"):
+        if given := getattr(typed, name):
+            whole: dict[str, Any] = {name: (await find_recovery(session.client, given)).id}
+            typed = replace(typed, **whole)
     fields = typed_fields({name: getattr(typed, name) for name in FILTER_FIELDS})
     if typed.ids_from is not None:
         found = read_ids(typed.ids_from, typed.id_column)
@@ -73,38 +79,14 @@ def naming_flags(renamed: Mapping[str, str]) -> Iterator[None]:
         raise InvalidArgument(f"{flag_name(error.field, renamed)}: {error.complaint}") from None
 
 
-async def matching_ids(client: Client, filter: Filter) -> list[str]:
-    return [info.id async for info in client.list(filter, fold=1)]
-
-
 async def check_names(client: Client, filter: Filter) -> None:
     """When nothing matches: raises if a name in the filter looks like a typo."""
-    async for field, known in _known_names(client, filter):
+    async for field, known in known_names(client, filter):
         for name in set(getattr(filter, field)) - known:
             alone: dict[str, Any] = {field: name, "status": "ERROR" if field == "failed_step" else None}
             if (hint := nearest(name, known)) and not await client.count(Filter(**alone), at_most=1):
                 what = "name" if field == "workflow" else field.replace("_", " ")
                 raise NotFound(f"No workflow has the {what} {name!r}. {hint}")
-
-
-async def _known_names(client: Client, filter: Filter) -> AsyncIterator[tuple[str, set[str]]]:
-    if not (filter.workflow or filter.version or filter.queue or filter.failed_step):
-        return
-    workers = await client.workers()
-    recent = [
-        info
-        for status in (None, "ERROR")
-        async for info in client.list(Filter(status=status), newest_first=True, limit=200, fold=1)
-    ]
-    declared = {
-        "workflow": {name for worker in workers for name in worker.workflows},
-        "version": {worker.version for worker in workers},
-        "queue": {queue.name for queue in await client.queues(count_to=1)},
-        "failed_step": set(),
-    }
-    for field, names in declared.items():
-        if getattr(filter, field):
-            yield field, names | {name for info in recent if (name := getattr(info, field))}
 
 
 async def _report_unknown(session: Session, filter: Filter, typed: Selection) -> list[str]:

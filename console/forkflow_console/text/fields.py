@@ -37,7 +37,10 @@ def read_field(name: str, read: Callable[[Any], Any], given: Any) -> Any:
 
 def nearest(wrong: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or nothing."""
-    return "".join(f"Did you mean {match!r}?" for match in get_close_matches(wrong, list(choices), n=1))
+    spellings = {choice.casefold(): choice for choice in choices}
+    return "".join(
+        f"Did you mean {spellings[match]!r}?" for match in get_close_matches(wrong.casefold(), spellings, n=1)
+    )
 
 
 def one(parse: Callable[[str], Any]) -> Reader:

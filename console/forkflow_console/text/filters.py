@@ -9,8 +9,8 @@ from typing import Any
 import forkflow
 from forkflow import Filter
 from forkflow_console.text.fields import FieldError, Fields, Reader, one, parse_flag, read_field, read_fields
-from forkflow_console.text.times import parse_time
-from forkflow_console.text.values import parse_mapping
+from forkflow_console.text.times import parse_time, spell_time
+from forkflow_console.text.values import parse_contents
 
 
 def _choices(texts: list[str]) -> list[str]:
@@ -18,13 +18,23 @@ def _choices(texts: list[str]) -> list[str]:
     return [word.strip() for text in texts for word in text.split(",")]
 
 
+def _names(texts: list[str]) -> list[str]:
+    """The spaces around a name are seldom part of it, but may be."""
+    return list(dict.fromkeys(each for text in texts for each in (text, text.strip() or text)))
+
+
+TIME_FIELDS = ("created_after", "created_before", "finished_after", "finished_before")
 _READERS: dict[str, Reader] = {
-    "workflow": list,
+    "workflow": _names,
     "status": _choices,
-    **dict.fromkeys(("version", "queue", "key", "ids", "failed_step"), list),
-    **dict.fromkeys(("parent", "id_prefix", "error", "cause", "recovery", "forked_in"), one(str)),
-    **dict.fromkeys(("created_after", "created_before", "finished_after", "finished_before"), one(parse_time)),
-    **dict.fromkeys(("attributes", "input", "step_result"), parse_mapping),
+    **dict.fromkeys(("version", "queue", "key"), _names),
+    "ids": list,
+    "failed_step": _names,
+    **dict.fromkeys(("parent", "id_prefix"), one(str)),
+    "error": one(lambda text: text.strip().rstrip("…")),  # as a page shortens it
+    **dict.fromkeys(("cause", "recovery", "forked_in"), one(str.strip)),
+    **dict.fromkeys(TIME_FIELDS, one(parse_time)),
+    **dict.fromkeys(("attributes", "input", "step_result"), parse_contents),
     **dict.fromkeys(("superseded", "unrecovered"), one(parse_flag)),
     "skip_reason": _choices,
 }
@@ -55,8 +65,8 @@ def _spell(name: str, value: object) -> list[str]:
         case bool():
             return [str(value).lower()]
         case datetime():
-            return [value.isoformat().replace("+00:00", "Z")]
-        case Mapping():
+            return [spell_time(value)]
+        case Mapping() | list():
             return [forkflow.to_json(value)]
         case ():
             raise FieldError(name, "An empty list selects nothing, which fields can't say.")

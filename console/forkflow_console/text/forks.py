@@ -3,23 +3,33 @@
 import json
 import re
 from collections.abc import Mapping
+from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from forkflow import InvalidArgument, Remedy, to_json
 from forkflow_console.text.fields import Fields, Reader, one, parse_flag, parse_integer, read_fields
-from forkflow_console.text.times import parse_duration, parse_rate
-from forkflow_console.text.values import parse_mapping
+from forkflow_console.text.times import parse_positive_duration, parse_rate
+from forkflow_console.text.values import parse_overrides
 
 
 def _step(text: str) -> str | int:
-    return int(text) if re.fullmatch("-?[0-9]{1,12}", text) else text
+    return _whole_number(text, least=0) if re.fullmatch("-?[0-9]{1,12}", text) else text
+
+
+def _whole_number(text: str, *, least: int) -> int:
+    if not least <= (number := parse_integer(text)) < 2**31:
+        raise InvalidArgument(f"It must be a whole number from {least:,} to {2**31 - 1:,}, not {number}.")
+    return number
 
 
 def _share(text: str) -> float:
-    try:
-        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except ValueError:
-        raise InvalidArgument(f"{text!r} isn't a share. Write it like 5% or 0.05.") from None
+    """As a share, a bare 1 would never be exceeded. So from 1 up, a number is a percentage."""
+    if found := re.fullmatch(r"\s*([0-9]*\.?[0-9]+)\s*(%?)\s*", text):
+        share = float(Decimal(found[1]) / (100 if found[2] or Decimal(found[1]) >= 1 else 1))
+        if share <= 1:
+            return share
+    raise InvalidArgument(f"{text!r} isn't a percentage from 0% to 100%. Write it like 5% or 0.5%.")
 
 
 def by_step(results: dict[str, Any]) -> dict[str | int, Any]:
@@ -40,7 +50,7 @@ def blank_result(step: str) -> str:
 def _results(texts: list[str]) -> dict[str | int, Any]:
     if any(re.fullmatch(r"[^=]*=\s*|\s*\{.*:\s*\}\s*", text) for text in texts):
         raise InvalidArgument('A result is blank. Fill it in, or write "" for empty text.')
-    return by_step(parse_mapping(texts))
+    return by_step(parse_overrides(texts))
 
 
 _READERS: dict[str, Reader] = {
@@ -50,12 +60,12 @@ _READERS: dict[str, Reader] = {
     "undone": lambda texts: list(map(_step, texts)),
     **dict.fromkeys(("every_call", "trust_checkpoints", "branch", "cancel"), one(parse_flag)),
     "new_queue": one(str),
-    "new_timeout": one(parse_duration),
+    "new_timeout": one(parse_positive_duration),
     "new_priority": one(parse_integer),
     "results": _results,
-    "input": parse_mapping,
-    "canary": one(parse_integer),
-    "canary_timeout": one(parse_duration),
+    "input": parse_overrides,
+    "canary": one(partial(_whole_number, least=1)),
+    "canary_timeout": one(parse_positive_duration),
     "max_failure_rate": one(_share),
     "rate": one(parse_rate),
 }

@@ -1,9 +1,10 @@
 """A tree's ledger."""
 
-from forkflow import EffectInfo
+from forkflow import Doubt, EffectInfo
+from forkflow_console.terminal.flags import SOURCE_FLAGS, Flag, Unquoted
 from forkflow_console.terminal.screen import Screen
 from forkflow_console.terminal.session import Session
-from forkflow_console.text import format_value
+from forkflow_console.text import format_age, format_count, format_value
 from forkflow_console.views.parts import FOLD, status
 
 _WITH_A_WORKFLOW = 10
@@ -38,3 +39,32 @@ async def show_first_effects(session: Session, id: str) -> None:
         show_effects(session.out, effects, indent=2)
         if count > len(effects):
             session.offer("To list them", "effects", id, indent=2)
+
+
+def show_doubts(session: Session, doubts: list[Doubt], limit: int, flags: list[Flag]) -> None:
+    if not doubts:
+        session.out.say(("No effect is in doubt.", "green"))
+        return
+    shown = f", of which these are the first {limit:,}. --json lists all" if len(doubts) > limit else ""
+    session.out.say((f"{format_count(len(doubts), 'effect')} in doubt", "bold"), f"{shown}.")
+    session.out.table(
+        ["WORKFLOW", "STEP", "ATTEMPTED", "IDEMPOTENCY KEY", "ARGUMENTS"],
+        (
+            [
+                each.workflow_id,
+                each.step,
+                format_age(each.attempted_at),
+                each.idempotency_key,
+                format_value(each.arguments, _IDENTITY_WIDTH),
+            ]
+            for each in doubts[:limit]
+        ),
+        optional=["ATTEMPTED"],
+        clip=True,
+        indent=2,
+    )
+    session.out.say()
+    session.offer("To see the two ways to settle one", "fork", doubts[0].workflow_id, [("--dry-run", None)])
+    selection = [(SOURCE_FLAGS["version"] if name == "--version" else name, value) for name, value in flags]
+    blanks: list[Flag] = [("--where", Unquoted("<column>=<value>")), ("--result", Unquoted("<column>"))]
+    session.offer("To settle those that your provider's export shows", "settle", "export.csv", [*selection, *blanks])

@@ -1,14 +1,13 @@
 """Failures by cause, each with the commands that recover it."""
 
-from forkflow import FailureGroup, WorkerInfo
+from forkflow import FailureGroup, Status, WorkerInfo
+from forkflow_console.planning import suggested_canary
 from forkflow_console.terminal.flags import SOURCE_FLAGS
 from forkflow_console.terminal.selecting import Selected
 from forkflow_console.terminal.session import Session
 from forkflow_console.text import format_age, format_count, shorten
 from forkflow_console.views.remedies import EARLIER_STEP, offer_forks
 
-_CANARY = 20
-_WORTH_A_CANARY = 100
 _INDENT = 2
 
 
@@ -24,6 +23,8 @@ async def show_failures(session: Session, selected: Selected, groups: list[Failu
             f"{group.count:,} of {group.workflow}{version}{step}", last if first == last else f"{first} to {last}"
         )
         out.say((shorten(f"{group.error}: {group.pattern}", 400), "red"), indent=_INDENT)
+        if group.status == Status.CANCELLED:
+            out.say(("They were cancelled before this was put right.", "dim"), indent=_INDENT)
         session.offer("To look at one", "show", group.sample_ids[0], indent=_INDENT)
         _offer_recovery(session, selected, group, workers)
     out.say()
@@ -35,12 +36,12 @@ async def show_failures(session: Session, selected: Selected, groups: list[Failu
 
 def _offer_recovery(session: Session, selected: Selected, group: FailureGroup, workers: list[WorkerInfo]) -> None:
     flags = selected.flags(group.filter, SOURCE_FLAGS)
-    if group.count >= _WORTH_A_CANARY:
-        flags.append(("--canary", str(_CANARY)))
+    if canary := suggested_canary(group.count):
+        flags.append(("--canary", str(canary)))
     whom = "it" if group.count == 1 else "them"
     purpose = f"To fork {whom}"
     if group.error.endswith("OutcomeUnknown") and group.failed_step:
-        session.offer("To list those to check", "list", flags=selected.flags(group.filter), indent=_INDENT)
+        session.offer("To list those to check", "doubts", flags=selected.flags(group.filter), indent=_INDENT)
         purpose = f"Only if {group.failed_step} took effect for none, to fork {whom}"
         flags.append(("--rerun", group.failed_step))
     offer_forks(session, purpose, None, flags, workers, group, indent=_INDENT)

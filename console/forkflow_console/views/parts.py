@@ -13,8 +13,8 @@ _STYLES = {
     **dict.fromkeys(("SUCCESS", "FINISHED", "DONE"), "green"),
     **dict.fromkeys(("ERROR", "UNKNOWN", "FAILED"), "red"),
     **dict.fromkeys(("RUNNING", "FORKING", "STARTED"), "blue"),
-    **dict.fromkeys(("WAITING", "RETRYING", "PAUSED"), "yellow"),
-    **dict.fromkeys(("CANCELLED", "UNDONE"), "magenta"),
+    **dict.fromkeys(("WAITING", "RETRYING", "PAUSED", "HELD", "INCOMPLETE"), "yellow"),
+    **dict.fromkeys(("CANCELLED", "UNDONE", "INTERRUPTED"), "magenta"),
 }
 
 
@@ -50,7 +50,8 @@ def tally(progress: Progress) -> str:
         "failed": progress.failed,
         "cancelled": progress.cancelled,
         "skipped": sum(progress.skipped.values()),
-        "under way": progress.live,
+        "held": progress.held,
+        "under way": progress.live - progress.held,
         "to fork": progress.remaining,
     }
     return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)

@@ -4,21 +4,18 @@ import json
 from collections.abc import Sequence
 
 from forkflow import FailureGroup, Remedy, WorkerInfo, WorkflowInfo
+from forkflow_console.planning import kept_beside_remedy
 from forkflow_console.terminal.flags import FORK_FLAGS, Flag, Unquoted, as_flags, flag_name, quote
 from forkflow_console.terminal.session import Session
-from forkflow_console.text import CONTROL_FIELDS, FORK_FIELDS, blanks, fork_options_to_fields, is_assignable, suits_many
+from forkflow_console.text import FORK_FIELDS, blanks, fork_options_to_fields, is_assignable, suits_many
 
 EARLIER_STEP = "If an earlier step is at fault, add --from-step STEP."
-
-# A remedy's options hold all of these that are still wanted.
-_OF_THE_CUT = {flag_name(name, FORK_FLAGS) for name in FORK_FIELDS if name not in (*CONTROL_FIELDS, "reason", "by")}
-_OVERRIDES = {*FORK_FLAGS.values(), "--unset-input"}
 
 
 def offer_remedies(session: Session, remedies: Sequence[Remedy], id: str | None, typed: list[Flag]) -> None:
     """Without `id` they are for a bulk fork."""
-    replaced = _OF_THE_CUT | _OVERRIDES if id else _OF_THE_CUT - _OVERRIDES
-    kept = [flag for flag in typed if flag[0] not in replaced]
+    replaced = {flag_name(name, FORK_FLAGS) for name in FORK_FIELDS if name not in kept_beside_remedy(in_bulk=not id)}
+    kept = [flag for flag in typed if flag[0] not in replaced and not (id and flag[0] == "--unset-input")]
     for remedy in remedies:
         purpose = remedy.consequence.rstrip(".") + " (may repeat an effect)" * remedy.repeats_effects
         if remedy.workflow_id:

@@ -2,18 +2,26 @@
 
 from collections import Counter
 
-from forkflow import Change, NotFound, StepComparison, StepInfo, StepStatus, WorkflowInfo
+from forkflow import Change, FailedAttempt, NotFound, StepInfo, StepStatus, WorkflowInfo
+from forkflow_console.comparing import Comparison
 from forkflow_console.terminal.flags import Flag
 from forkflow_console.terminal.screen import Part, Screen
 from forkflow_console.terminal.session import Session
-from forkflow_console.text import format_count, format_duration, shorten
+from forkflow_console.text import format_count, format_duration, format_time, shorten
+from forkflow_console.text.states import attempts_of, meaning, step_state
 from forkflow_console.views.listing import DETAIL_WIDTH, glimpse
-from forkflow_console.views.parts import status, took, when
+from forkflow_console.views.parts import FOLD, status, took, when
 from forkflow_console.views.workflow import show_error, show_value
 
 PAGE = 50
 _HEAD, _TAIL = 10, 20
-_CHANGES = {Change.CHANGED: "yellow", Change.NEW: "green", Change.MISSING: "red", Change.REUSED: "dim"}
+_CHANGES = {
+    Change.CHANGED: "yellow",
+    Change.SUPPLIED: "yellow",
+    Change.NEW: "green",
+    Change.MISSING: "red",
+    Change.REUSED: "dim",
+}
 
 
 async def show_steps(session: Session, info: WorkflowInfo, start: int | None, limit: int | None) -> None:
@@ -43,7 +51,7 @@ async def find_step(session: Session, id: str, position: int) -> StepInfo:
     raise NotFound(f"Workflow {id!r} has no step at position {position}, only {count} numbered from 0.")
 
 
-def show_step(screen: Screen, step: StepInfo) -> None:
+def show_step(screen: Screen, step: StepInfo, attempts: list[FailedAttempt]) -> None:
     screen.say((f"#{step.position} {_name(step)}", "bold"), "  ", status(step.status))
     screen.facts(
         [
@@ -55,13 +63,21 @@ def show_step(screen: Screen, step: StepInfo) -> None:
             ("Notes", _notes(step)),
         ]
     )
+    if own := attempts_of(step, attempts):
+        screen.heading("Failed attempts")
+        rows = ([str(each.number), format_time(each.failed_at), shorten(str(each.error), FOLD)] for each in own)
+        screen.table(["#", "FAILED", "ERROR"], rows, indent=2)
     if step.error:
         show_error(screen, step.error, None, full=True)
     elif step.status == StepStatus.SUCCESS:
         show_value(screen, "Result", step.result, full=True)
 
 
-def show_comparison(screen: Screen, comparisons: list[StepComparison], limit: int) -> None:
+def show_comparison(screen: Screen, compared: Comparison, limit: int) -> None:
+    comparisons = compared.steps
+    if compared.differences:
+        screen.table(["", "SOURCE", "FORK"], compared.differences[:limit])
+        screen.say()
     counts = Counter(each.change for each in comparisons)
     screen.say(", ".join(f"{count:,} {change}" for change, count in counts.items()) or "Neither has any steps.")
     if len(comparisons) > limit:  # the differences matter most
@@ -72,6 +88,15 @@ def show_comparison(screen: Screen, comparisons: list[StepComparison], limit: in
     for each in comparisons[:limit]:
         sides = [(side, step) for side, step in (("was", each.source), ("now", each.fork)) if step]
         lead: list[Part] = [each.name, (each.change, _CHANGES.get(each.change, ""))]
+        if each.change == Change.SUPPLIED:
+            rows.append([*lead, "", meaning(each)])
+            lead = ["", ""]
+        if found := compared.differences_in(each):  # two previews of long values may look alike
+            for name, *values in found[:_HEAD]:
+                for side, value in zip(("was", "now"), values, strict=True):
+                    rows.append([*lead, (side, "dim"), f"{name} {value}".strip()])
+                    lead = ["", ""]
+            continue
         if each.change in (Change.REUSED, Change.SAME):
             sides = [("", sides[-1][1])]
         for side, step in sides:
@@ -85,7 +110,7 @@ def show_comparison(screen: Screen, comparisons: list[StepComparison], limit: in
 def _row(step: StepInfo, info: WorkflowInfo) -> list[Part]:
     began = f"+{format_duration(step.started_at - info.started_at)}" if info.started_at and not step.inherited else ""
     notes = _notes(step), "dim"
-    return [str(step.position), _name(step), status(step.status), began, took(step), notes, _outcome(step)]
+    return [str(step.position), _name(step), status(step_state(step, info)), began, took(step), notes, _outcome(step)]
 
 
 def _name(step: StepInfo) -> str:

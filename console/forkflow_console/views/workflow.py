@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from forkflow import ErrorInfo, Filter, Folded, Status, WorkflowInfo, to_json
 from forkflow_console.exits import Exit
+from forkflow_console.explaining import Explanation, first_children
 from forkflow_console.terminal.screen import Part, Screen
 from forkflow_console.terminal.session import Session
 from forkflow_console.text import format_age, format_value, shorten
@@ -18,8 +19,10 @@ _TRACEBACK_LINES = 8
 _MOST_RELATIVES = 20
 
 
-def show_facts(screen: Screen, info: WorkflowInfo, *, full: bool) -> None:
-    screen.say((info.id, "bold"), "  ", status(info.status))
+def show_facts(screen: Screen, info: WorkflowInfo, now: Explanation, *, full: bool) -> None:
+    screen.say((info.id, "bold"), "  ", status(now.state))
+    if now.sentence:
+        screen.say(now.sentence)
     options = {name: value for name, value in (info.fork_options or {}).items() if value or name == "from_step"}
     screen.facts(
         [
@@ -39,7 +42,7 @@ def show_facts(screen: Screen, info: WorkflowInfo, *, full: bool) -> None:
             ("Forked by", info.forked_by),
             ("Reason", info.fork_reason and shorten(info.fork_reason, _VALUE_WIDTH)),
             ("Fork options", ", ".join(_options(options))),
-            ("Recovery", info.recovery),
+            ("Recovery", info.recovery or now.recovery),
             ("Forked to", info.forked_to),
         ]
     )
@@ -104,7 +107,7 @@ def show_lineage(screen: Screen, lineage: list[WorkflowInfo], id: str) -> None:
 
 async def show_children(session: Session, id: str) -> None:
     client, family = session.client, Filter(parent=id)
-    if not (children := [child async for child in client.list(family, limit=_MOST_RELATIVES, fold=FOLD)]):
+    if not (children := await first_children(client, id, _MOST_RELATIVES, FOLD)):
         return
     count = await client.count(family, at_most=COUNT_TO)
     session.out.heading("Children", f"{len(children)} of {capped(count)}" if count > len(children) else "")

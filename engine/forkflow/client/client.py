@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from forkflow import tracing
 from forkflow.client.handle import Handle
+from forkflow.client.matches import Matches
 from forkflow.client.overview import live_version
 from forkflow.client.plans import ForkPlan, make_plan
 from forkflow.client.queues import QueueHandle
@@ -22,7 +23,7 @@ from forkflow.forks.single import fork_one, fork_together
 from forkflow.forks.versions import warn
 from forkflow.histories.upgrading import Upgrade, upgrade
 from forkflow.limits import Duration, check_name, seconds
-from forkflow.model.attributes import dump_changes
+from forkflow.model.actions import new_action
 from forkflow.model.call import Call, Options
 from forkflow.model.filter import Filter
 from forkflow.model.purged import Purged
@@ -36,7 +37,6 @@ from forkflow.recovery.controls import Controls, RecoveryOptions, split_options
 from forkflow.recovery.creating import Members, create_recovery
 from forkflow.recovery.handle import Recovery
 from forkflow.replay.messages import dump_message
-from forkflow.runs.attributes import change_attributes
 from forkflow.runs.cancelling import announce_cancellation, cancel_trees
 from forkflow.runs.matching import key_slices
 from forkflow.runs.messaging import send_message, start_for, start_if_missing
@@ -46,7 +46,8 @@ from forkflow.runs.starting import announce, insert, start_all, start_one
 from forkflow.store.batcher import Batcher
 from forkflow.store.database import Database
 from forkflow.store.hints import Hint
-from forkflow.store.queries import manage, read
+from forkflow.store.queries import manage
+from forkflow.store.queries.actions import record_action
 from forkflow.store.queries.client import latest
 from forkflow.store.queries.versions import promote_version
 from forkflow.store.query import Store
@@ -146,25 +147,20 @@ class Client(Reader):
             return False
         if connection is not None:
             raise InvalidArgument("Cancelling by filter works in batches, so it can't join a transaction. Pass an id.")
-        conditions, cancelled = (await self._checked(target)).conditions() | {"is_live": True}, 0
-        async for keys in key_slices(self._database, conditions, 5000):
-            cancelled += await self._cancel(await read.keys_among(self._database, where=conditions, keys=keys), force)
-        return cancelled
+        return await (await self._pin(target, is_live=True)).cancel(force=force)
 
-    async def set_attributes(self, id: str, changes: Mapping[str, Any], /, *, connection: Any = None) -> None:
-        """Add or replace attributes of a workflow, or of its latest fork. A value of `...` removes one.
+    async def pin(self, filter: Filter) -> Matches:
+        """The workflows that match now. Count them with `len`, and then `cancel` or `purge` those and no others."""
+        return await self._pin(filter)
 
-        Filters find them at once. The workflow's steps and logs get them when a worker next loads it.
+    async def record_action(
+        self, verb: str, kind: str, subject: str, *, by: str | None = None, reason: str | None = None
+    ) -> None:
+        """Add to the history that `actions` reads, as in `record_action("pause", "queue", "mail", reason="Outage")`.
 
-        Raises:
-            NotFound: There is no such workflow.
+        Recoveries record their own. An action of the kind "workflow" is purged with that workflow.
         """
-        stored = dump_changes(changes)
-
-        async def change(store: Store) -> None:
-            await change_attributes(store, or_not_found(id, await latest(store, id=check_id(id))).key, None, stored)
-
-        await self._transact(change, connection)
+        await record_action(self._database, action=new_action(verb, kind, subject, by, reason))
 
     async def purge(self, filter: Filter, *, older_than: Duration = 0, keep_failures: bool = True) -> Purged:
         """Delete the matching workflows with their forks and descendants, where all have ended.
@@ -239,7 +235,7 @@ class Client(Reader):
             from_step: A step, its name, or a position in `steps`. 0 is the beginning.
             version: The version to run on. The default is the source's, or else the only live one.
             results: Results to supply, by step or position, as for an effect whose outcome was unknown.
-            input: Parameters to replace. `...` removes one.
+            input: Parameters to replace. `...` removes one. Here and in `results`, `"name.field"` replaces one field.
             every_call: Cut at all the calls of `from_step`, and let `undone` mean all the calls of a step.
             rerun: Steps whose effect may run again: the one in doubt or, if none is, those after the cut.
             undone: Steps or positions whose effect was reversed, and must happen again.
@@ -338,6 +334,10 @@ class Client(Reader):
         warnings = await create_recovery(self._database, filter, request, controls, planned)
         warn(warnings)
         return Recovery(self._database, request.id, warnings)
+
+    async def _pin(self, filter: Filter, **conditions: bool) -> Matches:
+        slices = key_slices(self._database, (await self._checked(filter)).conditions() | conditions, 100_000)
+        return Matches(self, filter, [key async for keys in slices for key in keys])
 
     async def _cancel(self, keys: builtins.list[int], force: bool, connection: Any = None) -> int:
         cancelled = await self._transact(lambda store: cancel_trees(store, keys, force=force), connection)

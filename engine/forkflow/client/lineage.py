@@ -9,6 +9,7 @@ from forkflow.values.encryption import MASK
 
 class Change(StrEnum):
     REUSED = "reused"
+    SUPPLIED = "supplied"  # an operator gave its result, and it didn't run
     SAME = "same"  # it ran again, and ended alike
     CHANGED = "changed"
     NEW = "new"
@@ -33,14 +34,18 @@ def compare_steps(source: list[StepInfo], fork: list[StepInfo]) -> list[StepComp
 
 
 def _change(source: StepInfo | None, fork: StepInfo | None) -> Change:
+    if source and fork and fork.inherited and fork.finished_at == source.finished_at:
+        return Change.REUSED
+    if fork and fork.supplied:
+        return Change.SUPPLIED
     if source is None or fork is None:
         return Change.MISSING if source else Change.NEW
-    if fork.inherited and fork.finished_at == source.finished_at:
-        return Change.REUSED
     # repr tells 1 from True, and makes NaN equal itself.
     first, second = (
         (step.status, step.result if isinstance(step.result, Folded) else repr(step.result), str(step.error))
         for step in (source, fork)
     )
     are_masks_alike = MASK not in str(first[1]) or source.result == fork.result  # every mask has the same repr
-    return Change.SAME if first == second and are_masks_alike else Change.CHANGED
+    if first != second or not are_masks_alike:
+        return Change.CHANGED
+    return Change.REUSED if fork.inherited and fork.once else Change.SAME  # the ledger gave it its result

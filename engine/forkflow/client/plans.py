@@ -13,6 +13,7 @@ from forkflow.recovery import creating
 from forkflow.recovery.controls import ControlOptions, Controls, split_options
 from forkflow.recovery.handle import Recovery
 from forkflow.recovery.preview import Preview, fill_in
+from forkflow.recovery.shown import Shown
 from forkflow.runs.matching import key_slices
 from forkflow.store.queries.client import find
 
@@ -46,15 +47,32 @@ class ForkPlan(Preview, Generic[Applied]):
     def pin(self, pinned: _Pinned) -> None:
         self._pinned = pinned
 
-    async def apply(self, *, ignore_problems: bool = False, **options: Unpack[ApplyOptions]) -> Applied:
+    @property
+    def token(self) -> str:
+        """Text that names this plan's members and versions, for `apply(shown=)` in another process or request."""
+        return self._shown().dump()
+
+    def _shown(self) -> Shown:
+        pinned, request = self._pinned, self._pinned.request
+        versions = request.versions if isinstance(pinned.target, Filter) else {"": {"": request.version or ""}}
+        return Shown(
+            [key for key in pinned.members if key not in pinned.refused], versions, list(request.planned_calls)
+        )
+
+    async def apply(
+        self, *, ignore_problems: bool = False, shown: str | None = None, **options: Unpack[ApplyOptions]
+    ) -> Applied:
         """Fork the planned workflows and no others, on the planned versions. Applying it again forks nothing more.
 
         Returns a `Handle` for a plan of one id, and otherwise a `Recovery`. Raises `ForkRefused` if the plan has
         `problems`, unless `ignore_problems` is true. The options replace those that the plan was given.
+
+        `shown` is the `token` of an earlier plan with the same arguments. Only workflows that both plans would fork
+        are then forked, and it raises `ForkRefused` if there are none, or if the plans differ in a version or a step.
         """
         pinned = self._pinned
         for name in options.keys() - ApplyOptions.__annotations__.keys():
-            hint = suggest(name, [*ApplyOptions.__annotations__, "ignore_problems"])
+            hint = suggest(name, [*ApplyOptions.__annotations__, "ignore_problems", "shown"])
             raise InvalidArgument(f"A plan can't be applied with {name!r}. Make a new plan to change the cut. {hint}")
         if self.problems and not ignore_problems:
             first = self.problems[0]
@@ -67,13 +85,29 @@ class ForkPlan(Preview, Generic[Applied]):
             request.reason = check_text("reason", reason)
         controls, _ = split_options(pinned.controls | dict(options))
         if isinstance(pinned.target, Filter):
-            members = creating.Members([key for key in pinned.members if key not in pinned.refused], pinned.refused)
+            members = creating.Members(self._to_fork(shown), pinned.refused)
             return cast(Applied, await pinned.client._recover(pinned.target, request, controls, members))
         _refuse_controls(controls)
         for refusal in pinned.refused.values():
             problem = f"Can't fork workflow {pinned.target!r}: {refusal.problem}"
             raise ForkRefused(problem, refusal.reason).offering(*self.remedies[refusal.reason])
+        self._to_fork(shown)
         return cast(Applied, await pinned.client._fork(pinned.target, request))
+
+    def _to_fork(self, token: str | None) -> list[int]:
+        now = self._shown()
+        if token is None:
+            return now.members
+        earlier = Shown.load(token)
+        if not (members := sorted(set(now.members).intersection(earlier.members))):
+            problem = "None of the planned workflows can be forked any more."
+        elif not earlier.agrees_on_versions(now):
+            problem = "The live versions have changed since the plan was made."
+        elif now.calls != earlier.calls:
+            problem = "The workflow has gone on since the plan was made, and its steps have other positions."
+        else:
+            return members
+        raise ForkRefused(f"{problem} Check the new plan.", "plan_changed")
 
 
 async def make_plan(
@@ -93,9 +127,9 @@ async def make_plan(
         ((key, _, workflow, version),), versions = found, await Versions.now(database)
         chosen = versions.choose(workflow, version, request.version)
         members, request.version, plan.warnings = [key], chosen or None, versions.warn_of(workflow, chosen)
-    await request.encrypt_secrets(database)
+    await request.prepare_overrides(database)
     refused = await fill_in(plan, database, request, members, None if isinstance(target, Filter) else target, replay)
-    plan.warnings += await creating.check_hold(database, controls, is_version_live=not plan.warnings)
+    plan.warnings += await creating.check_hold(database, request, controls, members, is_version_live=not plan.warnings)
     plan.pin(_Pinned(client, target, request, options, members, refused))
     return plan
 

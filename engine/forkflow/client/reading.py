@@ -11,7 +11,8 @@ from forkflow.client.overview import DatabaseInfo, describe_database, read_activ
 from forkflow.client.queues import QueueInfo, find_queues
 from forkflow.errors import InvalidArgument, no_workflow
 from forkflow.histories.exporting import export
-from forkflow.limits import Duration, check_integer, check_name
+from forkflow.limits import Duration, check_integer, check_name, check_text
+from forkflow.model.actions import ActionInfo
 from forkflow.model.filter import Filter, check_filter
 from forkflow.model.info import (
     Activity,
@@ -25,10 +26,12 @@ from forkflow.model.info import (
     WorkflowInfo,
 )
 from forkflow.recovery.handle import Recovery, RecoveryInfo, recovery_info
+from forkflow.recovery.looking import Doing, Doubt, FailedAttempt, failed_attempts, find_doing, find_doubts
 from forkflow.recovery.triage import FailureGroup, triage
 from forkflow.runs.listing import list_workflows
 from forkflow.store.borrowed import Borrowed
 from forkflow.store.database import Database
+from forkflow.store.queries import actions as action_queries
 from forkflow.store.queries import ledger, overview, read
 from forkflow.store.queries import triage as triage_queries
 from forkflow.store.queries.client import find, unread_messages
@@ -137,10 +140,45 @@ class Reader:
         """The unrecovered failures among the matches, grouped by cause, largest first."""
         return await triage(self._database, await self._checked(filter))
 
-    async def recoveries(self, *, after: str | None = None, limit: int | None = None) -> AsyncIterator[RecoveryInfo]:
+    async def doubts(self, filter: Filter = _EVERYTHING, *, limit: int | None = None) -> builtins.list[Doubt]:
+        """The effects with an unknown outcome among the unrecovered failures that match, oldest first."""
+        return await find_doubts(self._database, await self._checked(filter), check_bound("limit", limit))
+
+    async def doing(self, id: str) -> Doing:
+        """What a live workflow is running or waiting for."""
+        return await find_doing(self._database, check_id(id))
+
+    async def attempts(self, id: str, *, limit: int | None = None) -> builtins.list[FailedAttempt]:
+        """The failed attempts of its steps that were to be tried again, in order. `limit` keeps the latest."""
+        if not (found := await failed_attempts(self._database, check_id(id), check_bound("limit", limit))):
+            await self._key(id)
+        return found
+
+    async def actions(
+        self,
+        kind: str | None = None,
+        subject: str | None = None,
+        *,
+        before: int | None = None,
+        limit: int | None = None,
+    ) -> builtins.list[ActionInfo]:
+        """What operators did, newest first: to everything, or to one thing, as in `actions("recovery", id)`.
+
+        `before` is the last `number` of the page before.
+        """
+        first, most = check_bound("before", before) or 2**63 - 1, check_bound("limit", limit)
+        if kind is None and subject is None:
+            return await action_queries.actions(self._database, before=first, limit=most)
+        kind, subject = check_name("An action's kind", kind), check_name("An action's subject", subject)
+        return await action_queries.actions_on(self._database, kind=kind, subject=subject, before=first, limit=most)
+
+    async def recoveries(
+        self, *, after: str | None = None, limit: int | None = None, id_prefix: str = ""
+    ) -> AsyncIterator[RecoveryInfo]:
         """Every recovery, newest first. `after` is the last id of the page before."""
         before, left = await self.recovery(after)._key() if after else 2**63 - 1, check_bound("limit", limit) or 2**63
-        while rows := await recoveries(self._database, before=before, page=min(left, 50)):
+        id_prefix = check_text("id_prefix", id_prefix)
+        while rows := await recoveries(self._database, before=before, page=min(left, 50), id_prefix=id_prefix):
             for row in rows:
                 yield await recovery_info(self._database, row)
             before, left = rows[-1].key, left - len(rows)

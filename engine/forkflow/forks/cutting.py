@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 from forkflow.errors import ForkRefused
-from forkflow.forks.request import Override, Request
+from forkflow.forks.fields import Override
+from forkflow.forks.protecting import forks_of_others, members_of_others
+from forkflow.forks.request import Request
 from forkflow.model import refusals
 from forkflow.model.checkpoint import IN_DOUBT, Checkpoint, Verdict
 from forkflow.model.cleanup_cut import cut_cleanup
@@ -11,7 +13,6 @@ from forkflow.model.cut import Cut, Source, cut
 from forkflow.model.rules import SkipReason, load_repeats
 from forkflow.model.status import LIVE, Status
 from forkflow.store.queries.fork import Group, outlines, survey
-from forkflow.store.queries.recovery import holds_its_forks
 from forkflow.store.queries.rulings import any_released, child_effects, relative_id, verifiable_steps
 from forkflow.store.query import Store
 
@@ -42,16 +43,17 @@ async def cut_each(store: Store, request: Request, members: list[int]) -> tuple[
     refused: dict[int, ForkRefused] = {}
     if sum(len(group.members) for group in groups) < len(members):
         refused = dict.fromkeys(set(members).difference(*(group.members for group in groups)), PURGED)
-    unfinished = {
-        recovery
-        for recovery in {group.recovery for group in groups if group.recovery and request.statuses}
-        if await holds_its_forks(store, request=recovery)
-    }
+    unfinished = await forks_of_others(store, request, groups)
+    waiting = await members_of_others(store, request, members)
     eligible = {}
     for group in groups:
         if refusal := await _refusal(store, group, request, unfinished):
             refused |= dict.fromkeys(group.members, refusal)
-        else:
+            continue
+        if waiting:
+            refused |= {key: waiting[key] for key in group.members if key in waiting}
+            group = group._replace(members=[key for key in group.members if key not in waiting])
+        if group.members:
             eligible[group.members[0]] = group
 
     plans = []
@@ -73,6 +75,8 @@ def finishes_cleanup(request: Request, group: Group) -> bool:
 
 async def _plan(store: Store, request: Request, group: Group, rows: list[Checkpoint]) -> Plan:
     override = request.overrides.get(group.id, _NO_OVERRIDE)
+    if request.planned_calls and request.planned_calls != request.calls_named(rows, override):
+        raise ForkRefused("it has gone on since the plan, and its steps have other positions.", "plan_changed")
     # A member that no worker had claimed when it was selected may have gained a version since.
     version = request.versions.get(group.workflow, {}).get(group.version, request.version or group.version)
     source = Source(
@@ -101,7 +105,9 @@ async def _plan(store: Store, request: Request, group: Group, rows: list[Checkpo
     return Plan(group.members, group, source, cutter(source, request.rules, override.results), override, version)
 
 
-async def _refusal(store: Store, group: Group, request: Request, unfinished_recoveries: set[int]) -> ForkRefused | None:
+async def _refusal(
+    store: Store, group: Group, request: Request, unfinished: dict[int, ForkRefused]
+) -> ForkRefused | None:
     status, branching, in_bulk = group.status, request.rules.branch, request.statuses is not None
     # One that this recovery has already forked, as a member's child, is still judged as a member.
     is_own = in_bulk and group.superseded_by == request.key
@@ -113,8 +119,8 @@ async def _refusal(store: Store, group: Group, request: Request, unfinished_reco
             return ForkRefused("it is a branch.", SkipReason.BRANCH)
         if status not in request.statuses:
             return ForkRefused(f"it is {status}.", SkipReason.NOT_FAILED)
-        if group.recovery in unfinished_recoveries:
-            return ForkRefused("its recovery hasn't finished.", SkipReason.IN_RECOVERY)
+    if group.recovery in unfinished:
+        return unfinished[group.recovery]
     if group.is_cleaning_up and not branching:  # or moving live workflows would revive one that was cancelled
         return ForkRefused("it is cleaning up. Wait for it to end, or cancel it with force.", SkipReason.LIVE)
     if group.is_withdrawn and not branching:

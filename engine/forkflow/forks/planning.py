@@ -124,7 +124,7 @@ async def _of_refused_parents(store: Store, request: Request, children: list[int
         # Doubt about this child's siblings is no reason to hold it back, unless the parent was asked for too.
         is_its_own = parent.key not in plans.refused_for_child
         is_compensated = refusal and refusal.reason == SkipReason.COMPENSATED and is_its_own
-        if refusal and (is_compensated or parent.key in members):
+        if refusal and (is_compensated or refusal.reason == SkipReason.IN_RECOVERY or parent.key in members):
             refused[parent.child] = refusals.parent_refused(parent.id, f"that can't be forked: {refusal.problem}")
         elif parent.key in cuts and parent.spawn_id in cuts[parent.key].children.undone:
             refused[parent.child] = refusals.parent_refused(parent.id, "that has undone one of its effects.")

@@ -1,21 +1,21 @@
 """What was asked of a fork, checked and in the form that is stored."""
 
-import getpass
-import os
-import socket
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache, partial
+from functools import partial
 from secrets import token_hex
 from typing import Any, TypedDict
 
 import orjson
 
 from forkflow.errors import ForkRefused, InvalidArgument, suggest
+from forkflow.forks.fields import Override, make_whole
 from forkflow.forks.versions import Versions
 from forkflow.limits import Duration, check_integer, check_name, check_text
+from forkflow.model.actions import whoami
 from forkflow.model.call import check_options
+from forkflow.model.checkpoint import ASIDES, CallId, Checkpoint
 from forkflow.model.queue import Queue
 from forkflow.model.rules import BY_POSITION, Rules, StepName, step_name
 from forkflow.runs.plain_secrets import encrypt_input, encrypt_result
@@ -26,8 +26,6 @@ from forkflow.store.queries.fork import StoredRequest, create_request
 from forkflow.store.queries.rewriting import name_at_position
 from forkflow.store.queries.versions import declaration
 from forkflow.store.query import Store
-from forkflow.values.codec import load_plain
-from forkflow.values.digest import digest_arguments
 from forkflow.values.encryption import seal, seal_each
 from forkflow.values.incoming import dump_incoming
 
@@ -53,29 +51,6 @@ class ForkOptions(TypedDict, total=False):
 
 
 @dataclass
-class Override:
-    """The stored text of what an operator supplies for one workflow."""
-
-    results: dict[str, str] = field(default_factory=dict)
-    input: str | None = None  # the parameters to set, and the names of those to remove
-
-    def __eq__(self, other: object) -> bool:
-        """An encrypted value is stored as another text each time."""
-        return isinstance(other, Override) and (vars(self) == vars(other) or self._digest() == other._digest())
-
-    def _digest(self) -> int:
-        results = {key: load_plain(text) for key, text in self.results.items()}
-        return digest_arguments({"results": results, "input": self.input and load_plain(self.input)}, {})
-
-    def as_options(self) -> dict[str, Any]:
-        results = {
-            int(key) if key.startswith(BY_POSITION) else key: load_plain(text) for key, text in self.results.items()
-        }
-        changed, removed = load_plain(self.input or "[{}, []]")
-        return {"results": results, "input": changed | dict.fromkeys(removed, ...)}
-
-
-@dataclass
 class Request:
     rules: Rules
     version: str | None
@@ -91,6 +66,8 @@ class Request:
     is_held: bool = False  # its forks stop at the recovery's hold_before
     is_for_children: bool = False
     members: Container[int] | None = None  # of a plan. A recovery's are in the database.
+    as_given: dict[str, Override] | None = None  # the overrides before those of single fields were made whole
+    planned_calls: Sequence[CallId] = ()  # what `calls_named` gave when the fork of one workflow was planned
 
     def for_children(self, *, restart: bool) -> "Request":
         """The same say-so, for children that are repaired from their failure or restarted from their first step."""
@@ -105,13 +82,21 @@ class Request:
             versions={},
             settings={},
             is_for_children=True,
+            planned_calls=(),
         )
+
+    def calls_named(self, rows: list[Checkpoint], override: Override) -> list[CallId]:
+        """Those that it names by position. Positions shift while a workflow is live, as its open calls end."""
+        supplied = [int(key) for key in override.results if key.startswith(BY_POSITION)]
+        named = [at for at in (self.rules.from_step or None, *self.rules.undone, *supplied) if isinstance(at, int)]
+        calls = sorted({row.call: row for row in rows if row.status not in ASIDES}.values())
+        return [calls[at].call for at in named if at < len(calls)]
 
     def completed(self, refusal: ForkRefused, id: str | None) -> ForkRefused:
         """The same refusal, with each remedy's options added to this request's. `id` is that of a single fork."""
         given = {name: value for name, value in asdict(self.rules).items() if value or type(value) is int}
         given |= {"version": self.version, "cancel": self.cancel} | self.settings
-        if override := self.overrides.get(id or ""):
+        if override := (self.as_given or self.overrides).get(id or ""):
             given |= override.as_options()
         remedies = [
             each if each.workflow_id else replace(each, options=_added(given, each.options))
@@ -119,7 +104,12 @@ class Request:
         ]
         return ForkRefused(refusal.problem, refusal.reason).offering(*remedies)
 
-    async def encrypt_secrets(self, store: Store) -> None:
+    async def prepare_overrides(self, store: Store) -> None:
+        if whole := await make_whole(store, self.overrides):
+            self.as_given, self.overrides = self.as_given or self.overrides, self.overrides | whole
+        await self._encrypt_secrets(store)
+
+    async def _encrypt_secrets(self, store: Store) -> None:
         """Encrypt the plain values that are supplied where the version that will read them declares a secret."""
         if not self.overrides:
             return
@@ -141,7 +131,7 @@ class Request:
 
     async def save(self, connection: Connection, *, filter: str | None = None, sources: Sequence[int] = ()) -> bool:
         """False if an earlier try, whose reply was lost, already did."""
-        await self.encrypt_secrets(connection)
+        await self.prepare_overrides(connection)
         options = asdict(self.rules) | {
             "version": self.version,
             "cancel": self.cancel,
@@ -251,7 +241,7 @@ def make_request(
         _optional(check_name, "version", version),
         bool(options.get("cancel")),
         overrides,
-        forked_by=_optional(check_name, "by", options.get("by")) or _whoami(),
+        forked_by=_optional(check_name, "by", options.get("by")) or whoami(),
         reason=_optional(check_text, "reason", options.get("reason")),
         settings=dict(check_options({name: options.get(name) for name in SETTINGS})),
     )
@@ -281,11 +271,3 @@ def _mapping(what: str, value: object) -> Mapping[Any, Any]:
 
 def _optional(check: Callable[[str, object], str], what: str, value: object) -> str | None:
     return None if value is None else check(what, value)
-
-
-@cache
-def _whoami() -> str:
-    user = str(os.getuid())
-    with suppress(KeyError, OSError):  # containers often run under a uid with no name
-        user = getpass.getuser()
-    return f"{user}@{socket.gethostname()}"

@@ -33,7 +33,7 @@ ForkCall: TypeAlias = tuple[str, Request]
 
 
 async def fork_one(database: Database, batcher: "Batcher[ForkCall, MadeFork]", id: str, request: Request) -> MadeFork:
-    may_share = not (request.overrides or request.rules.branch)
+    may_share = not (request.overrides or request.rules.branch or request.planned_calls)
     fork = await batcher.attempt((id, request)) if may_share else None
     fork = fork or await database.use(partial(_fork_alone, id, request))
     database.hints.announce(Hint.WORK)

@@ -20,6 +20,7 @@ from forkflow.values.encryption import encrypts_all
 from forkflow.values.secrets import holds_secret
 
 Names: TypeAlias = str | Iterable[str] | None
+Data: TypeAlias = Mapping[str, Any] | list[Mapping[str, Any]] | None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -40,9 +41,9 @@ class Filter:
     finished_before: datetime | None = None
     failed_step: StepName | Iterable[StepName] | None = None
     error: str | type[BaseException] | None = None  # the name of its class or of a base, or part of its message
-    attributes: Mapping[str, Any] | None = None  # these three match by containment, as jsonb's @> does
-    input: Mapping[str, Any] | None = None
-    step_result: Mapping[str, Any] | Mapping[Step[..., Any], Any] | None = None
+    attributes: Data = None  # these three match by containment, as jsonb's @> does
+    input: Data = None
+    step_result: Data | Mapping[Step[..., Any], Any] = None
     superseded: bool | None = None
     unrecovered: bool | None = None  # True for what triage shows: failures and cancelled forks with no successor
     cause: str | None = None  # from a group that triage found
@@ -59,7 +60,8 @@ class Filter:
     def conditions(self) -> dict[str, Any]:
         """The parameters of the conditions in the store's filter.sql."""
         return {
-            name: dump_plain(value, name) if isinstance(value, dict) else value for name, value in self._given().items()
+            name: dump_plain(value, name) if isinstance(value, dict | list) else value
+            for name, value in self._given().items()
         }
 
     def describe(self) -> str:
@@ -110,7 +112,11 @@ def _error(what: str, value: object) -> str:
     return text
 
 
-def _data(what: str, value: object) -> dict[str, Any]:
+def _data(what: str, value: object) -> dict[str, Any] | list[dict[str, Any]]:
+    return [_mapping(what, each) for each in value] if isinstance(value, list) and value else _mapping(what, value)
+
+
+def _mapping(what: str, value: object) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise InvalidArgument(f"{what} must be a mapping, not {type(value).__name__}.")
     data = {
@@ -122,7 +128,7 @@ def _data(what: str, value: object) -> dict[str, Any]:
     return data
 
 
-def _stored_data(what: str, value: object) -> dict[str, Any]:
+def _stored_data(what: str, value: object) -> dict[str, Any] | list[dict[str, Any]]:
     if encrypts_all():
         raise InvalidArgument(f"{what} can't be searched under FORKFLOW_ENCRYPT=all. Filter by attributes.")
     return _data(what, value)

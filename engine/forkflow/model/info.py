@@ -172,9 +172,9 @@ _STATUSES = {each.name: each for each in Status}
 def workflow_info(row: Mapping[str, Any]) -> WorkflowInfo:
     info, fields = _build(WorkflowInfo, row)
     fields["status"] = _STATUSES[fields["status"]]
-    fields["input"] = _value(fields["input"])
-    fields["attributes"] = (fields["attributes"] and _value(fields["attributes"])) or {}
-    fields["fork_options"] = fields["fork_options"] and _value(fields["fork_options"])
+    fields["input"] = plain_value(fields["input"])
+    fields["attributes"] = (fields["attributes"] and plain_value(fields["attributes"])) or {}
+    fields["fork_options"] = fields["fork_options"] and plain_value(fields["fork_options"])
     return info
 
 
@@ -185,12 +185,12 @@ def step_info(row: Mapping[str, Any]) -> StepInfo:
 
 
 def effect_info(row: Mapping[str, Any]) -> EffectInfo:
-    values = {name: _value(row[name]) for name in ("identity", "arguments", "result")}
+    values = {name: plain_value(row[name]) for name in ("identity", "arguments", "result")}
     return EffectInfo(**{**row, **values, "state": EffectState[row["state"]]})
 
 
 def message_info(row: Mapping[str, Any]) -> MessageInfo:
-    return MessageInfo(row["topic"], _value(row["value"]), row["sent_at"])
+    return MessageInfo(row["topic"], plain_value(row["value"]), row["sent_at"])
 
 
 def _build(cls: type[Info], row: Mapping[str, Any]) -> tuple[Info, dict[str, Any]]:
@@ -198,12 +198,12 @@ def _build(cls: type[Info], row: Mapping[str, Any]) -> tuple[Info, dict[str, Any
     info = object.__new__(cls)
     fields = info.__dict__
     fields.update(zip(cls.__match_args__, _READERS[cls](row), strict=True))
-    fields["result"] = fields["result"] and _value(fields["result"])
+    fields["result"] = fields["result"] and plain_value(fields["result"])
     fields["error"] = fields["error"] and _error_info(orjson.loads(for_looking(fields["error"])))
     return info, fields
 
 
-def _value(text: str | None) -> Any:
+def plain_value(text: str | None) -> Any:
     """Looking never fails: text that can't be read, say for a time zone that this host lacks, stays text."""
     if text and text[0] == "~":
         size, fingerprint, preview = text[1:].split(" ", 2)
@@ -212,6 +212,10 @@ def _value(text: str | None) -> Any:
         return None if text is None else load_plain(for_looking(text))
     except (*UNREADABLE, MissingKey):
         return text
+
+
+def plain_error(text: str) -> ErrorInfo:
+    return _error_info(orjson.loads(for_looking(text)))
 
 
 def _error_info(tree: Tree) -> ErrorInfo:

@@ -25,6 +25,9 @@ class Progress:
     cancelled: int
     live: int = 0  # forks that haven't ended
     reason: str | None = None  # why it is PAUSED
+    held: int = 0  # of the live forks, those that wait under a hold
+    is_at_hold: bool = False  # it is PAUSED at its hold, and only `release` goes on from there
+    revision: int = 0  # changes with each pause, resume, release and cancellation
 
     @property
     def remaining(self) -> int:

@@ -5,16 +5,19 @@ from typing import NamedTuple
 
 import orjson
 
-from forkflow.errors import ForkRefused, InvalidArgument, suggest
+from forkflow.errors import ForkRefused, InvalidArgument
 from forkflow.forks.request import Request
 from forkflow.forks.versions import Versions
+from forkflow.model.actions import new_action
 from forkflow.model.filter import Filter
 from forkflow.model.status import LIVE, Status
 from forkflow.recovery.controls import Controls
+from forkflow.recovery.holds import check_name_of_hold, check_reach_of_hold
 from forkflow.store.connection import Connection
 from forkflow.store.database import Database
 from forkflow.store.hints import Hint
 from forkflow.store.queries import recovery as queries
+from forkflow.store.queries.actions import record_action
 from forkflow.store.query import Store
 
 CHUNK_SIZE = 2500
@@ -39,7 +42,9 @@ async def create_recovery(
         warnings = await (
             _add_planned(connection, request, planned) if planned else select_members(connection, filter, request)
         )
-        warnings += await check_hold(connection, controls, is_version_live=not warnings)
+        if controls.hold_before:
+            members = await queries.unforked_members(connection, request=request.key)
+            warnings += await check_hold(connection, request, controls, members, is_version_live=not warnings)
         await queries.create_recovery(
             connection,
             request=request.key,
@@ -47,6 +52,9 @@ async def create_recovery(
             controls=orjson.dumps(asdict(controls)).decode(),
             canary_timeout=controls.canary and controls.canary_timeout,
             hold_before=controls.hold_before,
+        )
+        await record_action(
+            connection, action=new_action("start", "recovery", request.id, request.forked_by, request.reason)
         )
         return warnings
 
@@ -76,17 +84,16 @@ def _warnings(versions: Versions, request: Request) -> list[str]:
     return versions.warnings((name, each) for name, chosen in request.versions.items() for each in chosen.values())
 
 
-async def check_hold(store: Store, controls: Controls, *, is_version_live: bool) -> list[str]:
-    """A mistyped name would hold nothing. Returns a warning if no worker is there to ask."""
-    if controls.hold_before is None:
+async def check_hold(
+    store: Store, request: Request, controls: Controls, members: list[int], *, is_version_live: bool
+) -> list[str]:
+    """Refuse a hold that would hold nothing. Returns warnings."""
+    if (step := controls.hold_before) is None:
         return []
-    known = {"send", "receive", "sleep", "publish", "emit"} | set(await queries.live_steps(store))
-    if controls.hold_before in known:
-        return []
-    problem = f"No live worker has a step named {controls.hold_before!r} to hold before."
-    if is_version_live:
-        raise InvalidArgument(f"{problem} {suggest(controls.hold_before, known)}")
-    return [problem]
+    warnings = await check_name_of_hold(store, step, is_version_live=is_version_live)
+    chunks = (members[start : start + CHUNK_SIZE] for start in range(0, len(members), CHUNK_SIZE))
+    await check_reach_of_hold(store, request, step, chunks)
+    return warnings
 
 
 def statuses_to_fork(filter: Filter) -> list[str]:

@@ -8,13 +8,16 @@ import orjson
 
 from forkflow.forks.forking import fork_all
 from forkflow.forks.request import Request
+from forkflow.model.actions import new_action
 from forkflow.model.progress import Progress, RecoveryState
 from forkflow.recovery.controls import Controls
+from forkflow.recovery.guard import Failures
 from forkflow.runs.cancelling import announce_cancellation
 from forkflow.store.connection import Connection
 from forkflow.store.database import Database
 from forkflow.store.hints import Hint
 from forkflow.store.queries import recovery as queries
+from forkflow.store.queries.actions import record_action
 from forkflow.store.queries.fork import request as stored_request
 
 _AT_ONCE = 2  # one chunk is decided here while the server inserts the other
@@ -22,7 +25,6 @@ _CHECK_SECONDS = 0.05
 _BURST_SECONDS = 0.2  # the most of a rate that may be saved up
 _BESIDE_LIVE = 250  # members in one transaction while there is live traffic
 _REST_BESIDE_LIVE = 4  # from the start of one to the next, in times as long as it took
-_LEAST_SAMPLE = 20
 _RELEASED_AT_ONCE = 2500
 
 
@@ -126,13 +128,18 @@ class Driver:
             else:
                 progress = await queries.progress(connection, request=key)
                 is_active = progress.state in (RecoveryState.FORKING, RecoveryState.RUNNING)
-                reason = self._reason_to_pause(progress, recovery)
+                failures = Failures.of(progress, recovery, controls)
+                reason = str(failures) if failures.are_too_many else None
                 if is_in_canary and not reason:
                     is_in_canary = not await self._has_canary_ended(connection, progress, recovery)
                     if is_in_canary and recovery.is_canary_late:
                         reason = f"The canary didn't end within {controls.canary_timeout:g} seconds."
                 if reason and is_active:
-                    await queries.pause_recovery(connection, request=key, reason=reason, by_hand=False)
+                    await queries.pause_recovery(
+                        connection, request=key, reason=reason, by_hand=False, is_failing=failures.are_too_many
+                    )
+                    action = new_action("pause", "recovery", self._request.id, None, reason)
+                    await record_action(connection, action=action._replace(by=None))
             pause = max(_CHECK_SECONDS, 5 * (monotonic() - began))  # counting gets a small share of the time
             await queries.end_check(
                 connection, request=key, is_active=is_active, is_in_canary=is_in_canary, seconds=pause
@@ -148,14 +155,3 @@ class Driver:
         return await queries.is_at_rest(connection, request=key) and progress == await queries.progress(
             connection, request=key
         )
-
-    def _reason_to_pause(self, progress: Progress, recovery: queries.Standing) -> str | None:
-        """Only what ended since a guard was last overruled counts. A canary that is cancelled hasn't passed."""
-        controls = self._controls
-        failed = progress.failed + progress.cancelled * recovery.is_in_canary - recovery.failed_before
-        ended = failed + progress.succeeded - recovery.succeeded_before
-        # Failures often end first, so the first few forks aren't judged by themselves.
-        sample = max(ended, min(controls.canary or _LEAST_SAMPLE, ended + progress.live + progress.remaining))
-        if failed > (controls.max_failure_rate or 0) * sample:
-            return f"{failed:,} of {sample:,} forks failed again, which is more than {controls.max_failure_rate:.0%}."
-        return None

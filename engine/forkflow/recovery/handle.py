@@ -1,24 +1,31 @@
 """A recovery is a bulk fork that lives in the database. This is a handle on one."""
 
 import asyncio
-from collections.abc import Generator
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from dataclasses import dataclass
 from datetime import datetime
 from time import monotonic
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import orjson
 
-from forkflow.errors import InvalidArgument, NotFound
-from forkflow.limits import Duration, check_text, within
+from forkflow.errors import ControlRefused, NotFound
+from forkflow.limits import Duration, within
+from forkflow.model.actions import NewAction, new_action
 from forkflow.model.progress import Progress, RecoveryState
 from forkflow.model.rules import SkipReason
 from forkflow.recovery.driving import Driver
+from forkflow.recovery.guard import read_progress
+from forkflow.recovery.holds import HeldCall, held_calls
 from forkflow.runs.cancelling import announce_cancellation, withdraw_forks
 from forkflow.store.connection import Connection
 from forkflow.store.database import Database, back_off
 from forkflow.store.hints import Hint
 from forkflow.store.queries import recovery as queries
+from forkflow.store.queries.actions import actions_on, has_action, record_action
+
+_OVER = (RecoveryState.FINISHED, RecoveryState.CANCELLED)
+_Change: TypeAlias = Callable[[Connection, int, queries.Standing, Progress], Awaitable[bool]]  # whether it did anything
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,7 @@ class Recovery:
         return _versions(await self._find())
 
     async def progress(self) -> Progress:
-        return await queries.progress(self._database, request=await self._key())
+        return await read_progress(self._database, await self._key())
 
     async def enqueued(self, timeout: Duration | None = None) -> Progress:
         """Wait until every fork exists, or the recovery stops. Helps to create them."""
@@ -66,54 +73,106 @@ class Recovery:
         """Wait until every fork has ended, or the recovery is paused or cancelled."""
         return await self._wait_out({RecoveryState.FORKING, RecoveryState.RUNNING}, timeout)
 
-    async def pause(self, reason: str = "It was paused by hand.") -> None:
-        """Make no more forks, and hold those that haven't started."""
-        key, reason = await self._key(), check_text("reason", reason)
+    async def held(self) -> AsyncIterator[HeldCall]:
+        """The calls that wait at the hold, each with its arguments and those of its source."""
+        async for call in held_calls(self._database, await self._key()):
+            yield call
 
-        async def pause(connection: Connection) -> None:
-            await queries.lock_recovery(connection, request=key)
-            await queries.pause_recovery(connection, request=key, reason=reason, by_hand=True)
+    async def pause(self, reason: str | None = None, *, by: str | None = None, revision: int | None = None) -> None:
+        """Make no more forks, and keep back those that haven't started.
 
-        await self._database.transact(pause)
+        Args:
+            reason: Why, for the record.
+            by: Who, for the record. The default is user@host.
+            revision: That of the `Progress` which this answers.
 
-    async def resume(self) -> None:
-        """Go on from a pause. That overrules the canary or failure rate that caused it, or releases the hold."""
+        Raises:
+            ControlRefused: It has been paused, resumed, released or cancelled since that revision, or has ended since.
+        """
+
+        async def pause(connection: Connection, key: int, _: queries.Standing, progress: Progress) -> bool:
+            if progress.state in _OVER:
+                return False
+            why = reason or f"It was paused by {by or 'hand'}."
+            await queries.pause_recovery(connection, request=key, reason=why, by_hand=True, is_failing=False)
+            return True
+
+        await self._steer(new_action("pause", "recovery", self.id, by, reason), revision, pause)
+
+    async def resume(self, reason: str | None = None, *, by: str | None = None, revision: int | None = None) -> None:
+        """Go on from a pause, overruling the canary or failure rate that caused it. The arguments are those of `pause`.
+
+        It never releases a hold, and raises `ControlRefused` at one.
+        """
+
+        async def resume(connection: Connection, key: int, recovery: queries.Standing, progress: Progress) -> bool:
+            if progress.is_at_hold:
+                raise ControlRefused(f"{progress.reason} Resuming doesn't lift a hold: check them, and release it.")
+            if is_paused := progress.state == RecoveryState.PAUSED:
+                await _go_on(connection, key, recovery, progress)
+            return is_paused
+
+        await self._steer(new_action("resume", "recovery", self.id, by, reason), revision, resume)
+
+    async def release(self, reason: str | None = None, *, by: str | None = None, revision: int | None = None) -> None:
+        """Let the held calls be made, under the canary and the rate again. The arguments are those of `pause`.
+
+        Raises `ControlRefused` unless `progress.is_at_hold`, or the hold has been released already.
+        """
+
+        async def release(connection: Connection, key: int, recovery: queries.Standing, progress: Progress) -> bool:
+            if not (progress.is_at_hold or recovery.is_releasing):
+                now = progress.reason or f"It is {progress.state}."
+                raise ControlRefused(f"Recovery {self.id!r} isn't waiting at a hold, so nothing was released. {now}")
+            if progress.is_at_hold:
+                await _go_on(connection, key, recovery, progress)
+            return progress.is_at_hold
+
+        await self._steer(new_action("release", "recovery", self.id, by, reason), revision, release)
+
+    async def cancel(
+        self, reason: str | None = None, *, by: str | None = None, revision: int | None = None
+    ) -> Progress:
+        """Skip the members that are left, withdraw the forks that haven't started, and cancel those that are held.
+
+        The arguments are those of `pause`.
+        """
+
+        async def cancel(connection: Connection, key: int, _: queries.Standing, progress: Progress) -> bool:
+            keys = await queries.cancel_recovery(connection, request=key, reason=SkipReason.CANCELLED)
+            await withdraw_forks(connection, keys)
+            return progress.state not in _OVER
+
+        await self._steer(new_action("cancel", "recovery", self.id, by, reason), revision, cancel)
+        announce_cancellation(self._database.hints)
+        return await self.progress()
+
+    async def _steer(self, action: NewAction, revision: int | None, change: _Change) -> None:
+        """Check the state, change it and record who did, all under the recovery's lock."""
         key = await self._key()
 
-        async def resume(connection: Connection) -> None:
+        async def steer(connection: Connection) -> None:
             recovery = await queries.lock_recovery(connection, request=key)
-            if recovery.is_cancelled:
-                raise InvalidArgument(f"Recovery {self.id!r} was cancelled. Start a new one.")
-            progress = await queries.progress(connection, request=key)
-            if progress.state != RecoveryState.PAUSED:
+            if await has_action(connection, id=action.id):  # an earlier try committed, and its reply was lost
                 return
-            controls, is_at_hold = orjson.loads(recovery.controls), recovery.paused_because is None
-            await queries.resume_recovery(
-                connection,
-                request=key,
-                release=is_at_hold,
-                afresh=is_at_hold or not recovery.paused_by_hand,
-                failed=progress.failed,
-                succeeded=progress.succeeded,
-                canary_timeout=controls["canary"] and controls["canary_timeout"],
-            )
+            progress = await queries.progress(connection, request=key)
+            if revision not in (None, progress.revision):
+                raise ControlRefused(await self._what_changed(connection))
+            if recovery.is_cancelled and action.verb in ("resume", "release"):
+                raise ControlRefused(f"Recovery {self.id!r} was cancelled. Start a new one.")
+            if await change(connection, key, recovery, progress):
+                await record_action(connection, action=action)
+            elif revision is not None:
+                raise ControlRefused(f"Recovery {self.id!r} is {progress.state}, so there is nothing to {action.verb}.")
 
-        await self._database.transact(resume)
+        await self._database.transact(steer)
         self._database.hints.announce(Hint.WORK)
         self._database.hints.announce(Hint.RECOVERY)
 
-    async def cancel(self) -> Progress:
-        """Skip the members that are left, withdraw the forks that haven't started, and cancel those that are held."""
-        key = await self._key()
-
-        async def cancel(connection: Connection) -> None:
-            await queries.lock_recovery(connection, request=key)
-            keys = await queries.cancel_recovery(connection, request=key, reason=SkipReason.CANCELLED)
-            await withdraw_forks(connection, keys)
-
-        await self._database.transact(cancel)
-        announce_cancellation(self._database.hints)
-        return await self.progress()
+    async def _what_changed(self, connection: Connection) -> str:
+        last = await actions_on(connection, kind="recovery", subject=self.id, before=2**63 - 1, limit=1)
+        latest = "".join(f" Its latest action is a {each.verb} by {each.by or 'its own guard'}." for each in last)
+        return f"Recovery {self.id!r} has changed since you looked, so nothing was done.{latest} Look at it again."
 
     async def _wait_out(self, states: set[RecoveryState], timeout: Duration | None) -> Progress:
         key, pauses = await self._key(), back_off(0.05)
@@ -140,9 +199,22 @@ class Recovery:
         raise NotFound(f"There is no recovery with the id {self.id!r}. List the recoveries to find its id.")
 
 
+async def _go_on(connection: Connection, key: int, recovery: queries.Standing, progress: Progress) -> None:
+    controls = orjson.loads(recovery.controls)
+    await queries.resume_recovery(
+        connection,
+        request=key,
+        release=progress.is_at_hold,
+        afresh=progress.is_at_hold or not recovery.paused_by_hand,
+        failed=progress.failed,
+        succeeded=progress.succeeded,
+        canary_timeout=controls["canary"] and controls["canary_timeout"],
+    )
+
+
 async def recovery_info(database: Database, row: queries.RecoveryDetails) -> RecoveryInfo:
     options = orjson.loads(row.options) | orjson.loads(row.controls)
-    progress = await queries.progress(database, request=row.key)
+    progress = await read_progress(database, row.key)
     filter = orjson.loads(row.filter)
     return RecoveryInfo(row.id, row.forked_by, row.created_at, row.reason, filter, options, _versions(row), progress)
 

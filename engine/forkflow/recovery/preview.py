@@ -7,7 +7,9 @@ from typing import Literal
 
 from forkflow.errors import ForkRefused, Remedy
 from forkflow.forks.cutting import Plan, without
+from forkflow.forks.fields import Correction, corrections
 from forkflow.forks.planning import plan_all
+from forkflow.forks.protecting import InRecovery
 from forkflow.forks.releasing import rulings_of
 from forkflow.forks.request import Request
 from forkflow.forks.trees import Plans
@@ -18,7 +20,9 @@ from forkflow.model.problems import Problem
 from forkflow.model.stops import before_effects
 from forkflow.recovery import creating
 from forkflow.recovery.dry_runs import DryRuns
+from forkflow.recovery.holds import passed_steps
 from forkflow.store.database import Database
+from forkflow.store.queries.recovery import steps_of_version
 
 
 @dataclass
@@ -45,6 +49,9 @@ class Preview:
     steps: dict[str, StepPlan] = field(default_factory=dict)
     effects: dict[str, EffectPlan] = field(default_factory=dict)
     versions: dict[str, list[str]] = field(default_factory=dict)
+    corrections: list[Correction] = field(default_factory=list)  # what the overrides do to the first few workflows
+    hold_choices: list[str] = field(default_factory=list)  # the steps that the forks may still call
+    open_recoveries: list[str] = field(default_factory=list)  # those that members were skipped for
     replayed: int = 0
     replay_checked: bool = False  # whether a live worker replayed the whole sample
     problems: list[Problem] = field(default_factory=list)
@@ -64,7 +71,7 @@ async def fill_in(
     request.members = selected = set(members)
     dry_runs = await DryRuns.open(database, request, sample, len(members))
     refused: dict[int, ForkRefused] = {}
-    versions = defaultdict(set)
+    versions, passed = defaultdict(set), []
     for start in range(0, len(members), creating.CHUNK_SIZE):
         chunk = members[start : start + creating.CHUNK_SIZE]
         plans = await database.transact(partial(plan_all, request=request, members=chunk))
@@ -75,6 +82,9 @@ async def fill_in(
         for plan in plans.own + plans.descendants:
             versions[plan.group.workflow].add(plan.version)
         _count(plans, preview)
+        passed += [steps] if (steps := passed_steps(plans)) is not None else []
+        for plan in plans.own if id else ():
+            request.planned_calls = request.calls_named(plan.source.rows, plan.override)
         await dry_runs.run(plans.own + plans.descendants)
     request.members = None
 
@@ -82,6 +92,9 @@ async def fill_in(
     for reason, refusal in {str(each.reason): each for each in reversed(refused.values())}.items():
         preview.examples[reason], preview.remedies[reason] = refusal.problem, request.completed(refusal, id).remedies
     preview.versions = {workflow: sorted(chosen) for workflow, chosen in versions.items()}
+    preview.corrections = await corrections(database, request.overrides)
+    preview.open_recoveries = sorted({each.recovery for each in refused.values() if isinstance(each, InRecovery)})
+    preview.hold_choices = await _hold_choices(database, preview, set.intersection(*passed) if passed else set())
     preview.replayed, preview.problems = dry_runs.count, dry_runs.problems.commonest_first()
     for problem in preview.problems:
         remedies = (before_effects(each, preview.effects) for each in problem.remedies)
@@ -89,6 +102,14 @@ async def fill_in(
     preview.replay_checked = dry_runs.count > 0 and not dry_runs.warnings
     preview.warnings += sorted(dry_runs.warnings)
     return refused
+
+
+async def _hold_choices(database: Database, preview: Preview, passed: set[str]) -> list[str]:
+    names = list(preview.steps)
+    for workflow, versions in preview.versions.items():
+        for version in versions:
+            names += sorted(await steps_of_version(database, workflow=workflow, version=version))
+    return [name for name in dict.fromkeys(names) if name not in passed]
 
 
 def _count(plans: Plans, preview: Preview) -> None:

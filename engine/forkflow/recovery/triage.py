@@ -22,6 +22,7 @@ class FailureGroup:
     last_seen: datetime
     sample_ids: list[str]
     filter: Filter  # selects exactly this group
+    status: Status  # CANCELLED for forks that were cancelled, which keep the cause that they were made for
 
 
 async def triage(database: Database, within: Filter) -> list[FailureGroup]:
@@ -51,6 +52,7 @@ async def triage(database: Database, within: Filter) -> list[FailureGroup]:
                 row.last_seen,
                 row.sample_ids,
                 replace(own, workflow=workflow, version=version or within.version),
+                Status(row.status),
             )
         )
     return groups

@@ -36,6 +36,7 @@ from forkflow.replay.blame import Blame, Ending
 from forkflow.replay.cancelled_children import CancelledChildren
 from forkflow.replay.exposure import encrypt_now
 from forkflow.replay.history import History
+from forkflow.replay.holding import note_held
 from forkflow.replay.host import Host
 from forkflow.replay.ledger import Ledger
 from forkflow.replay.step_call import StepCall
@@ -203,7 +204,7 @@ class Execution:
     # What steps, tasks and timers use
 
     def perform(self, call: StepCall) -> Coroutine[Any, Any, Checkpoint]:
-        is_held = call.operation.name == self.claim.hold_before and call.checkpoint is None
+        is_held = call.operation.name == self.claim.hold_before and (call.checkpoint is None or call.operation.once)
         if is_held or self.stopping or self.has_overdue_timers or self.cancelled_children:
             return self._perform_when_released(call, is_held)
         return call.operation.perform(call)
@@ -397,6 +398,8 @@ class Execution:
                 await self.stopping.hold_back()
             if self.has_overdue_timers and not (call.checkpoint and call.checkpoint.status == WAITING):
                 await self.timers.fire_before(inf)
+        if is_held:
+            note_held(call)
         while is_held and self.waits.is_held:
             await self.waits.wait(subject=HOLD)
         return await call.operation.perform(call)

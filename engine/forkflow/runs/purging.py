@@ -1,5 +1,6 @@
 """Deletes ended workflows. The unit is a tree: a first workflow, its forks, and all their descendants."""
 
+from collections.abc import Container
 from contextlib import aclosing
 
 from forkflow.model.filter import Filter
@@ -15,18 +16,22 @@ _CONTINUED_AT_ONCE = 20
 _FIELDS_WITH_DATA = ("attributes", "error", "id_prefix", "ids", "input", "key", "parent", "step_result")
 
 
-async def purge(database: Database, filter: Filter, age: float, keep_failures: bool) -> int:
+async def purge(
+    database: Database, filter: Filter, age: float, keep_failures: bool, only: Container[int] | None = None
+) -> int:
     conditions, deleted = filter.conditions() | {"is_root": True}, 0
     async for keys in key_slices(database, conditions, _TREES_AT_ONCE):
         page = await queries.purge_candidates(database, where=conditions, keys=keys, age=age)
-        if roots := [row.key for row in page if row.has_ended]:
+        if roots := [row.key for row in page if row.has_ended and (only is None or row.key in only)]:
             deleted += await _delete(database, roots, age, keep_failures, in_part=False)
         if page and page[0].is_young:
             break
     return deleted
 
 
-async def erase(database: Database, filter: Filter, age: float, keep_failures: bool) -> Purged:
+async def erase(
+    database: Database, filter: Filter, age: float, keep_failures: bool, only: Container[int] | None = None
+) -> Purged:
     """Purge, remove what other records quote of deleted workflows, and say which matches stay."""
 
     async def erase_quotes(connection: Connection) -> None:
@@ -34,10 +39,10 @@ async def erase(database: Database, filter: Filter, age: float, keep_failures: b
         await queries.erase_overrides(connection)
         await queries.erase_filters(connection, fields=_FIELDS_WITH_DATA)
 
-    purged, conditions = Purged(await purge(database, filter, age, keep_failures)), filter.conditions()
+    purged, conditions = Purged(await purge(database, filter, age, keep_failures, only)), filter.conditions()
     await database.transact(erase_quotes, search=True)  # even if nothing went, since a purge may have been interrupted
     async with aclosing(key_slices(database, conditions, MOST_KEPT)) as slices:
-        if keys := await anext(slices, None):
+        if keys := [key for key in await anext(slices, []) if only is None or key in only]:
             purged.kept = await queries.kept_by_purge(
                 database, where=conditions, keys=keys, age=age, keep_failures=keep_failures
             )

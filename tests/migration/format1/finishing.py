@@ -33,7 +33,8 @@ async def finish(url, client, sql, clock, old_log):
         await client.send("order-waiting", "approval", "sales")
         await client.send("timed-out", "approval", "sales")
         async for info in client.recoveries():
-            await client.recovery(info.id).resume()
+            recovery = client.recovery(info.id)
+            await (recovery.release() if info.progress.is_at_hold else recovery.resume())
             await client.recovery(info.id).finished(timeout=30)
         await until(lambda: client.count(forkflow.Filter(ids=[LAST_TICK])))
         await until(lambda: has_nothing_live(client))

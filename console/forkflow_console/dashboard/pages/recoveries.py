@@ -30,7 +30,8 @@ async def pause(visit: Visit) -> Response:
 
 
 async def resume(visit: Visit) -> Response:
-    await visit.client.recovery(visit.get("id")).resume()
+    recovery = visit.client.recovery(visit.get("id"))
+    await (recovery.release if (await recovery.progress()).is_at_hold else recovery.resume)(by=visit.user)
     return _back(visit)
 
 

@@ -58,23 +58,33 @@ run.failed_step = ANY ($failed_step::text[]);
 -- name: where_error
 EXISTS (
     SELECT FROM (SELECT run.error::jsonb OFFSET 0) AS stored (error)
-    WHERE strpos(error ->> 'message', $error) > 0 OR $error IN (
-        SELECT regexp_replace(class, '.*[.:]', '') FROM jsonb_array_elements_text(error -> 'classes') AS class
-    )
+    WHERE error ->> 'message' ~* ({error_pattern}) OR lower($error) IN (
+        SELECT lower(regexp_replace(class, '.*[.:]', '')) FROM jsonb_array_elements_text(error -> 'classes') AS class
+    ) OR lower($error) IN (lower(error ->> 'type'), lower(concat(error ->> 'type', ' at ', run.failed_step)))
+    OR ($error ~ '[:\s]' AND concat(error ->> 'type', ': ', error ->> 'message') ~* ('^' || ({error_pattern})))
 );
 
+-- name: error_pattern
+-- The text itself, with any white space for a space, and any word for triage's <id> and <n>.
+SELECT regexp_replace(regexp_replace(
+    regexp_replace($error::text, '[][\\.^$|?*+(){}]', '\\\&', 'g'), '<(id|n)>', '\\S+', 'g'
+), '(?<=\S):?\s+', ':?\\s+', 'g');
+
 -- name: where_attributes
-coalesce(run.attributes, '{}')::jsonb @> $attributes::text::jsonb;
+-- These three are given one mapping or a list of them, and a lax path reads both as a list.
+coalesce(run.attributes, '{}')::jsonb @> ANY (ARRAY(SELECT jsonb_path_query($attributes::text::jsonb, 'lax $[*]')));
 
 -- name: where_input
-{input}::jsonb @> $input::text::jsonb;
+{input}::jsonb @> ANY (ARRAY(SELECT jsonb_path_query($input::text::jsonb, 'lax $[*]')));
 
 -- name: where_step_result
-NOT EXISTS (
-    SELECT FROM jsonb_each($step_result::text::jsonb) AS wanted (name, part)
-    WHERE NOT EXISTS (
-        SELECT FROM forkflow.history(run.key, run.ancestors, run.inherited) AS step
-        WHERE CASE WHEN step.name = wanted.name AND step.status = 'SUCCESS' THEN step.value::jsonb @> wanted.part END
+EXISTS (
+    SELECT FROM jsonb_path_query($step_result::text::jsonb, 'lax $[*]') AS choice WHERE NOT EXISTS (
+        SELECT FROM jsonb_each(choice) AS wanted (name, part)
+        WHERE NOT EXISTS (
+            SELECT FROM forkflow.history(run.key, run.ancestors, run.inherited) AS step
+            WHERE CASE WHEN step.name = wanted.name AND step.status = 'SUCCESS' THEN step.value::jsonb @> wanted.part END
+        )
     )
 );
 
@@ -92,7 +102,7 @@ EXISTS (SELECT FROM forkflow.run AS successor WHERE successor.supersedes = run.k
 AND NOT run.is_branch AND NOT EXISTS (SELECT FROM forkflow.run AS successor WHERE successor.supersedes = run.key);
 
 -- name: where_cause
-coalesce(run.cause, 0) = ('x' || $cause)::bit(64)::bigint;
+coalesce({cause_of_run}, 0) = ('x' || $cause)::bit(64)::bigint;
 
 -- name: where_recovery
 run.key IN (

@@ -106,6 +106,8 @@ WITH RECURSIVE tree (root, key) AS (
     DELETE FROM forkflow.effect WHERE root = ANY (ARRAY(SELECT key FROM doomed))
 ), effects_of_part AS (
     DELETE FROM forkflow.effect WHERE $in_part AND lineage = ANY (ARRAY(SELECT unnest(ARRAY[key, -key]) FROM doomed))
+), actions AS (
+    DELETE FROM forkflow.action WHERE run = ANY (ARRAY(SELECT key FROM doomed))
 ), messages AS (
     DELETE FROM forkflow.message WHERE mailbox = ANY (ARRAY(SELECT key FROM doomed))
 ), runs AS (
@@ -188,6 +190,10 @@ WITH quoting AS MATERIALIZED (
         FROM forkflow.recovery_chunk, unnest(members) AS member WHERE request = quoting.key
     ) AS members
     WHERE names <> '{}' OR reason IS NOT NULL
+        OR EXISTS (SELECT FROM forkflow.action WHERE request = quoting.key AND action.reason IS NOT NULL OFFSET 0)
+), actions AS (
+    UPDATE forkflow.action SET reason = NULL
+    WHERE request = ANY (ARRAY(SELECT key FROM counted WHERE remaining = 0)) AND reason IS NOT NULL
 )
 UPDATE forkflow.fork_request AS request
 SET filter = CASE WHEN names = '{}' THEN filter ELSE (filter::jsonb - names || jsonb_build_object('erased', names))::text END,

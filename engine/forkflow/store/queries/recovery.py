@@ -31,6 +31,7 @@ class Standing(NamedTuple):
     is_cancelled: bool
     paused_because: str | None
     paused_by_hand: bool
+    is_failing: bool
     rationed: int
     failed_before: int
     succeeded_before: int
@@ -56,6 +57,14 @@ class Counts(NamedTuple):
     cancelled: int
     live: int
     reason: str | None
+    held: int
+    is_at_hold: bool
+    revision: int
+
+
+class WaitingMembers(NamedTuple):
+    recovery: str
+    members: list[int]
 
 
 @query
@@ -83,7 +92,7 @@ async def find_recovery(store: Store, *, id: str) -> RecoveryDetails | None: ...
 
 
 @query
-async def recoveries(store: Store, *, before: int, page: int) -> list[RecoveryDetails]: ...
+async def recoveries(store: Store, *, before: int, page: int, id_prefix: str) -> list[RecoveryDetails]: ...
 
 
 @query
@@ -120,6 +129,10 @@ async def note_forks(store: Store, *, request: int, count: int, seconds: float, 
 
 @query
 async def take_chunk(store: Store, *, request: int) -> Chunk | None: ...
+
+
+@query
+async def unforked_members(store: Store, *, request: int) -> list[int]: ...
 
 
 @query
@@ -161,7 +174,19 @@ async def counts(store: Store, *, request: int) -> Counts: ...
 
 
 @query
-async def pause_recovery(store: Store, *, request: int, reason: str, by_hand: bool) -> None: ...
+async def pause_recovery(store: Store, *, request: int, reason: str, by_hand: bool, is_failing: bool) -> None: ...
+
+
+@query
+async def open_recovery(store: Store, *, request: int) -> str | None: ...
+
+
+@query
+async def waiting_members(store: Store, *, keys: Sequence[int], before: int) -> list[WaitingMembers]: ...
+
+
+@query
+async def steps_of_version(store: Store, *, workflow: str, version: str) -> list[str]: ...
 
 
 @query
@@ -205,7 +230,3 @@ async def progress(store: Store, *, request: int) -> Progress:
     found = await counts(store, request=request)
     fields: dict[str, Any] = found._asdict() | {"state": RecoveryState(found.state), "skipped": dict(found.skipped)}
     return Progress(**fields)
-
-
-@query
-async def holds_its_forks(store: Store, *, request: int) -> bool: ...

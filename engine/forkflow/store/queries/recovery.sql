@@ -42,7 +42,7 @@ FROM forkflow.recovery JOIN forkflow.fork_request ON key = request;
 {recovery_details} WHERE id = $id;
 
 -- name: recoveries
-{recovery_details} WHERE request < $before ORDER BY request DESC LIMIT $page;
+{recovery_details} WHERE request < $before AND starts_with(id, $id_prefix) ORDER BY request DESC LIMIT $page;
 
 -- name: active_recoveries
 SELECT request FROM forkflow.recovery WHERE is_active AND paused_because IS NULL;
@@ -82,6 +82,9 @@ WHERE request = $request;
 SELECT number, members FROM forkflow.recovery_chunk WHERE request = $request AND forks IS NULL
 ORDER BY request, number LIMIT 1 FOR UPDATE SKIP LOCKED;
 
+-- name: unforked_members
+SELECT unnest(members) FROM forkflow.recovery_chunk WHERE request = $request AND forks IS NULL;
+
 -- name: close_chunk
 -- Members that are $left for later become a chunk of their own, numbered so that it is taken next.
 WITH skip AS (
@@ -118,10 +121,11 @@ SELECT fork.* FROM (SELECT unnest(forks + coalesce(descendants, '{}')) AS span O
 -- name: outcomes_of_chunk
 SELECT ARRAY[
     count(*) FILTER (WHERE status = 'SUCCESS'), count(*) FILTER (WHERE status = 'ERROR'),
-    count(*) FILTER (WHERE status = 'CANCELLED'), count(*) FILTER (WHERE status IN ('PENDING', 'RUNNING', 'WAITING'))
+    count(*) FILTER (WHERE status = 'CANCELLED'), count(*) FILTER (WHERE status IN ('PENDING', 'RUNNING', 'WAITING')),
+    count(*) FILTER (WHERE status = 'WAITING' AND held_by IS NOT NULL)
 ]::integer[]
 FROM unnest(forks) AS span,
-LATERAL (SELECT status FROM forkflow.run WHERE key >= lower(span) AND key < upper(span) OFFSET 0) AS fork;
+LATERAL (SELECT status, held_by FROM forkflow.run WHERE key >= lower(span) AND key < upper(span) OFFSET 0) AS fork;
 
 -- name: settle_chunks
 -- Their forks are counted for the last time, so that progress costs only what is still under way.
@@ -181,9 +185,9 @@ END;
 WITH chunk AS MATERIALIZED (
     SELECT selected, forks, skipped, coalesce(outcomes, ({outcomes_of_chunk})) AS outcomes
     FROM forkflow.recovery_chunk WHERE request = $request
-), stands AS MATERIALIZED ({recovery_state})
+), own AS MATERIALIZED (SELECT *, ({recovery_state}) AS state FROM forkflow.recovery WHERE request = $request)
 SELECT
-    (SELECT state FROM stands) AS state,
+    (SELECT state FROM own) AS state,
     (SELECT coalesce(sum(selected), 0) FROM chunk) AS selected,
     (SELECT coalesce(sum(upper(span) - lower(span)), 0) FROM chunk, unnest(forks) AS span)::bigint AS forked,
     ARRAY(
@@ -191,11 +195,27 @@ SELECT
     ) AS skipped,
     coalesce(sum(outcomes[1]), 0) AS succeeded, coalesce(sum(outcomes[2]), 0) AS failed,
     coalesce(sum(outcomes[3]), 0) AS cancelled, coalesce(sum(outcomes[4]), 0) AS live,
-    (
-        SELECT coalesce(paused_because, format('The forks are held before %L.', hold_before))
-        FROM forkflow.recovery, stands WHERE request = $request AND state = 'PAUSED'
-    ) AS reason
+    coalesce(sum(outcomes[5]), 0) AS held, (SELECT revision FROM own) AS revision,
+    (SELECT state = 'PAUSED' AND paused_because IS NULL FROM own) AS is_at_hold,
+    (SELECT coalesce(paused_because, format('The forks are held before %L.', hold_before)) FROM own WHERE state = 'PAUSED') AS reason
 FROM chunk;
+
+-- name: open_recovery
+SELECT id FROM forkflow.fork_request WHERE key = $request AND ({holds_its_forks});
+
+-- name: waiting_members
+-- Of recoveries that are paused or have a control. An open chunk's members are in order.
+WITH given AS MATERIALIZED (SELECT unnest($keys::bigint[]) AS key), chunk AS MATERIALIZED (
+    SELECT request, members FROM forkflow.recovery_chunk
+    WHERE forks IS NULL AND request < $before
+        AND members[1] <= (SELECT max(key) FROM given) AND members[cardinality(members)] >= (SELECT min(key) FROM given)
+)
+SELECT (SELECT id FROM forkflow.fork_request WHERE key = request) AS recovery,
+    ARRAY(SELECT unnest(members) INTERSECT TABLE given) AS members
+FROM chunk WHERE (
+    SELECT paused_because IS NOT NULL OR jsonb_strip_nulls(controls::jsonb) - 'canary_timeout' <> '{}'
+    FROM forkflow.recovery WHERE request = chunk.request
+);
 
 -- name: lock_unstarted
 SELECT key FROM forkflow.run
@@ -205,7 +225,7 @@ ORDER BY key FOR NO KEY UPDATE;
 
 -- name: pause_recovery
 WITH paused AS (
-    UPDATE forkflow.recovery SET paused_because = $reason, paused_by_hand = $by_hand
+    UPDATE forkflow.recovery SET paused_because = $reason, paused_by_hand = $by_hand, is_failing = $is_failing, revision = revision + 1
     WHERE request = $request AND NOT is_cancelled RETURNING 1
 )
 UPDATE forkflow.run SET wake_at = {NEVER} WHERE key = ANY (ARRAY({lock_unstarted})) AND EXISTS (SELECT FROM paused);
@@ -215,6 +235,7 @@ UPDATE forkflow.run SET wake_at = {NEVER} WHERE key = ANY (ARRAY({lock_unstarted
 WITH resumed AS (
     UPDATE forkflow.recovery
     SET paused_because = NULL, is_active = true, next_check_at = now(), is_releasing = is_releasing OR $release,
+        is_failing = false, revision = revision + 1,
         failed_before = CASE WHEN $afresh THEN $failed ELSE failed_before END,
         succeeded_before = CASE WHEN $afresh THEN $succeeded ELSE succeeded_before END,
         rationed = CASE WHEN $release THEN 0 ELSE rationed END,
@@ -252,10 +273,14 @@ SELECT EXISTS (SELECT FROM forkflow.run WHERE held_by = $request AND finished_at
 -- name: live_steps
 SELECT DISTINCT unnest(steps || workflows) FROM forkflow.worker WHERE expires_at > now();
 
+-- name: steps_of_version
+SELECT DISTINCT unnest(steps) FROM forkflow.worker
+WHERE expires_at > now() AND $workflow = ANY (workflows) AND $version IN ('', version);
+
 -- name: cancel_recovery
 -- Returns the forks to cancel.
 WITH cancelled AS (
-    UPDATE forkflow.recovery SET is_cancelled = true, is_active = false
+    UPDATE forkflow.recovery SET is_cancelled = true, is_active = false, revision = revision + 1
     WHERE request = $request AND ({recovery_state}) <> 'FINISHED' RETURNING hold_before
 ), closed AS (
     UPDATE forkflow.recovery_chunk SET forks = '{}', skipped = jsonb_build_object($reason::text, selected)

@@ -5,12 +5,24 @@ SELECT
     ARRAY(SELECT id FROM forkflow.run WHERE key = ANY (samples) ORDER BY key) AS sample_ids
 FROM (
     SELECT
-        workflow, version, cause, status, count(*) AS size, min(finished_at) AS first_seen, max(finished_at) AS last_seen,
-        ARRAY[min(key), max(key), min(key # 1365) # 1365, max(key # 1365) # 1365] AS samples
-    FROM forkflow.run WHERE {conditions} GROUP BY cause, workflow, version, status
+        workflow, version, status, {cause_of_run} AS cause, count(*) AS size, min(finished_at) AS first_seen,
+        max(finished_at) AS last_seen, ARRAY[min(key), max(key), min(key # 1365) # 1365, max(key # 1365) # 1365] AS samples
+    FROM forkflow.run WHERE {conditions} GROUP BY 4, workflow, version, status
 ) AS groups,
-LATERAL (SELECT id, error, failed_step FROM forkflow.run WHERE key = samples[1] OFFSET 0) AS first
+LATERAL (SELECT * FROM forkflow.run WHERE key = samples[1] OFFSET 0) AS run,
+LATERAL (
+    SELECT id, error, failed_step FROM forkflow.run AS first
+    WHERE key = CASE WHEN run.cause IS NULL THEN coalesce((SELECT key FROM ({failed_source}) AS source), run.key) ELSE run.key END
+    OFFSET 0
+) AS first
 ORDER BY size DESC, first_seen;
+
+-- name: cause_of_run
+-- A fork that was cancelled still has the failure that it was made for.
+coalesce(run.cause, CASE WHEN run.status = 'CANCELLED' THEN (SELECT cause FROM ({failed_source}) AS source) END);
+
+-- name: failed_source
+SELECT key, cause FROM forkflow.run AS source WHERE key = ANY (run.ancestors) AND cause IS NOT NULL ORDER BY key DESC LIMIT 1;
 
 -- name: lineage
 WITH RECURSIVE first AS (SELECT coalesce(ancestors[1], key) AS key FROM forkflow.run WHERE id = $id), member (key) AS (

@@ -1,0 +1,77 @@
+"""What an operator asks about single workflows and calls: which are in doubt, and what each is waiting for."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from forkflow.errors import no_workflow
+from forkflow.model.filter import Filter
+from forkflow.model.info import ErrorInfo, plain_error, plain_value
+from forkflow.model.status import StepStatus
+from forkflow.store.queries import calls as queries
+from forkflow.store.query import Store
+
+_MOST_OPEN_CALLS = 20
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """An effect whose outcome is unknown. A fork of `workflow_id` with `results=` or `rerun=` settles it."""
+
+    workflow_id: str
+    step: str
+    position: int | None  # among that workflow's steps. None if it has a later call in this one's place.
+    idempotency_key: str
+    arguments: Any  # by parameter
+    attempted_at: datetime
+
+
+@dataclass(frozen=True)
+class FailedAttempt:
+    """An attempt that another was to follow. Its step is the one with this name, branch and occurrence."""
+
+    name: str
+    branch: str
+    occurrence: int
+    number: int  # from 1
+    failed_at: datetime
+    error: ErrorInfo
+
+
+@dataclass(frozen=True)
+class Doing:
+    """What a live workflow is busy with or waiting for. Each list holds the first few."""
+
+    process: str | None  # of the worker that has it
+    running: list[str]  # effects under way, and other steps once they have run for a few seconds
+    retrying: list[str]  # steps between two attempts
+    waiting: list[tuple[str, str | None]]  # the kind of each wait, and its topic or child
+    held_before: str | None  # the step, once it has reached its recovery's hold
+    recovery: str | None  # whose hold or pause it is under
+    is_cleaning_up: bool
+
+
+async def find_doubts(store: Store, within: Filter, limit: int | None) -> list[Doubt]:
+    rows = await queries.doubts(store, where=replace(within, unrecovered=True).conditions(), limit=limit)
+    return [Doubt(**row._asdict() | {"arguments": plain_value(row.arguments)}) for row in rows]
+
+
+async def failed_attempts(store: Store, id: str, limit: int | None) -> list[FailedAttempt]:
+    rows = await queries.failed_attempts(store, id=id, limit=limit)
+    return [FailedAttempt(*row[:-1], plain_error(row.error)) for row in reversed(rows)]
+
+
+async def find_doing(store: Store, id: str) -> Doing:
+    if (found := await queries.whereabouts(store, id=id)) is None:
+        raise no_workflow(id)
+    calls = await queries.open_calls(store, id=id, limit=_MOST_OPEN_CALLS)
+    running = dict.fromkeys([*(call.name for call in calls if call.status == StepStatus.RUNNING), *found.long_steps])
+    return Doing(
+        found.process,
+        list(running),
+        [call.name for call in calls if call.status == StepStatus.RETRYING and call.name not in running],
+        [(call.kind, call.topic) for call in calls if call.status == StepStatus.WAITING],
+        found.held_before,
+        found.recovery,
+        found.is_cleaning_up,
+    )
