@@ -41,8 +41,8 @@ async def test_a_claim_from_a_bookmark_does_not_pass_over_the_dead_rows(client, 
 
 
 async def test_with_bookmarks_all_kinds_of_work_are_found_and_cancelled(app, client, url, monkeypatch):
-    monkeypatch.setattr("forkflow_workers.services.bookmarks._MANY_DEAD_ROWS", 0)
-    monkeypatch.setattr("forkflow_workers.services.bookmarks._SLOW_SECONDS", 0)
+    for limit in ("_MANY_DEAD_ROWS", "_OLD_TRANSACTIONS", "_SLOW_SECONDS"):
+        monkeypatch.setattr(f"forkflow_workers.services.bookmarks.{limit}", 0)
     app.workflow(name="job")(asyncio.sleep)
     app.workflow(name="endless")(forever)
     async with Worker(app, url) as worker:

@@ -9,11 +9,12 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from forkflow.store.database import Database
-from forkflow.store.queries.bookmarks import Bookmark, dead_runs, find_bookmarks
+from forkflow.store.queries.bookmarks import Bookmark, are_dead_runs_kept, find_bookmarks
 from forkflow.store.queries.claim import Abilities
 from forkflow_workers.services.outage import repeat
 
 _MANY_DEAD_ROWS = 10_000
+_OLD_TRANSACTIONS = 300
 _SLOW_SECONDS = 0.003
 _LOOK_SECONDS = 1.0
 _PAUSES_PER_SEARCH = 4  # so the searches take a fifth of the time
@@ -39,7 +40,8 @@ class Bookmarks:
         await asyncio.sleep(pause)
 
     async def _search(self) -> float:
-        if self.places is None and await dead_runs(self._database) < _MANY_DEAD_ROWS:
+        if not await are_dead_runs_kept(self._database, least=_MANY_DEAD_ROWS, age=_OLD_TRANSACTIONS):
+            self.places = None
             return _LOOK_SECONDS
         found = await find_bookmarks(self._database, abilities=self._abilities, bulk_limit=1)
         if found.seconds < _SLOW_SECONDS:

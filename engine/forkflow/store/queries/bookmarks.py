@@ -32,7 +32,7 @@ async def find_bookmarks(store: Store, *, abilities: Abilities, bulk_limit: int)
 
 
 @query
-async def dead_runs(store: Store) -> int: ...
+async def are_dead_runs_kept(store: Store, *, least: int, age: int) -> bool: ...
 
 
 @query

@@ -13,8 +13,12 @@ SELECT
     date_part('epoch', clock_timestamp() - statement_timestamp()) AS seconds
 FROM found;
 
--- name: dead_runs
-SELECT pg_stat_get_dead_tuples('forkflow.run'::regclass);
+-- name: are_dead_runs_kept
+-- Whether there are many, and a snapshot that is $age transactions old: here, on a standby, or of a replication slot.
+SELECT CASE WHEN pg_stat_get_dead_tuples('forkflow.run'::regclass) < $least::bigint THEN false ELSE
+    EXISTS (SELECT FROM pg_stat_activity WHERE coalesce(datname = current_database(), true) AND age(backend_xmin) >= $age::integer)
+    OR EXISTS (SELECT FROM pg_replication_slots WHERE age(xmin) >= $age)
+END;
 
 -- name: claim_from_bookmarks
 WITH ready_lane AS (
