@@ -200,16 +200,6 @@ def test_every_way_in_gives_the_same_value_and_digest(case):
         assert digest_arguments({"a": copy}, {}) == digest_arguments({"a": value}, {})
 
 
-@given(invoices)
-def test_the_single_walk_gives_what_the_whole_round_trip_gives(invoice):
-    planned, whole = Codec(Invoice, "", ""), Codec(Invoice, "", "")
-    assert planned._plan
-    whole._plan = None
-    (text, copy), (expected_text, expected) = planned.round_trip(invoice), whole.round_trip(invoice)
-    assert (text, repr(copy), copy.model_fields_set) == (expected_text, repr(expected), expected.model_fields_set)
-    assert copy.lines is not invoice.lines
-
-
 async def test_no_way_in_validates_twice_or_masks_a_secret(app, client, url):
     class Login(pydantic.BaseModel):
         password: pydantic.SecretStr

@@ -9,6 +9,7 @@ from forkflow.values.digest import Canonical, digest
 from forkflow.values.encryption import keys
 from forkflow.values.flatten import Flattener, are_flat, flat_json, tree_json
 from forkflow.values.models import Model
+from forkflow.values.plans import DEEPEST_PLAN, plan_of
 from forkflow.values.record import Record
 from forkflow.values.tags import BadValue, Tree, untag
 
@@ -16,10 +17,17 @@ from forkflow.values.tags import BadValue, Tree, untag
 class _Describer(Canonical):
     """Reads what a digest reads, but keeps every field and key, and notes what it can't read."""
 
+    order = 0
+
     def __init__(self, as_format_1: bool) -> None:
         super().__init__()
         self.as_format_1 = as_format_1
         self.unreadable: list[str] = []
+
+    def tagged(self, value: Any, depth: int) -> Tree:
+        if depth < DEEPEST_PLAN and (plan := plan_of(type(value))) and not plan.has_serializers:
+            return plan.describe(value, self, depth)
+        return Flattener.tagged(self, value, depth)
 
     def newly_read(self, value: Any, depth: int) -> Tree:
         if self.as_format_1:

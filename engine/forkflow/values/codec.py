@@ -1,16 +1,17 @@
 """The round trip of one kind of value, such as a step's results."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import orjson
 
 from forkflow.errors import DefinitionError, InvalidArgument, UnloadableValue, UnstorableValue
+from forkflow.limits import MAX_VALUE_BYTES
+from forkflow.values.bulk import LARGE, Survey
 from forkflow.values.comparing import compare
 from forkflow.values.encryption import ENCRYPTED, MASK, MASKED, SET_A_KEY, encrypts_all, keys, unseal
 from forkflow.values.enum_names import put_names_back
-from forkflow.values.exact import Inexact, Plan, plan_for
+from forkflow.values.exact import ExactCodec, exact_codec
 from forkflow.values.flatten import Flattener, are_flat, flat_json, tree_json
 from forkflow.values.loaders import Loader, Loaders, load_classless
 from forkflow.values.secret_places import Places, encrypt_plain, places_of
@@ -35,11 +36,11 @@ class Codec:
         root: str,
         *,
         checked: bool = False,
-        load_any: Loader = untag,
+        is_input: bool = False,
         advice: str = _ADVICE,
     ) -> None:
         self._subject, self._root, self._advice = subject, root, advice
-        loaders = Loaders("convert" if checked else "keep", load_any)
+        loaders = Loaders("convert" if checked else "keep", load_classless if is_input else untag)
         try:
             load = loaders.compile(annotation, {})
         except BadValue as bad:
@@ -48,10 +49,7 @@ class Codec:
         self.secret_places: Places = places_of(annotation) if self.has_secrets else []
         self._load: Loader | None = load if checked or loaders.has_classes else None
         self._checked = checked
-        self._plan: Plan | None = None
-        if self._load:
-            with suppress(Inexact):
-                self._plan = plan_for(annotation)
+        self._exact: ExactCodec | None = exact_codec(annotation, is_input=is_input) if self._load else None
         # Class names are clutter to a reader, so they are stored only where the trip needs them.
         self._namings = (True,) if loaders.has_choice_of_class else (False, True)
 
@@ -59,12 +57,12 @@ class Codec:
         """The text to store, and the value as every replay will see it."""
         if self._load is None and are_flat((value,)) and (text := flat_json(value)):
             return text, value.copy() if type(value) is dict else value
-        if self._plan:
-            try:
-                tree, copy = self._plan(value, Flattener(), 0)
-                return tree_json(tree), copy
-            except (Inexact, BadValue):
-                pass
+        if self._load is None and type(value) in (list, dict) and len(value) >= LARGE:
+            survey = Survey(value, 0)
+            if survey.json and len(survey.json) <= MAX_VALUE_BYTES:
+                return survey.json.decode(), survey.copy()
+        if self._exact and (trip := self._exact.round_trip(value)):
+            return trip
         for named in self._namings:
             flattener = Flattener(named=named)
             text = self.dump(value, flattener)
@@ -109,10 +107,14 @@ class Codec:
         try:
             if self._load is None:
                 return load_plain(text)
-            tree = orjson.loads(unseal(text) if ENCRYPTED in text else text)
+            tree = orjson.loads(text := unseal(text) if ENCRYPTED in text else text)
             if self._checked and type(tree) is dict and ENUMS in tree:
                 put_names_back(tree)
-            return tree if unless and type(tree) is dict and unless(tree) else self._load(tree)
+            if unless and type(tree) is dict and unless(tree):
+                return tree
+            if self._exact and (loaded := self._exact.load(text, tree)):
+                return loaded[0]
+            return self._load(tree)
         except UNREADABLE as error:
             raise BadValue(f"isn't a value that Forkflow wrote ({error})") from error
 
@@ -122,7 +124,7 @@ class Codec:
 
 def input_codec(annotation: Any, subject: str) -> Codec:
     """A record or an enum that is passed by name is refused where a typed call would refuse it."""
-    return Codec(annotation, subject, "input", checked=True, load_any=load_classless)
+    return Codec(annotation, subject, "input", checked=True, is_input=True)
 
 
 class _Masking(Flattener):

@@ -29,6 +29,7 @@ class Conversion(NamedTuple):
 
 
 _registered: dict[type, Conversion] = {}
+_caches: list[Any] = []
 
 
 def register_type(cls: type[T], *, dump: Callable[[T], Any], load: Callable[[Any], T]) -> None:
@@ -42,11 +43,18 @@ def register_type(cls: type[T], *, dump: Callable[[T], Any], load: Callable[[Any
     if cls in _SUPPORTED:
         raise DefinitionError(f"Forkflow already stores {cls.__name__}. Register a class of your own.")
     _registered[cls] = Conversion(dump, load)
-    _find_registration.cache_clear()
+    for cache in _caches:
+        cache.cache_clear()
 
 
-@lru_cache(maxsize=4096)
-def _find_registration(cls: type) -> Conversion | None:
+def cached_by_class(function: Callable[[Any], T]) -> Callable[[Any], T]:
+    """Caches an answer that a registration may change."""
+    _caches.append(cached := lru_cache(maxsize=4096)(function))
+    return cached
+
+
+@cached_by_class
+def registration_of(cls: type) -> Conversion | None:
     return next((_registered[base] for base in cls.__mro__ if base in _registered), None)
 
 
@@ -154,7 +162,6 @@ def _find_variant(cls: Any) -> Conversion | None:
     return None
 
 
-registration_of: Callable[[Any], Conversion | None] = _find_registration
 variant_of: Callable[[Any], Conversion | None] = lru_cache(maxsize=4096)(_find_variant)
 
 

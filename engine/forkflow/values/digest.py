@@ -4,8 +4,7 @@ import re
 from collections import deque
 from collections.abc import AsyncGenerator, Iterator, Mapping, Set
 from contextlib import suppress
-from enum import Enum
-from functools import lru_cache, reduce
+from functools import reduce
 from io import IOBase
 from operator import or_
 from pathlib import PurePath
@@ -19,9 +18,9 @@ from forkflow.limits import FORK_MARK
 from forkflow.values.conversions import convert, registration_of, variant_of
 from forkflow.values.encryption import SECRET
 from forkflow.values.flatten import FLAT, Flattener, are_flat, flat_json, respell_exponents, sorted_json
-from forkflow.values.models import Model
+from forkflow.values.plans import DEEPEST_PLAN, plan_of
 from forkflow.values.record import Record, made_up_fields
-from forkflow.values.records import Attrs, Dataclass, Struct, record_of
+from forkflow.values.records import Attrs, Struct, record_of
 from forkflow.values.secrets import hash_secret, is_secret
 from forkflow.values.snapshot import is_data
 from forkflow.values.tags import DICT, SCALARS, BadValue, Tree
@@ -46,17 +45,19 @@ class Digests(NamedTuple):
 class Canonical(Flattener):
     """Leaves out class names, order in mappings, fields at their default, and whatever isn't data."""
 
+    order = _SORTED  # of a dict's keys
+
     # What the walk met, beside the tree that it gives.
     differs_from_format_1 = False
     iterator: str | None = None
 
-    def items(self, items: Any, depth: int) -> list[Tree]:
-        """Most lists of records hold one class, which is then looked at once."""
-        kind: Any = type(items[0]) if type(items) is list and items else None
-        if kind and (record := _usual_record(kind)) and not registration_of(kind) and {*map(type, items)} == {kind}:
-            self.spend(2 * len(items) + 1, depth)
-            return [self.record(record, item, depth + 1) for item in items]
-        return super().items(items, depth)
+    def in_bulk(self, value: Any, depth: int) -> Tree:
+        return (data := self.surveyed(value, depth, self.order)) and orjson.Fragment(data)
+
+    def tagged(self, value: Any, depth: int) -> Tree:
+        if depth < DEEPEST_PLAN and (plan := plan_of(type(value))) and not made_up_fields.get():
+            return plan.digest(value, self, depth)
+        return super().tagged(value, depth)
 
     def instance(self, value: Any, depth: int) -> Tree:
         kind = type(value)
@@ -94,17 +95,17 @@ class Canonical(Flattener):
         return self.changed(fields, record.constant_defaults, depth)
 
     def changed(self, fields: dict[str, Any], defaults: dict[str, Any], depth: int) -> Tree:
-        trees, others = self.scalars(fields, depth)
-        for name in others:
-            trees[name] = self.flatten(fields[name], depth + 1)
-            if trees[name] is None:
-                del trees[name]
+        self.spend(len(fields), depth)
+        trees = {}
+        for name, item in fields.items():
+            if (tree := self.flatten(item, depth + 1)) is not None or item is None:
+                trees[name] = tree
         for name in defaults:
-            if name in trees and self._is_default(fields[name], trees[name], defaults[name], depth):
+            if name in trees and self.is_default(fields[name], trees[name], defaults[name], depth):
                 del trees[name]
         return trees
 
-    def _is_default(self, item: Any, tree: Tree, default: Any, depth: int) -> bool:
+    def is_default(self, item: Any, tree: Tree, default: Any, depth: int) -> bool:
         if default is None:
             return tree is None
         if type(item) is type(default) and type(item) in FLAT:
@@ -140,12 +141,6 @@ class Format1(Canonical):
         return self.foreign(value, depth)
 
 
-@lru_cache(maxsize=4096)
-def _usual_record(cls: type) -> Record | None:
-    record = record_of(cls)
-    return record if type(record) in (Dataclass, Model) and not issubclass(cls, Enum) else None
-
-
 def digest_arguments(arguments: dict[str, Any], defaults: dict[str, Any]) -> int:
     """Digest arguments by parameter name. Raises BadValue for data past the limits."""
     return digest(Canonical().changed(arguments, defaults, -1))
@@ -162,17 +157,19 @@ def digest_of_call(name: str, arguments: dict[str, Any], defaults: dict[str, Any
 
 def digests_of_call(name: str, arguments: dict[str, Any], defaults: dict[str, Any]) -> Digests:
     if not defaults and are_flat(arguments.values()) and (text := flat_json(arguments, _SORTED)):
-        return tuple.__new__(Digests, (_hash(text), arguments, (), None, text))
+        return tuple.__new__(Digests, (_hash(text.encode()), arguments, (), None, text))
     reader = Canonical()
     trees = _trees(name, arguments, defaults, reader)
+    if not (reader.may_have_exponent or reader.differs_from_format_1):
+        return tuple.__new__(Digests, (_hash(orjson.dumps(trees, option=_SORTED)), trees, (), reader.iterator, None))
     texts = [text := sorted_json(trees)]
     if reader.differs_from_format_1:
         with suppress(BadValue):
             texts = [sorted_json(Format1().changed(arguments, defaults, -1))]
     if "e+" in texts[0]:  # before 3.11.7, orjson wrote no plus sign
         texts.append(respell_exponents(texts[0], "e"))
-    earlier = tuple(map(_hash, texts)) if texts != [text] else ()
-    return Digests(_hash(text), trees, earlier, reader.iterator)
+    earlier = tuple(_hash(each.encode()) for each in texts) if texts != [text] else ()
+    return Digests(_hash(text.encode()), trees, earlier, reader.iterator)
 
 
 def marks_of(trees: Mapping[str, Tree]) -> int:
@@ -209,14 +206,13 @@ def _mark(argument: tuple[str, Tree]) -> int:
 
 
 def digest(tree: Tree) -> int:
-    return _hash(sorted_json(tree))
+    return _hash(sorted_json(tree).encode())
 
 
 def digest_without_floats(tree: Tree) -> int:
-    return _hash(orjson.dumps(tree).decode())
+    return _hash(orjson.dumps(tree))
 
 
-def _hash(text: str) -> int:
+def _hash(data: bytes) -> int:
     """64 bits, signed as PostgreSQL's bigint is. A workflow's id counts as the same in its forks."""
-    data = text.encode()
-    return xxh3_64_intdigest(_FORK_SUFFIX.sub(b"", data) if "~" in text else data) - 2**63
+    return xxh3_64_intdigest(_FORK_SUFFIX.sub(b"", data) if _TILDE in data else data) - 2**63

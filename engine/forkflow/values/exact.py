@@ -1,130 +1,77 @@
-"""One walk that gives both the tree to store and the workflow's copy, for a value that is exactly its annotation.
+"""Stores and loads a value that is exactly its annotation, with a plan. Any other value is left to codec.py."""
 
-Loading such a value runs none of the application's code and converts nothing, so it can only come back as it is.
-Any other value takes the whole round trip in codec.py, which also words the errors.
-"""
-
-import types
 from collections.abc import Callable
-from datetime import UTC, date, datetime, timedelta
-from decimal import Decimal
-from enum import Enum
-from typing import Any, Literal, TypeAlias, Union, get_args, get_origin
-from uuid import UUID
+from typing import Any
 
-from forkflow.values.conversions import registration_of
-from forkflow.values.flatten import FLAT, Flattener, is_plain_key
+import orjson
+
+from forkflow.values.flatten import Flattener, tree_json
+from forkflow.values.generating import Inexact
 from forkflow.values.hints import class_hints
-from forkflow.values.record import Record
-from forkflow.values.records import record_of
-from forkflow.values.tags import SCALARS, UNSET, Tree, untag
+from forkflow.values.plans import Plan, plan_for
+from forkflow.values.shapes import shape_of
+from forkflow.values.snapshot import snapshot
+from forkflow.values.tags import CLASS, ENUM, BadValue, Tree, untag
 
-Plan: TypeAlias = Callable[[Any, Flattener, int], tuple[Tree, Any]]
-
-_SHARED = frozenset({*FLAT, float, bytes, UUID, date, timedelta})  # the copy can be the same object
-
-
-class Inexact(Exception):
-    """The value isn't exactly its annotation, or the annotation has no plan."""
+# Generated code checks little that would fail by itself.
+_MISMATCHES = (Inexact, BadValue, LookupError, TypeError, ValueError, ArithmeticError, AttributeError)
 
 
-def plan_for(hint: Any, within: tuple[type, ...] = ()) -> Plan:
-    origin, arguments = get_origin(hint) or hint, get_args(hint)
-    if hint is Any:
-        return _plain
-    if origin in (Union, types.UnionType) and len(arguments) == 2 and types.NoneType in arguments:
-        other = plan_for(arguments[arguments[0] is types.NoneType], within)
-        return lambda value, walk, depth: (None, None) if value is None else other(value, walk, depth)
-    if origin is Literal and all(type(choice) is str for choice in arguments):
-        return _scalar(str, arguments.__contains__)
-    if origin is list:
-        return _list(plan_for(arguments[0] if arguments else Any, within))
-    if origin is dict and arguments[:1] in ((), (str,)):
-        return _dict({}, plan_for(arguments[1] if arguments else Any, within))
-    if not isinstance(hint, type) or hint in within or registration_of(hint):
-        raise Inexact
-    if hint is Decimal:
-        return _scalar(hint, Decimal.is_finite)  # pydantic refuses the others
-    if hint in _SHARED or hint in SCALARS or (issubclass(hint, Enum) and _has_flat_values(hint)):
-        return _scalar(hint, None)
-    if hasattr(hint, "__required_keys__") and not hint.__required_keys__ and not within:  # a workflow's input
-        return _dict(
-            {name: plan_for(each, (hint,)) for name, each in class_hints(hint, include_extras=True).items()}, _plain
+class _Arguments:
+    """A plan for a workflow's input, in which any parameter may be left out."""
+
+    def __init__(self, hints: dict[str, Any]) -> None:
+        self._plans, self._other = (
+            {name: plan_for(shape_of(hint)) for name, hint in hints.items()},
+            plan_for(shape_of(Any)),
         )
-    if (record := record_of(hint)) and record.is_passive and not getattr(record, "serializer_fields", None):
-        return _record(record, (*within, hint))
-    raise Inexact
+        self.is_exact, self.shares_leaves = True, False
+        self.runs_code = any(plan.runs_code for plan in self._plans.values())
+
+    def store(self, arguments: Any, walk: Flattener, depth: int) -> Tree:
+        return {name: self._plan(name).store(item, walk, 1) for name, item in arguments.items()}
+
+    def load(self, tree: Tree, read: Callable[[Tree], Any], depth: int) -> Any:
+        return {name: self._plan(name).load(item, read, 1) for name, item in tree.items()}
+
+    def _plan(self, name: str) -> Plan:
+        if not name.isidentifier() or not (plan := self._plans.get(name, self._other)).is_exact:
+            raise Inexact
+        return plan
 
 
-def _has_flat_values(enum: type[Enum]) -> bool:
-    return all(type(member.value) in (str, int) for member in enum)
+class ExactCodec:
+    def __init__(self, plan: Any) -> None:
+        self._plan: Plan = plan
+
+    def round_trip(self, value: Any) -> tuple[str, Any] | None:
+        plan = self._plan
+        try:
+            text = tree_json(plan.store(value, walk := Flattener(), 0))
+            if plan.shares_leaves and not walk.met_time:
+                return text, plan.copy(value, snapshot, 0)
+            copy = plan.load(orjson.loads(text), _reader(text), 0)
+            if not plan.runs_code or tree_json(plan.store(copy, Flattener(), 0)) == text:
+                return text, copy
+        except _MISMATCHES:
+            pass
+        return None
+
+    def load(self, text: str, tree: Tree) -> tuple[Any] | None:
+        try:
+            return (self._plan.load(tree, _reader(text), 0),)
+        except _MISMATCHES:
+            return None
 
 
-def _plain(value: Any, walk: Flattener, depth: int) -> tuple[Tree, Any]:
-    walk.met_class = False
-    tree = walk.flatten(value, depth)
-    if walk.met_class:
+def exact_codec(annotation: Any, *, is_input: bool) -> ExactCodec | None:
+    plan = _Arguments(class_hints(annotation)) if is_input else plan_for(shape_of(annotation))
+    return ExactCodec(plan) if plan.is_exact else None
+
+
+def _reader(text: str) -> Callable[[Tree], Any]:
+    if "$" not in text or '"$' not in text:
+        return lambda tree: tree
+    if CLASS in text or ENUM in text:
         raise Inexact
-    return tree, untag(tree)
-
-
-def _scalar(kind: type, is_allowed: Callable[[Any], bool] | None) -> Plan:
-    is_shared = kind in _SHARED or kind is Decimal or issubclass(kind, Enum)
-
-    def plan(value: Any, walk: Flattener, depth: int) -> tuple[Tree, Any]:
-        if type(value) is not kind or (is_allowed and not is_allowed(value)):
-            raise Inexact
-        tree = walk.flatten(value, depth)
-        is_same = is_shared or (isinstance(value, datetime) and value.tzinfo is UTC)
-        return tree, value if is_same else untag(tree)
-
-    return plan
-
-
-def _list(plan_item: Plan) -> Plan:
-    def plan(value: Any, walk: Flattener, depth: int) -> tuple[Tree, Any]:
-        if type(value) is not list:
-            raise Inexact
-        walk.spend(2 * len(value) + 1, depth)
-        pairs = [plan_item(item, walk, depth + 1) for item in value]
-        return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-
-    return plan
-
-
-def _dict(plans: dict[str, Plan], plan_other: Plan) -> Plan:
-    def plan(value: Any, walk: Flattener, depth: int) -> tuple[Tree, Any]:
-        if type(value) is not dict:
-            raise Inexact
-        tree, copy = {}, {}
-        for key, item in value.items():
-            if type(key) is not str or not is_plain_key(key):
-                raise Inexact
-            walk.spend(len(key) + 4, depth)
-            tree[key], copy[key] = plans.get(key, plan_other)(item, walk, depth + 1)
-        return tree, copy
-
-    return plan
-
-
-def _record(record: Record, within: tuple[type, ...]) -> Plan:
-    cls, names, hints = record.cls, record.names, record.annotations(include_extras=True)
-    plans = [(name, hints[name], plan_for(hints[name], within)) for name in names]
-    plans = [(name, hint if hint in (*_SHARED, Decimal) else None, plan) for name, hint, plan in plans]
-
-    def plan(value: Any, walk: Flattener, depth: int) -> tuple[Tree, Any]:
-        if type(value) is not cls or tuple(fields := getattr(value, "__dict__", None) or record.fields(value)) != names:
-            raise Inexact
-        (tree, others), copies = walk.scalars(fields, depth), {}
-        for name, shared, plan_field in plans:
-            if (
-                type(item := fields[name]) is not shared
-                or name in others
-                or (shared is Decimal and not item.is_finite())
-            ):
-                tree[name], copies[name] = plan_field(item, walk, depth + 1)
-        if unset := record.unset(value):
-            tree[UNSET] = unset
-        return tree, record.duplicate(value, copies)
-
-    return plan
+    return untag

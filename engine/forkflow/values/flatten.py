@@ -2,18 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterable
-from datetime import date
-from decimal import Decimal
+from datetime import datetime
 from enum import Enum
 from inspect import isawaitable
 from math import isfinite
 from operator import length_hint
 from typing import Any
-from uuid import UUID
 
 import orjson
 
 from forkflow.limits import MAX_NESTING, MAX_VALUE_BYTES, UNSTORABLE_CHARACTER
+from forkflow.values.bulk import LARGE, Survey
 from forkflow.values.conversions import convert, registration_of, variant_of
 from forkflow.values.encryption import SECRET, SET_A_KEY, encrypt_tree, keys
 from forkflow.values.models import Model
@@ -40,7 +39,6 @@ FLAT = frozenset({str, int, bool, type(None)})  # for each of these, equal means
 _MOST_FLAT_CHARACTERS = MAX_VALUE_BYTES // 4
 _MAY_HAVE_EXPONENT = re.compile(r"e[-+]?\d+(?:[,\]}]|$)")
 _STRING_OR_EXPONENT = re.compile(r'"(?:[^"\\]++|\\.)*+"|([\d.]++e[-+]?\d+)')
-_SHORT_TEXTS = {kind: SCALARS[kind][:2] for kind in (Decimal, UUID, date)}
 _LEAST_BYTES: dict[type, Callable[[Any], int]] = {
     bytes: len,
     int: lambda number: number.bit_length() // 4,
@@ -67,11 +65,11 @@ class TooDeep(Refused):
 class Flattener:
     """Walks one value. With `named`, records and enums carry their class's name."""
 
-    __slots__ = ("in_model", "met_class", "named", "room")
+    __slots__ = ("_surveyed_in_vain", "in_model", "may_have_exponent", "met_class", "met_time", "named", "room")
 
     def __init__(self, *, named: bool = False) -> None:
-        self.named = named
-        self.met_class = self.in_model = False
+        self.named, self._surveyed_in_vain = named, 0
+        self.met_class = self.met_time = self.in_model = self.may_have_exponent = False
         # Never more than the bytes that remain, so that the walk of a huge value stops early.
         self.room = MAX_VALUE_BYTES
 
@@ -86,12 +84,16 @@ class Flattener:
         elif kind is int:
             if -(2**63) <= value < 2**64:
                 return value
-        elif value is None or kind is bool or (kind is float and isfinite(value)):
+        elif value is None or kind is bool:
             return value
-        elif kind is dict:
-            return self.mapping(value, depth)
-        elif kind is list:
-            return self.items(value, depth)
+        elif kind is float:
+            if isfinite(value):
+                self.may_have_exponent |= not 1e-4 <= abs(value) < 1e15 and value != 0
+                return value
+        elif kind is dict or kind is list:
+            if len(value) >= LARGE and (tree := self.in_bulk(value, depth)) is not None:
+                return tree
+            return self.mapping(value, depth) if kind is dict else self.items(value, depth)
         return self.tagged(value, depth)
 
     def tagged(self, value: Any, depth: int) -> Tree:
@@ -168,23 +170,27 @@ class Flattener:
         if depth >= MAX_NESTING:
             raise TooDeep
 
-    def scalars(self, fields: dict[str, Any], depth: int) -> tuple[dict[str, Tree], list[str]]:
-        """A record's usual scalars, with no call for each. The other fields are named, and left as they are."""
-        tree, others, room = fields.copy(), [], self.room - len(fields)
-        for name, item in fields.items():
-            kind = type(item)
-            if kind is str and item.isascii() and "\0" not in item:
-                room -= len(item)
-            elif kind in _SHORT_TEXTS:
-                tag, spell = _SHORT_TEXTS[kind]
-                tree[name] = {tag: (text := spell(item))}
-                room -= len(text)
-            elif not ((kind is int and -(2**63) <= item < 2**64) or item is None or kind is bool):
-                others.append(name)
-        self.room = room
-        if room < 0 or depth >= MAX_NESTING:
-            self.spend(0, depth)
-        return tree, others
+    def classless(self, value: Any, depth: int) -> Tree:
+        """Raises BadValue if an annotation would be needed to load it."""
+        self.met_time |= type(value) is datetime
+        tree = self.flatten(value, depth)
+        if self.met_class:
+            raise BadValue("has a class")
+        return tree
+
+    def in_bulk(self, value: Any, depth: int) -> Tree:
+        """The tree of a large list or dict, or None if it needs a walk."""
+        return value if self.surveyed(value, depth) else None
+
+    def surveyed(self, value: Any, depth: int, option: int = 0) -> bytes | None:
+        if self._surveyed_in_vain > MAX_VALUE_BYTES:  # as when a list contains itself
+            return None
+        if (survey := Survey(value, depth, option)).json:
+            self.spend(survey.size, depth)
+            self.may_have_exponent |= survey.may_have_exponent
+        else:
+            self._surveyed_in_vain += survey.size
+        return survey.json
 
     def items(self, items: Any, depth: int) -> list[Tree]:
         self.spend(2 * len(items) + 1, depth)
@@ -273,7 +279,7 @@ def flat_json(value: Any, option: int = 0) -> str | None:
         text = orjson.dumps(value, option=option).decode()  # refuses keys that aren't exactly str
     except orjson.JSONEncodeError:
         return None
-    return None if '"$' in text or "\\u0000" in text or len(text) > _MOST_FLAT_CHARACTERS else text
+    return None if ("$" in text and '"$' in text) or "\\u0000" in text or len(text) > _MOST_FLAT_CHARACTERS else text
 
 
 def sorted_json(tree: Tree) -> str:

@@ -73,25 +73,21 @@ class Model(Record):
         return {name: field.annotation for name, field in self.cls.model_fields.items()}
 
     def duplicate(self, value: Any, changes: dict[str, Any]) -> Any:
-        if self.is_passive:  # it has no state but these, and __copy__ is slow
-            duplicate = object.__new__(self.cls)
-            set_fields, set_given, set_extra, set_private = self._setters
-            set_fields(duplicate, value.__dict__ | changes)
-            set_given(duplicate, {*value.__pydantic_fields_set__})
-            set_extra(duplicate, None)
-            set_private(duplicate, None)
-            return duplicate
         duplicate = value.__copy__()
         for name, item in changes.items():
             (duplicate.__dict__ if name in self.names else duplicate.__pydantic_extra__)[name] = item
         return duplicate
 
     @cached_property
-    def _setters(self) -> list[Callable[[Any, Any], None]]:
+    def setters(self) -> list[Callable[[Any, Any], None]]:
         """Of BaseModel's slots. They are quicker than object.__setattr__."""
         slots = vars(next(filter(_is_pydantic, reversed(self.cls.__mro__))))
         names = ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
         return [slots[name].__set__ for name in names]
+
+    @cached_property
+    def has_only_fields(self) -> bool:
+        return not any("__copy__" in vars(base) for base in self.cls.__mro__ if not _is_pydantic(base))
 
     def hidden_state(self, value: Any) -> Any:
         return value.__pydantic_private__
@@ -115,6 +111,7 @@ class Model(Record):
             or cls.model_config.keys() - _PASSIVE_SETTINGS
             or cls.model_config.get("extra") == "allow"
             or any(field.metadata or field.validation_alias for field in cls.model_fields.values())
+            or any(_has_metadata(field.annotation) for field in cls.model_fields.values())
         )
 
     @cached_property
@@ -210,6 +207,10 @@ class AgentRunResult(Record):
 
     def annotations(self, *, include_extras: bool = False) -> dict[str, Any]:
         return {"output": self.cls.__parameters__[0]}
+
+
+def _has_metadata(hint: Any) -> bool:
+    return hasattr(hint, "__metadata__") or any(map(_has_metadata, get_args(hint)))
 
 
 def _is_annotated_with(suffix: str, parts: Any) -> bool:

@@ -30,6 +30,11 @@ class Record(ABC):
         """Whether building an instance from fields of the right types only assigns them."""
         return False
 
+    @cached_property
+    def has_only_fields(self) -> bool:
+        """Whether a copy can be made without its class's code, by giving a new instance a `__dict__` of fields."""
+        return False
+
     def fields(self, value: Any) -> dict[str, Any]:
         return {name: getattr(value, name, None) for name in self.names}
 

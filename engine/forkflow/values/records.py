@@ -62,7 +62,7 @@ class Dataclass(Record):
         )
 
     @cached_property
-    def _has_only_dict(self) -> bool:
+    def has_only_fields(self) -> bool:
         plain = all(base is object or base is Generic or dataclasses.is_dataclass(base) for base in self.cls.__mro__)
         hooks = ("__slots__", "__setstate__", "__getstate__", "__reduce__", "__reduce_ex__", "__new__")
         has_hook = any(
@@ -70,13 +70,6 @@ class Dataclass(Record):
         )
         has_descriptor = any(hasattr(getattr(self.cls, name, None), "__set__") for name in self.names)
         return self.is_passive and plain and not has_hook and not has_descriptor
-
-    def duplicate(self, value: Any, changes: dict[str, Any]) -> Any:
-        if not self._has_only_dict:
-            return super().duplicate(value, changes)
-        duplicate = object.__new__(self.cls)  # copy() goes through __reduce_ex__, which is slow
-        duplicate.__dict__.update(value.__dict__, **changes)
-        return duplicate
 
     def hidden_state(self, value: Any) -> Any:
         return {

@@ -29,6 +29,7 @@ _BY_CLASS_NAME = {
     "Diagnostic": _DIAGNOSTICS,
     "Diagnostics": _DIAGNOSTICS,
     "ErrorObject": _API_ERROR,
+    "_RPCState": ("code", "details", "debug_error_string"),
 }
 _HEADER_CLASSES = ("Headers", "CaseInsensitiveDict", "CIMultiDict", "CIMultiDictProxy", "HeaderDict", "HTTPMessage")
 _CREDENTIALS = frozenset({"authorization", "proxy-authorization", "cookie", "set-cookie", "x-api-key"})

@@ -2,10 +2,13 @@
 
 from collections import Counter, OrderedDict, defaultdict, deque
 from enum import Enum
+from itertools import chain
 from typing import Any
 
 from forkflow.limits import MAX_NESTING
+from forkflow.values.bulk import LARGE, Survey
 from forkflow.values.conversions import convert, registration_of, variant_of
+from forkflow.values.plans import plan_of
 from forkflow.values.records import record_of
 from forkflow.values.secrets import holds_secret, is_secret
 from forkflow.values.tags import SCALARS, TEXTS
@@ -17,7 +20,7 @@ class _NotData(Exception):
     pass
 
 
-def snapshot(value: Any, records: int = 0) -> Any:
+def snapshot(value: Any, records: int = 0, may_use_plan: bool = True) -> Any:
     """Whatever isn't data is passed as it is, and so is a record that holds such a thing: that is a service.
 
     `records` counts those that the value is inside.
@@ -28,23 +31,38 @@ def snapshot(value: Any, records: int = 0) -> Any:
     if kind is dict:
         return value | _copies(value, records)
     if kind is list or kind is tuple or kind is set:
+        if len(value) >= LARGE and kind is list and (copy := _copy_in_bulk(value)):
+            return copy
         return kind([item if type(item) in _IMMUTABLE else snapshot(item, records) for item in value])
-    if isinstance(value, Enum):
-        return value
-    if (registration := registration_of(kind)) and registration.load:
-        return convert(registration.load, snapshot(convert(registration.dump, value, kind)), kind)
-    if (record := record_of(kind)) is None:
-        return _snapshot_of_variant(value, records)
     try:
-        if records > MAX_NESTING:  # it contains itself
+        if records > MAX_NESTING and record_of(kind):  # it contains itself
             raise _NotData
-        fields = record.fields(value)
-        copies = _copies(fields, records + 1)
+        if may_use_plan and (plan := plan_of(kind)):
+            return plan.copy(value, snapshot, records)
+        return _snapshot_of_instance(value, records)
     except _NotData:
         if records:
             raise
         return value
-    return record.duplicate(value, copies)
+
+
+def _snapshot_of_instance(value: Any, records: int) -> Any:
+    kind = type(value)
+    if isinstance(value, Enum):
+        return value
+    if (registration := registration_of(kind)) and registration.load:
+        return convert(registration.load, snapshot(convert(registration.dump, value, kind)), kind)
+    if record := record_of(kind):
+        return record.duplicate(value, _copies(record.fields(value), records + 1))
+    return _snapshot_of_variant(value, records)
+
+
+def _copy_in_bulk(items: list[Any]) -> list[Any] | None:
+    if (kinds := set(map(type, items))) <= _IMMUTABLE:
+        return items.copy()
+    if kinds == {dict} and _IMMUTABLE.issuperset(map(type, chain.from_iterable(map(dict.values, items)))):
+        return [*map(dict.copy, items)]
+    return survey.copy() if (survey := Survey(items, 0)).json else None
 
 
 def copy_flat(value: Any) -> Any:
