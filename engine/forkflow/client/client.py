@@ -38,11 +38,12 @@ from forkflow.recovery.creating import Members, create_recovery
 from forkflow.recovery.handle import Recovery
 from forkflow.replay.messages import dump_message
 from forkflow.runs.cancelling import announce_cancellation, cancel_trees
+from forkflow.runs.enqueuing import start_all
 from forkflow.runs.matching import key_slices
 from forkflow.runs.messaging import send_message, start_for, start_if_missing
 from forkflow.runs.purging import erase
 from forkflow.runs.rotating import rotate_keys
-from forkflow.runs.starting import announce, insert, start_all, start_one
+from forkflow.runs.starting import announce, insert, start_one
 from forkflow.store.batcher import Batcher
 from forkflow.store.database import Database
 from forkflow.store.hints import Hint

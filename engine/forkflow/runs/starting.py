@@ -1,13 +1,11 @@
 """Starts workflows, a batch to a statement."""
 
-import asyncio
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterable
+from collections.abc import Awaitable, Callable
 from typing import Any, cast
 
-from forkflow import tracing
-from forkflow.errors import IdConflict, InvalidArgument, MissingKey, UnstorableValue
+from forkflow.errors import IdConflict, MissingKey, UnstorableValue
 from forkflow.model.call import Call
-from forkflow.model.start import Start, new_start
+from forkflow.model.start import Start
 from forkflow.runs.plain_secrets import encrypt_input
 from forkflow.store.batcher import Batcher
 from forkflow.store.database import Database
@@ -15,21 +13,18 @@ from forkflow.store.hints import Hint, Hints
 from forkflow.store.queries import start as queries
 from forkflow.store.queries.versions import Declaration, declaration
 from forkflow.store.query import Store
-from forkflow.store.statements import BATCH_CHARACTERS
 from forkflow.values.codec import load_plain
 from forkflow.values.digest import digest_arguments
 
-_BATCH_ROWS = 2500
 _SHARED_CHARACTERS = 2**15
 
 
 Batch = list[Start]
 Outcome = str | IdConflict | UnstorableValue
 _Declared = dict[tuple[str, str], Declaration | None]  # by workflow and version
-Calls = Iterable[Call[Any]] | AsyncIterable[Call[Any]]
 
 
-async def insert(store: Store, batch: Batch) -> list[Outcome]:
+async def insert(store: Store, batch: Batch, write: Callable[..., Awaitable[int]] = queries.start) -> list[Outcome]:
     """For each start, the id of the workflow that it became or joined, or why it couldn't."""
     ids: list[Outcome] = [start.run.id for start in batch]
     unsettled = dict(enumerate(batch))
@@ -42,7 +37,7 @@ async def insert(store: Store, batch: Batch) -> list[Outcome]:
                 del unsettled[index]
     while unsettled:  # again only if the holder of a deduplication key ended meanwhile
         runs = [start.run for start in unsettled.values()]
-        if await queries.start(store, runs=runs) == len(runs):
+        if await write(store, runs=runs) == len(runs):
             break
         existing = {row.id: row for row in await queries.started_as(store, ids=[run.id for run in runs])}
         for index, start in list(unsettled.items()):
@@ -93,14 +88,15 @@ def _encrypted(start: Start, found: _Declared) -> Start:
 async def start_one(database: Database, batcher: "Batcher[Start, Outcome]", start: Start, store: Store) -> str:
     may_share = store is database and len(start.run.input) <= _SHARED_CHARACTERS
     id = (await batcher.attempt(start) if may_share else None) or (await insert(store, [start]))[0]
-    return _announced(database.hints, [start], [id])[0]
+    return announced(database.hints, [start], [id])[0]
 
 
-async def start_batch(database: Database, batch: Batch, store: Store | None = None) -> list[str]:
-    return _announced(database.hints, batch, await insert(store or database, batch))
+async def start_batch(database: Database, batch: Batch) -> list[str]:
+    return announced(database.hints, batch, await insert(database, batch))
 
 
-def _announced(hints: Hints, batch: Batch, ids: list[Outcome]) -> list[str]:
+def announced(hints: Hints, batch: Batch, ids: list[Outcome]) -> list[str]:
+    """Tell workers of those that were started, and raise for the first that wasn't."""
     announce(hints, batch)
     for id in ids:
         if not isinstance(id, str):
@@ -112,59 +108,6 @@ def announce(hints: Hints, batch: Batch) -> None:
     hints.announce(Hint.WORK)
     if any(start.run.delay for start in batch):
         hints.announce(Hint.DELAYED)
-
-
-async def start_all(
-    database: Database, calls: Calls, store: Store | None
-) -> AsyncGenerator[tuple[Batch, list[str]], None]:
-    """Yield each batch with its ids. The next is prepared while the server inserts it."""
-
-    async def send(batch: Batch) -> tuple[Batch, list[str]]:
-        return batch, await start_batch(database, batch, store)
-
-    sending = None
-    try:
-        async for batch in _batches(calls):
-            sent = await sending if sending else None
-            sending = asyncio.create_task(send(batch))
-            await asyncio.sleep(0)  # lets it send
-            if sent:
-                yield sent
-        if sending:
-            yield await sending
-    except asyncio.CancelledError:
-        if sending:
-            sending.cancel()
-        raise
-    finally:
-        if sending:
-            await asyncio.gather(sending, return_exceptions=True)
-
-
-async def _batches(calls: Calls) -> AsyncIterator[Batch]:
-    batch: Batch = []
-    size, trace = 0, (parent := tracing.traceparent()) and tracing.LINK + parent
-
-    def is_full_with(call: Call[Any]) -> bool:
-        nonlocal size
-        batch.append(start := new_start(call, None, trace))
-        size += len(start.run.input)
-        return len(batch) >= _BATCH_ROWS or size >= BATCH_CHARACTERS
-
-    if isinstance(calls, AsyncIterable):
-        async for call in calls:
-            if is_full_with(call):
-                yield batch
-                batch, size = [], 0
-    elif isinstance(calls, Iterable):
-        for call in calls:
-            if is_full_with(call):
-                yield batch
-                batch, size = [], 0
-    else:
-        raise InvalidArgument(f"start_many takes an iterable of calls, not {type(calls).__name__}. For one, use start.")
-    if batch:
-        yield batch
 
 
 def _conflict(start: Start, workflow: str, stored_input: str) -> IdConflict | None:

@@ -40,6 +40,10 @@ async def start(store: Store, *, runs: Collection[NewRun]) -> int: ...
 
 
 @query
+async def start_new(store: Store, *, runs: Collection[NewRun]) -> None: ...
+
+
+@query
 async def started_as(store: Store, *, ids: Sequence[str]) -> list[Existing]: ...
 
 

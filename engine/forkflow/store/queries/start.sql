@@ -1,19 +1,19 @@
 -- name: start
-WITH started AS (
-    INSERT INTO forkflow.run (
-        key, root, id, workflow, queue, version, priority, input, attributes, wake_at, timeout, fair_key, dedupe, is_debounced,
-        parent, spawn_id, spawned_in, call_digest, is_branch, in_bulk, held_by, trace, allow_new, is_timeout_declared
-    )
-    SELECT
-        run_key, coalesce(root, run_key), id, workflow, queue, version, priority, input, attributes,
-        forkflow.clock() + make_interval(secs => delay), make_interval(secs => timeout), coalesce(key, ''), dedupe,
-        is_debounced, parent, spawn_id, spawned_in, call_digest, is_branch IS TRUE, in_bulk IS TRUE, held_by, trace, allow_new,
-        is_timeout_declared
-    FROM (SELECT nextval('forkflow.run_key') AS run_key, * FROM (SELECT $runs::NewRun[]) AS given) AS call
-    ON CONFLICT DO NOTHING
-    RETURNING 1
-)
+WITH started AS ({start_new} ON CONFLICT DO NOTHING RETURNING 1)
 SELECT count(*) AS started FROM started;
+
+-- name: start_new
+-- It fails if one of them exists. ON CONFLICT searches each unique index twice, and writes to the log once more.
+INSERT INTO forkflow.run (
+    key, root, id, workflow, queue, version, priority, input, attributes, wake_at, timeout, fair_key, dedupe, is_debounced,
+    parent, spawn_id, spawned_in, call_digest, is_branch, in_bulk, held_by, trace, allow_new, is_timeout_declared
+)
+SELECT
+    run_key, coalesce(root, run_key), id, workflow, queue, version, priority, input, attributes,
+    forkflow.clock() + make_interval(secs => delay), make_interval(secs => timeout), coalesce(key, ''), dedupe,
+    is_debounced, parent, spawn_id, spawned_in, call_digest, is_branch IS TRUE, in_bulk IS TRUE, held_by, trace, allow_new,
+    is_timeout_declared
+FROM (SELECT nextval('forkflow.run_key') AS run_key, * FROM (SELECT $runs::NewRun[]) AS given) AS call;
 
 -- name: started_as
 SELECT id, workflow, input, (SELECT history_from FROM forkflow.run WHERE key = run_detail.key) IS NOT NULL AS has_continued
