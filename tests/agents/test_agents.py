@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import pytest
-from pydantic_ai import Agent, ApprovalRequired, DeferredToolResults, ModelHTTPError, ModelRetry, RunContext
-from pydantic_ai.capabilities import HandleDeferredToolCalls
+from pydantic_ai import Agent, ApprovalRequired, DeferredToolResults, ModelHTTPError, ModelRetry, RunContext, UserError
+from pydantic_ai.capabilities import HandleDeferredToolCalls, SetToolMetadata
 from pydantic_ai.messages import ModelMessage, ModelResponse, PartDeltaEvent, PartStartEvent, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.toolsets import FunctionToolset
@@ -226,6 +226,37 @@ async def test_a_worker_knows_the_tools_before_any_has_run(app):
     agent.tool_plain(name="other", metadata={"forkflow": {"onse": True}})(lambda: 3)
     with pytest.raises(forkflow.InvalidArgument, match="no option 'onse'"):
         app.check()
+
+
+@pytest.mark.parametrize("is_wrapped", [True, False], ids=["by a toolset's wrapper", "by a capability"])
+async def test_options_may_be_added_to_a_tool_as_the_agent_runs(app, client, url, is_wrapped):
+    toolset, options, refunds = FunctionToolset(id="shop"), {"once_per": ("deps.customer", "order")}, []
+
+    @toolset.tool
+    async def refund(ctx: RunContext[Deps], order: int) -> None:
+        refunds.append(order)
+
+    script = Script(*[[("refund", {"order": order})] for order in (7, 8, 7)])
+    if is_wrapped:
+        _, help = declare(app, script, toolsets=[toolset.with_metadata(forkflow=options)])
+    else:
+        _, help = declare(app, script, SetToolMetadata(forkflow=options), toolsets=[toolset])
+    async with Worker(app, url):
+        await (handle := await client.start(help())).result(30)
+        await (await client.fork(handle.id, from_step=0)).result(30)
+    assert refunds == [7, 8]
+
+
+async def test_a_toolset_whose_calls_would_be_no_steps_is_refused(app, client, url):
+    agent, _ = declare(app, Script())
+
+    @app.workflow
+    async def flow() -> None:
+        await agent.run("hi", toolsets=[FunctionToolset([refuses], id="late")])
+
+    async with Worker(app, url):
+        with pytest.raises(UserError, match="Forkflow"):
+            await (await client.start(flow())).result(30)
 
 
 async def test_a_retry_waits_as_the_provider_asks_and_ends_with_its_error(app, client, url):

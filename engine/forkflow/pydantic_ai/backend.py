@@ -102,8 +102,9 @@ class _Operation:
 
     async def _call_tool(self, step: Step[..., Any], params: Any) -> Any:
         deps = params.ctx.deps if _may_read_deps(params) else None
-        # With once=True all of them are the effect's identity, and none may be ignored. Otherwise they're compared.
-        deps = deps if step.once and not step.once_per else data_in(deps)
+        # An effect may ignore none of them, unless once_per says what identifies it.
+        if not step.once or (step.once_per and data_in(deps) is not None):
+            deps = data_in(deps)
 
         async def work() -> Any:
             return to_stored(await (call_effect(self._perform, params) if step.once else self._perform(params)))

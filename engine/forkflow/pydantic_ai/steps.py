@@ -32,13 +32,16 @@ async def _do_work(messages: object = None, arguments: object = None, deps: obje
 
 
 def step_named(app: App, name: str, options: StepOptions) -> Step[..., Any]:
-    """Declare it, unless an earlier call or another copy of the agent has."""
-    step = app.steps.get(name)
-    if step is None or _options_of.get(step) != options:
-        if "name" in options or options.get("process"):
-            raise DefinitionError(f"Step {name!r} belongs to an agent, so it takes neither name nor process.")
-        step = app.step(name=name, **_adapted(options))(_do_work)
-        _options_of[step] = options.copy()
+    """The first use of a name declares it. Later ones may have other options, as a wrapper of a toolset can add."""
+    declared = app.steps.get(name)
+    if declared and _options_of.get(declared) == options:
+        return declared
+    if "name" in options or options.get("process"):
+        raise DefinitionError(f"Step {name!r} belongs to an agent, so it takes neither name nor process.")
+    if declared and declared in _options_of:
+        return Step(_do_work, None, name=name, **_adapted(options))
+    step = app.step(name=name, **_adapted(options))(_do_work)
+    _options_of[step] = options.copy()
     return step
 
 
