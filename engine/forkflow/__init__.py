@@ -71,6 +71,7 @@ from forkflow.model.info import (
     WorkflowInfo,
 )
 from forkflow.model.injection import INJECTED, Inject
+from forkflow.model.middleware import Attempt, Middleware, Running, Starting
 from forkflow.model.problems import Problem
 from forkflow.model.progress import Progress, RecoveryState
 from forkflow.model.purged import Kept, Purged
@@ -117,6 +118,7 @@ __all__ = [
     "ActionInfo",
     "Activity",
     "App",
+    "Attempt",
     "Call",
     "Change",
     "ChildHandle",
@@ -154,6 +156,7 @@ __all__ = [
     "Masked",
     "Matches",
     "MessageInfo",
+    "Middleware",
     "MisfitGroup",
     "MissingKey",
     "NoLiveWorkerWarning",
@@ -179,10 +182,12 @@ __all__ = [
     "Retry",
     "RetryAfter",
     "Rotated",
+    "Running",
     "ScheduleHandle",
     "ScheduleInfo",
     "Secret",
     "SkipReason",
+    "Starting",
     "Status",
     "Step",
     "StepComparison",

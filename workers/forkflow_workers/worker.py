@@ -8,16 +8,17 @@ from typing import Self
 
 import anyio
 
-from forkflow import tracing
 from forkflow.errors import DefinitionError, InvalidArgument
 from forkflow.limits import Duration, check_integer, check_name, seconds
 from forkflow.log import logger, without_messages
 from forkflow.model.app import App
-from forkflow.replay.host import Observer
+from forkflow.model.middleware import Middleware
+from forkflow.model.resources import Resources
 from forkflow.replay.loop_hooks import loop_hooks
 from forkflow.store.database import Database
 from forkflow.store.password import Password
 from forkflow.store.statements import DEFAULT_SCHEMA
+from forkflow.tracing import tracing
 from forkflow_workers.processes.forks import protect_from_forks
 from forkflow_workers.services.wiring import Options, Services
 
@@ -137,8 +138,8 @@ class Worker:
             services.lease.on_blocked = self.on_blocked
             resources.callback(setattr, self, "_services", None)
             await resources.enter_async_context(services.pool.resources.open(self._app.lifespans.values()))
-            self._app.check_resources(services.pool.resources)
-            services.pool.observers = self._observers(services, resources)
+            _check_resources(self._app, services.pool.resources)
+            services.pool.middleware.replace([*self._telemetry(services, resources), *self._app.middleware.members])
             await services.declarations.introduce()
             resources.enter_context(loop_hooks())
             try:
@@ -155,21 +156,17 @@ class Worker:
                 raise
         logger().info("Worker stopped")
 
-    def _observers(self, services: Services, resources: AsyncExitStack) -> list[Observer]:
+    def _telemetry(self, services: Services, resources: AsyncExitStack) -> list[Middleware]:
         """Their libraries are imported only if they are wanted."""
-        observers: list[Observer] = []
-        if tracer := tracing.tracer():
-            from forkflow_workers.telemetry.traces import Traces
-
-            observers.append(Traces(tracer))
+        telemetry: list[Middleware] = [traces] if (traces := tracing()) else []
         if self.metrics_port is not None:
             from forkflow_workers.telemetry.endpoint import serve_endpoint
             from forkflow_workers.telemetry.metrics import Metrics
 
-            observers.append(metrics := Metrics(services))
+            telemetry.append(metrics := Metrics(services))
             endpoint = serve_endpoint(self._metrics_host, self.metrics_port, metrics.registry, services.health.problems)
             self.metrics_port = resources.enter_context(endpoint)
-        return observers
+        return telemetry
 
     def _say_started(self) -> None:
         logger().info(
@@ -186,6 +183,15 @@ def check_app(app: App) -> None:
     if not app.workflows:
         raise DefinitionError("This app has no workflows. Import the modules that declare them with @app.workflow.")
     app.check()
+
+
+def _check_resources(app: App, resources: Resources) -> None:
+    """Raise DefinitionError for an `Inject` parameter that they can't fill."""
+    of_steps = [step.injection for step in app.steps.values()]
+    of_verifiers = [step.verifier.injection for step in app.steps.values() if step.verifier]
+    of_hooks = [hook.injection for hook in app.failure_hooks.by_name.values()]
+    for injection in filter(None, (*of_steps, *of_verifiers, *of_hooks)):
+        injection.check(resources.find)
 
 
 def _queue_names(queues: str | Iterable[str]) -> list[str]:

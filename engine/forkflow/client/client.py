@@ -3,12 +3,11 @@
 import asyncio
 import builtins
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping
-from contextlib import aclosing, nullcontext
+from contextlib import aclosing
 from typing import Any, Literal, TypeVar, Unpack, overload
 from uuid import uuid4
 from zoneinfo import ZoneInfo
 
-from forkflow import tracing
 from forkflow.client.handle import Handle
 from forkflow.client.matches import Matches
 from forkflow.client.overview import live_version
@@ -33,6 +32,7 @@ from forkflow.model.rules import StepName
 from forkflow.model.schedule import CatchUp, Schedule
 from forkflow.model.start import new_start
 from forkflow.model.workflow import Workflow
+from forkflow.model.wrapping import EnteredStart
 from forkflow.recovery.controls import Controls, RecoveryOptions, split_options
 from forkflow.recovery.creating import Members, create_recovery
 from forkflow.recovery.handle import Recovery
@@ -43,6 +43,7 @@ from forkflow.runs.matching import key_slices
 from forkflow.runs.messaging import send_message, start_for, start_if_missing
 from forkflow.runs.purging import erase
 from forkflow.runs.rotating import rotate_keys
+from forkflow.runs.start_middleware import wrappers_of
 from forkflow.runs.starting import announce, insert, start_one
 from forkflow.store.batcher import Batcher
 from forkflow.store.database import Database
@@ -52,10 +53,9 @@ from forkflow.store.queries.actions import record_action
 from forkflow.store.queries.client import latest
 from forkflow.store.queries.versions import promote_version
 from forkflow.store.query import Store
+from forkflow.tracing import tracing
 
 R = TypeVar("R")
-
-_UNTRACED = nullcontext()
 
 
 class Client(Reader):
@@ -72,10 +72,10 @@ class Client(Reader):
         asyncpg, psycopg 3 or Django, or a SQLAlchemy session or connection.
         """
         start = new_start(call.options(**options) if options and isinstance(call, Call) else call)
-        attributes = {"workflow": start.run.workflow, "workflow_id": start.run.id}
-        with tracing.span(tracer, f"start {call.workflow}", attributes) if (tracer := tracing.tracer()) else _UNTRACED:
-            if tracer:
-                start = start._replace(run=start.run._replace(trace=tracing.traceparent()))
+        if wrappers := wrappers_of(call, tracing()):
+            with EnteredStart(wrappers, start) as entered:
+                id = await start_one(self._database, self._starts, entered.start, self._store(connection))
+        else:
             id = await start_one(self._database, self._starts, start, self._store(connection))
         return Handle(self, id, call.definition, start.run.version)
 
@@ -111,10 +111,11 @@ class Client(Reader):
         recipient = start_for(id, start)
 
         async def start_and_send(store: Store) -> bool:
-            await start_if_missing(store, recipient)
+            await start_if_missing(store, entered.start)
             return await send_message(store, hints, id, topic, stored, dedupe)
 
-        is_sent = await self._transact(start_and_send, connection)
+        with EnteredStart(wrappers_of(start, tracing()), recipient) as entered:
+            is_sent = await self._transact(start_and_send, connection)
         announce(hints, [recipient])
         hints.announce(Hint.WAKEUP)  # again, now that the message is committed
         return is_sent

@@ -17,17 +17,16 @@ from typing import (
 )
 from zoneinfo import ZoneInfo
 
-import orjson
-
 from forkflow.errors import DefinitionError, suggest
 from forkflow.limits import Duration, check_name, seconds
 from forkflow.model.call import Call
 from forkflow.model.cells import Statement, is_run_again, running_statement
-from forkflow.model.failure_hooks import ON_FAILURE, FailureHook, HookOptions, hook_runner
+from forkflow.model.failure_hooks import FailureHook, FailureHooks, HookOptions
 from forkflow.model.info import WorkflowInfo
 from forkflow.model.injection import Injection
+from forkflow.model.middleware import Chain, Middleware, check_middleware
 from forkflow.model.queue import Limit, Queue, RateLike
-from forkflow.model.resources import Lifespan, Resources
+from forkflow.model.resources import Lifespan
 from forkflow.model.schedule import CatchUp, Schedule
 from forkflow.model.step import Step, StepOptions, TransactionOptions
 from forkflow.model.workflow import Workflow
@@ -80,8 +79,8 @@ class App:
         self.lifespans: dict[str, Lifespan] = {}
         self.late_declarations: dict[str, Callable[[], None]] = {}  # an integration's, which `check` calls
         self.substitutes: dict[Any, Any] = {}  # resources by type
-        self.failure_hooks: dict[str, FailureHook] = {}
-        self._run_hook = hook_runner(self.failure_hooks)
+        self.failure_hooks = FailureHooks(self.workflows, self.version)
+        self.middleware = Chain()
         self._origins: dict[tuple[str, str], tuple[object, Statement | None]] = {}  # by kind and name
 
     @overload
@@ -131,7 +130,8 @@ class App:
                     "it did with that resource. Give the parameter to a step."
                 )
             self.workflows[chosen] = Workflow(function, chosen, self.version, {"queue": queue, "timeout": timeout})
-            self._declare_hook_runners([chosen])
+            self.workflows[chosen].middleware = self.middleware
+            self.failure_hooks.cover([chosen])
             return self.workflows[chosen]
 
         return declare if function is None else declare(function)
@@ -195,6 +195,22 @@ class App:
         """Have workers delete this app's workflows once they ended this long ago."""
         self.retention_policy = Retention(seconds("The time to keep workflows", keep), keep_failures)
 
+    def use(self, middleware: Middleware, /) -> None:
+        """Wrap each start, each run of a workflow and each attempt of a step. The first that is added is outermost.
+
+        Add it before a worker starts. See `Middleware` for an example.
+
+        Raises:
+            DefinitionError: It isn't a `Middleware`, or one of its methods isn't a generator.
+        """
+        check_middleware(middleware)
+        members, name, statement = self.middleware.members, type(middleware).__qualname__, running_statement()
+        earlier, origin = self._origins.get(("middleware", name), (None, None))
+        if is_run_again(origin, statement):
+            members = [each for each in members if each is not earlier]
+        self._origins["middleware", name] = middleware, statement
+        self.middleware.replace([*members, middleware])
+
     def lifespan(self, function: Opener, /) -> Opener:
         """Declare an async generator that yields a resource when a worker starts, and closes it when that stops.
 
@@ -230,25 +246,13 @@ class App:
         """
 
         def declare(function: Hook) -> Hook:
-            name = self._new_name("hook", function, options.get("name"), self.failure_hooks)
-            hook = self.failure_hooks[name] = FailureHook(function, name, options)
+            name = self._new_name("hook", function, options.get("name"), self.failure_hooks.by_name)
+            hook = self.failure_hooks.by_name[name] = FailureHook(function, name, options)
             self.steps[hook.step.name] = self.steps_by_any_name[hook.step.name] = hook.step
-            self._declare_hook_runners(list(self.workflows))
+            self.failure_hooks.cover(list(self.workflows))
             return function
 
         return declare if function is None else declare(function)
-
-    def _declare_hook_runners(self, workflows: list[str]) -> None:
-        """One for each workflow, since apps that share a workflow's name count as versions of each other."""
-        for name in (f"{each}.{ON_FAILURE}" for each in workflows if self.hooks_of(each)):
-            runner = Workflow(self._run_hook, name, self.version, {"queue": ON_FAILURE})
-            if self.workflows.setdefault(name, runner).function is not self._run_hook:
-                raise DefinitionError(f"The name {name!r} is that of a workflow's on_failure hooks. Choose another.")
-
-    def hooks_of(self, workflow: str) -> str | None:
-        """Their names, as JSON. A hook's own failure has none."""
-        has_hooks = self.failure_hooks and self.workflows[workflow].function is not self._run_hook
-        return orjson.dumps(list(self.failure_hooks)).decode() if has_hooks else None
 
     @contextmanager
     def substitute(self, type: Any, resource: R, /) -> Iterator[R]:
@@ -263,15 +267,6 @@ class App:
         finally:
             del self.substitutes[type]
             self.substitutes.update(earlier)
-
-    def check_resources(self, resources: Resources) -> None:
-        """Raise DefinitionError for an `Inject` parameter that these resources can't fill."""
-        for hook in self.failure_hooks.values():
-            hook.injection.check(resources.find)
-        for step in self.steps.values():
-            step.injection.check(resources.find)
-            if step.verifier and step.verifier.injection:
-                step.verifier.injection.check(resources.find)
 
     def _declare_step(self, function: Callable[..., Any] | None, isolation: str | None, options: Any) -> Any:
         def declare(function: Callable[..., Any]) -> Step[..., Any]:

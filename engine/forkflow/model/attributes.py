@@ -1,14 +1,21 @@
 """A workflow's attributes as they are stored, and changes to them."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 from forkflow.model.call import check_options
 from forkflow.values.codec import dump_plain, load_plain
+from forkflow.values.encryption import for_looking
 
 
 def load_attributes(stored: str | None) -> dict[str, Any]:
     return load_plain(stored) if stored else {}
+
+
+def shown_attributes(stored: str | None) -> Mapping[str, Any]:
+    """For middleware and logs: read-only, and with a mask for each secret."""
+    return MappingProxyType(load_attributes(stored and for_looking(stored)))
 
 
 def dump_attributes(attributes: Mapping[str, Any]) -> str | None:

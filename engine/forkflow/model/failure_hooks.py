@@ -5,8 +5,10 @@ of the failed run, so purging that run leaves no copy of its data.
 """
 
 import inspect
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, TypedDict
+
+import orjson
 
 from forkflow.errors import DefinitionError
 from forkflow.limits import Duration
@@ -57,9 +59,25 @@ class FailureHook:
         self.step: Step[..., None] = Step(call_hook, None, **settings)
 
 
-def hook_runner(hooks: Mapping[str, FailureHook]) -> Callable[[int, str], Coroutine[Any, Any, None]]:
-    async def run_hook(run: int, hook: str) -> None:
-        if hook in hooks:  # a later version may have dropped it
-            await hooks[hook].step(run)
+class FailureHooks:
+    """Those of one app. It adds the workflows that run them to that app's `workflows`."""
 
-    return run_hook
+    def __init__(self, workflows: dict[str, Workflow[..., Any]], version: str) -> None:
+        self.by_name: dict[str, FailureHook] = {}
+        self._workflows, self._version = workflows, version
+
+    def cover(self, workflows: list[str]) -> None:
+        """Each gets a workflow of its own, since apps that share a workflow's name count as versions of each other."""
+        for name in (f"{each}.{ON_FAILURE}" for each in workflows if self.names_for(each)):
+            runner = Workflow(self._run, name, self._version, {"queue": ON_FAILURE})
+            if self._workflows.setdefault(name, runner).function != self._run:
+                raise DefinitionError(f"The name {name!r} is that of a workflow's on_failure hooks. Choose another.")
+
+    def names_for(self, workflow: str) -> str | None:
+        """As JSON. A hook's own failure has no hooks."""
+        has_hooks = self.by_name and self._workflows[workflow].function != self._run
+        return orjson.dumps(list(self.by_name)).decode() if has_hooks else None
+
+    async def _run(self, run: int, hook: str) -> None:
+        if hook in self.by_name:  # a later version may have dropped it
+            await self.by_name[hook].step(run)

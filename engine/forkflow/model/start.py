@@ -12,6 +12,8 @@ from forkflow.values.codec import dump_plain
 
 DEFAULT_QUEUE = "default"
 
+_NO_CALL = "Is it a step, or does a decorator stand above @app.workflow? Put that one beneath it."
+
 
 class NewRun(NamedTuple):
     id: str
@@ -44,9 +46,9 @@ class Start(NamedTuple):
     call: Call[Any]
 
 
-def new_start(call: Call[Any], stored_input: str | None = None, trace: str | None = None) -> Start:
+def new_start(call: Call[Any], stored_input: str | None = None) -> Start:
     if not isinstance(call, Call):
-        hint = f"Call it first, as in {call.name}(...)." if isinstance(call, Workflow) else "Is it a step?"
+        hint = f"Call it first, as in {call.name}(...)." if isinstance(call, Workflow) else _NO_CALL
         hint = f"To go by name, use forkflow.Call({call!r:.80}, ...)." if isinstance(call, str) else hint
         raise InvalidArgument(f"Expected a call of a workflow, such as bill('c42'), not {type(call).__name__}. {hint}")
     option: Any = call.settings.get
@@ -67,7 +69,7 @@ def new_start(call: Call[Any], stored_input: str | None = None, trace: str | Non
         option("key"),
         option("dedupe"),
         True if debounce else None,
-        trace,
+        None,
         True if timeout and call.definition and timeout == call.definition.timeout else None,
     )
     check_lane(run.workflow, run.queue, run.key)

@@ -7,7 +7,9 @@ from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, cast
 from weakref import WeakValueDictionary
 
 from forkflow.errors import DefinitionError
+from forkflow.model.awaitable import LooksAsync
 from forkflow.model.call import Call, Options, check_options
+from forkflow.model.middleware import Chain
 from forkflow.model.parameters import Parameters
 from forkflow.values.codec import Codec, input_codec
 from forkflow.values.tags import SCALARS
@@ -19,7 +21,7 @@ R = TypeVar("R")
 loaded: "WeakValueDictionary[tuple[str, str], Workflow[..., Any]]" = WeakValueDictionary()
 
 
-class Workflow(Generic[P, R]):
+class Workflow(LooksAsync, Generic[P, R]):
     """Calling a workflow runs nothing. It builds a `Call`, to start or to await as a child."""
 
     def __init__(self, function: Callable[P, Awaitable[R]], name: str, version: str, options: Options) -> None:
@@ -28,6 +30,7 @@ class Workflow(Generic[P, R]):
         update_wrapper(self, function)
         self.function = function
         self.name = name
+        self.middleware = Chain()  # its app's, for the clients that start it
         self.options = check_options(options)
         self.queue = cast(str | None, self.options.get("queue"))
         self.timeout = cast(float | None, self.options.get("timeout"))

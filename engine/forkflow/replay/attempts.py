@@ -7,9 +7,12 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from forkflow.errors import ForkflowError, OutcomeUnknown, StepTimeout, UnstorableValue, is_or_holds
+from forkflow.model.attributes import shown_attributes
 from forkflow.model.checkpoint import ERROR, LIGHT_BYTES, RETRYING, SUCCESS, UNKNOWN, Checkpoint
+from forkflow.model.middleware import Attempt, Wrappers
 from forkflow.model.step import Step
 from forkflow.model.stops import unknown_outcome, ways_to_settle
+from forkflow.model.wrapping import NotAttempted, around
 from forkflow.replay import django_threads
 from forkflow.replay.operation import Operation
 from forkflow.values.codec import Codec
@@ -19,7 +22,6 @@ from forkflow.values.exceptions import dump_exception, load_exception
 from forkflow.values.snapshot import copy_flat, snapshot
 
 if TYPE_CHECKING:
-    from forkflow.replay.host import Observer
     from forkflow.replay.step_call import StepCall
 
 
@@ -105,15 +107,10 @@ class RunStep(Operation):
         verifier = self.step.verifier if call.is_verifying else None
         if (injection := (verifier or self.step).injection) and injection.names:
             args, kwargs = injection.fill(call.execution.host.resources.find, args, kwargs)
-        if is_async and (self.step.runs_on_loop or call.is_verifying or not self.step.runs_in_process):
-            running = function(*args, **kwargs) if kwargs else function(*args)
-            if self.step.timeout is not None:
-                running = _within(self.step.timeout, self.name, running)
+        if wrappers := call.execution.host.middleware.step:
+            returned = await _wrapped(wrappers, call, partial(self._run, call, function, is_async, args, kwargs))
         else:
-            running = self._run_off_loop(call, partial(function, *args, **kwargs))
-        for observer in call.execution.host.observers:
-            running = _observed(observer, call, running)
-        returned = await running
+            returned = await self._run(call, function, is_async, args, kwargs)
         try:
             stored, call.result = self.step.results.round_trip(returned)
         except UnstorableValue as error:
@@ -125,6 +122,22 @@ class RunStep(Operation):
             del returned, stored
             return await coming_back
         return stored
+
+    def _run(
+        self,
+        call: "StepCall",
+        function: Callable[..., Any],
+        is_async: bool,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Any:
+        if is_async and (self.step.runs_on_loop or call.is_verifying or not self.step.runs_in_process):
+            running = function(*args, **kwargs) if kwargs else function(*args)
+            if self.step.timeout is not None:
+                running = _within(self.step.timeout, self.name, running)
+        else:
+            running = self._run_off_loop(call, partial(function, *args, **kwargs))
+        return running
 
     async def _run_off_loop(self, call: "StepCall", work: "partial[Any]") -> Any:
         runners, timeout, self.judged = call.execution.host.runners, self.step.timeout, None
@@ -159,7 +172,8 @@ class RunStep(Operation):
         error = self.as_failure(error)
         if self.step.is_async and django_threads.is_django_in_use():
             django_threads.check_async_connections()
-        is_unknown = self.leaves_doubt(call, error)
+        is_unknown = not isinstance(error, NotAttempted) and self.leaves_doubt(call, error)
+        error = error.error if isinstance(error, NotAttempted) else error
         if isinstance(error, ResultLost):
             lost = error.error.offering(*ways_to_settle(self.name, self.name)[:1]) if is_unknown else error.error
             return UNKNOWN if is_unknown else ERROR, dump_exception(lost)
@@ -198,9 +212,32 @@ def halt_in_doubt(call: "StepCall", checkpoint: Checkpoint) -> Checkpoint:
     return checkpoint
 
 
-async def _observed(observer: "Observer", call: "StepCall", running: Any) -> Any:
-    with observer.attempt(call):
-        return await running
+async def _wrapped(wrappers: Wrappers, call: "StepCall", run: Callable[[], Any]) -> Any:
+    execution, claim, host = call.execution, call.execution.claim, call.execution.host
+    attempt = Attempt(
+        workflow=claim.workflow,
+        workflow_id=claim.id,
+        version=host.version,
+        key=claim.fair_key or None,
+        attributes=shown_attributes(execution.attributes),
+        step=call.operation.name,
+        number=call.attempt,
+        once=call.operation.once,
+        is_verifying=call.is_verifying,
+    )
+
+    async def run_if_still_ours() -> Any:
+        """Middleware may have waited for long, or swallowed a cancellation."""
+        if not host.has_lease():
+            await host.regain_lease()
+        if execution.is_closed or (call.is_cancelled and not call.operation.once):
+            raise asyncio.CancelledError
+        return await run()
+
+    try:
+        return await around(wrappers, attempt, run_if_still_ours)
+    finally:
+        host.runners.release(call)  # in case the step never ran
 
 
 async def _within(seconds: float, name: str, running: Any) -> Any:

@@ -4,6 +4,7 @@ A child's id comes from its spawn id, a digest of the call that spawned it, so a
 """
 
 from collections.abc import Coroutine
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from forkflow.errors import ForkRefused, IdConflict, OutcomeUnknown, UnstorableValue, WorkflowCancelled, no_workflow
@@ -12,11 +13,11 @@ from forkflow.model.call import START_IT, Call
 from forkflow.model.checkpoint import CANCELLED, ERROR, SUCCESS, WAITING, Checkpoint
 from forkflow.model.start import Start, new_start
 from forkflow.model.stops import others_doubt
+from forkflow.model.wrapping import EnteredStart
 from forkflow.replay.calling import this_task
 from forkflow.replay.cancelled_children import CancelledChildren, wait_for_news
 from forkflow.replay.operation import Operation
 from forkflow.replay.step_call import StepCall
-from forkflow.tracing import traceparent
 from forkflow.values.codec import Codec, dump_plain, load_plain
 from forkflow.values.digest import Digests, changed_arguments, digest, digests_of_call
 from forkflow.values.exceptions import dump_exception, load_exception
@@ -180,7 +181,7 @@ def spawn(child: Call[R]) -> Coroutine[object, None, ChildHandle[R]]:
 
 
 def _spawning(operation: type[_Run | _Spawn], child: Call[Any], task: "WorkflowTask") -> StepCall:
-    start = new_start(child, None, traceparent())  # bad arguments are raised here, as they are for a step
+    start = new_start(child)  # bad arguments are raised here, as they are for a step
     digests = digests_of_call(child.workflow, child.arguments, _defaults(child))
     call = StepCall(operation(start), digests, task)
     continued = task.execution.claim.continued
@@ -220,9 +221,16 @@ async def _spawn(call: StepCall, start: Start, status: str) -> Checkpoint:
     await execution.ledger.settled()
     await call.permission()
     with execution.work.in_flight:
+        start, entered = Start(run, child), None
+        if wrappers := execution.host.middleware.start:
+            try:
+                entered = EnteredStart(wrappers, start, parent=claim.id)
+            except Exception as refusal:  # recorded, since replay runs no middleware
+                return await call.commit(ERROR, dump_exception(refusal))
         call.topic = run.id
         try:
-            call.topic = await execution.host.children.spawn(execution, Start(run, child))
+            with entered or nullcontext():
+                call.topic = await execution.host.children.spawn(execution, entered.start if entered else start)
         except (IdConflict, UnstorableValue) as error:
             call.topic = None
             return await call.commit(ERROR, dump_exception(error))

@@ -9,13 +9,12 @@ from typing import Any
 from forkflow.errors import ForkflowError
 from forkflow.limits import FORK_MARK
 from forkflow.model.app import DEFAULT_VERSION
-from forkflow.model.attributes import dump_attributes, load_attributes
+from forkflow.model.attributes import dump_attributes, load_attributes, shown_attributes
 from forkflow.model.direct import stand_in
 from forkflow.model.schedule import tick_of
 from forkflow.model.scope import scope
 from forkflow.replay.step_call import StepCall
 from forkflow.replay.task import WorkflowTask
-from forkflow.values.encryption import for_looking
 
 
 @dataclass(frozen=True)
@@ -77,6 +76,6 @@ def log_context() -> dict[str, Any]:
         return {}
     now = current()
     stored = running.execution.attributes if isinstance(running, WorkflowTask) else now._attributes
-    attributes = stored and load_attributes(for_looking(stored))
+    attributes = dict(shown_attributes(stored))
     fields = {"workflow_id": now.workflow_id, "workflow": now.workflow, "version": now.version, "step": now.step}
     return {name: value for name, value in (fields | {"attributes": attributes}).items() if value}

@@ -22,6 +22,7 @@ from forkflow.model.doubt import leaves_doubt
 from forkflow.model.ledger import Action, Condition, Entry
 from forkflow.model.step import Verifier
 from forkflow.model.stops import changed_call, unknown_outcome, unreadable_after_cut
+from forkflow.model.wrapping import NotAttempted
 from forkflow.replay.attempts import ResultLost, RunStep, halt_in_doubt
 from forkflow.replay.effect import Effect
 from forkflow.replay.threads import waiting_for_thread
@@ -166,7 +167,7 @@ class RunEffect(RunStep):
     ) -> tuple[str, str]:
         if self._denies(error) and not self.has_inner_effect:
             return self._not_applied(call, doubt, error, is_resumed)
-        cause = error.error if isinstance(error, ResultLost) else error
+        cause = error.error if isinstance(error, ResultLost | NotAttempted) else error
         unknown = unknown_outcome(call.id, f"its verify function raised {type(cause).__name__}: {cause}".rstrip(". :"))
         unknown.__cause__ = cause
         return UNKNOWN, dump_exception(unknown)

@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Container, Sequence
-from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from forkflow.model.checkpoint import Checkpoint, Claim, Outcome
+from forkflow.model.checkpoint import Checkpoint, Claim
 from forkflow.model.connections import Lend
 from forkflow.model.exposed import Exposed
 from forkflow.model.ledger import Answer, Change, Question, Undoable
+from forkflow.model.middleware import Chain
 from forkflow.model.resources import Resources
 from forkflow.model.step import Step
 
@@ -140,17 +140,8 @@ class Transactions(Protocol):
         """Commit what `work` does on a connection together with what it returns. None if the ledger refused that."""
 
 
-class Observer(Protocol):
-    """Telemetry. It sees what really runs, and nothing that is replayed."""
-
-    def begin(self, execution: "Execution") -> Callable[[Outcome], Outcome]:
-        """Called in the context that the workflow will run in. What it returns is called with the outcome."""
-
-    def attempt(self, call: "StepCall") -> AbstractContextManager[object]: ...
-
-
 class Host(Protocol):
-    observers: Sequence[Observer]
+    middleware: Chain
     loop: asyncio.AbstractEventLoop
     version: str
     workflows: Container[str]

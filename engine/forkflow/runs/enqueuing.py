@@ -6,15 +6,16 @@ from functools import partial
 from operator import attrgetter
 from typing import Any
 
-from forkflow import tracing
 from forkflow.errors import DatabaseUnavailable, InvalidArgument
 from forkflow.model.call import Call
 from forkflow.model.start import NewRun, new_start
+from forkflow.runs.start_middleware import EnteredBatches, wrappers_of
 from forkflow.runs.starting import Batch, announced, insert
 from forkflow.store.database import Database
 from forkflow.store.queries import start as queries
 from forkflow.store.query import Store
 from forkflow.store.statements import BATCH_CHARACTERS
+from forkflow.tracing import tracing
 
 _BATCH_ROWS = 2500
 # A batch is larger than a socket's buffer, and the rest of it leaves only in turns of the event loop.
@@ -27,12 +28,14 @@ Calls = Iterable[Call[Any]] | AsyncIterable[Call[Any]]
 class _Sender:
     """Uses the cheaper plain INSERT until it meets a workflow that exists."""
 
-    def __init__(self, database: Database, store: Store) -> None:
-        self._database, self._store = database, store
+    def __init__(self, database: Database, store: Store, entered: EnteredBatches) -> None:
+        self._database, self._store, self._entered = database, store, entered
         self._expects_new = store is database  # a violation would abort the caller's transaction
 
     async def send(self, batch: Batch) -> tuple[Batch, list[str]]:
-        return batch, announced(self._database.hints, batch, await insert(self._store, batch, self._write))
+        outcomes = await insert(self._store, batch, self._write)
+        self._entered.leave(batch, outcomes)
+        return batch, announced(self._database.hints, batch, outcomes)
 
     async def _write(self, store: Store, *, runs: list[NewRun]) -> int:
         if self._expects_new and len(runs) >= _LEAST_PLAIN_ROWS and not any(map(attrgetter("dedupe"), runs)):
@@ -52,29 +55,30 @@ async def _try_plain_insert(runs: list[NewRun], connection: Store) -> bool:
 
 async def start_all(database: Database, calls: Calls, store: Store) -> AsyncGenerator[tuple[Batch, list[str]], None]:
     """Yield each batch with its ids."""
-    sender, sending = _Sender(database, store), None
-    try:
-        async for batch in _batches(calls):
-            sent = await sending if sending else None
-            sending = asyncio.create_task(sender.send(batch))
-            await asyncio.sleep(0)  # lets it send
-            if sent:
-                yield sent
-        if sending:
-            yield await sending
-    except asyncio.CancelledError:
-        if sending:
-            sending.cancel()
-        raise
-    finally:
-        if sending:
-            await asyncio.gather(sending, return_exceptions=True)
+    with EnteredBatches() as entered:
+        sender, sending = _Sender(database, store, entered), None
+        try:
+            async for batch in _batches(calls, entered):
+                sent = await sending if sending else None
+                sending = asyncio.create_task(sender.send(batch))
+                await asyncio.sleep(0)  # lets it send
+                if sent:
+                    yield sent
+            if sending:
+                yield await sending
+        except asyncio.CancelledError:
+            if sending:
+                sending.cancel()
+            raise
+        finally:
+            if sending:
+                await asyncio.gather(sending, return_exceptions=True)
 
 
-async def _batches(calls: Calls) -> AsyncIterator[Batch]:
+async def _batches(calls: Calls, entered: EnteredBatches) -> AsyncIterator[Batch]:
     batch: Batch = []
     size = 0
-    async for piece, characters in _pieces(calls):
+    async for piece, characters in _pieces(calls, entered):
         batch += piece
         size += characters
         if len(batch) >= _BATCH_ROWS or size >= BATCH_CHARACTERS:
@@ -86,14 +90,16 @@ async def _batches(calls: Calls) -> AsyncIterator[Batch]:
         yield batch
 
 
-async def _pieces(calls: Calls) -> AsyncIterator[tuple[Batch, int]]:
+async def _pieces(calls: Calls, entered: EnteredBatches) -> AsyncIterator[tuple[Batch, int]]:
     """As many starts as are prepared in one turn, with the size of their inputs."""
     piece: Batch = []
-    size, trace = 0, (parent := tracing.traceparent()) and tracing.LINK + parent
+    size, traces = 0, tracing()
 
     def is_full_with(call: Call[Any]) -> bool:
         nonlocal size
-        piece.append(start := new_start(call, None, trace))
+        start = new_start(call)
+        # Now, since the iterable may set a context variable for each call.
+        piece.append(entered.enter(wrappers, start) if (wrappers := wrappers_of(call, traces)) else start)
         size += len(start.run.input)
         return len(piece) >= _ROWS_IN_A_TURN or size >= _CHARACTERS_IN_A_TURN
 

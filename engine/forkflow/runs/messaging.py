@@ -9,7 +9,6 @@ from forkflow.runs.starting import insert
 from forkflow.store.hints import Hint, Hints
 from forkflow.store.queries.client import find, send
 from forkflow.store.query import Store
-from forkflow.tracing import traceparent
 
 
 async def send_message(store: Store, hints: Hints, id: str, topic: str, stored: str, key: str) -> bool:
@@ -22,10 +21,10 @@ async def send_message(store: Store, hints: Hints, id: str, topic: str, stored: 
 
 def start_for(id: str, call: Call[Any]) -> Start:
     """The start of a message's recipient."""
-    start = new_start(call, None, traceparent())
+    start = new_start(call)
     if call.settings.get("id") not in (None, id) or start.run.dedupe:
         raise InvalidArgument(f"The message is for {id!r}, so the call in start= can have no other id, and no dedupe.")
-    return new_start(call.options(id=id), start.run.input, start.run.trace)
+    return new_start(call.options(id=id), start.run.input)
 
 
 async def start_if_missing(store: Store, start: Start) -> None:

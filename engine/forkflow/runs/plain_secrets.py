@@ -30,7 +30,13 @@ def declarations_of(app: App) -> list[Declaration]:
         return orjson.dumps([places, results]).decode() if places or results else None
 
     return [
-        Declaration(name, workflow.queue, workflow.timeout, secrets(workflow.inputs.secret_places), app.hooks_of(name))
+        Declaration(
+            name,
+            workflow.queue,
+            workflow.timeout,
+            secrets(workflow.inputs.secret_places),
+            app.failure_hooks.names_for(name),
+        )
         for name, workflow in app.workflows.items()
     ]
 

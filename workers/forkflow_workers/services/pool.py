@@ -1,7 +1,7 @@
 """The slots that claimed workflows run in, each as a coroutine, from the claim to the commit of the outcome."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Container, Sequence
+from collections.abc import Awaitable, Callable, Container
 from contextvars import copy_context
 from functools import partial
 from math import inf
@@ -16,10 +16,11 @@ from forkflow.model.app import App
 from forkflow.model.checkpoint import CONTINUED, ERROR, RELEASED, Claim, Outcome, failure
 from forkflow.model.exposed import Exposed
 from forkflow.model.failure_hooks import HookSupplies
+from forkflow.model.middleware import Chain
 from forkflow.model.resources import Resources
 from forkflow.model.status import LIVE
 from forkflow.replay.execution import Execution
-from forkflow.replay.host import Clock, Observer
+from forkflow.replay.host import Clock
 from forkflow.runs.attributes import change_attributes
 from forkflow.runs.messaging import send_message
 from forkflow.runs.plain_secrets import encrypt_exposed
@@ -35,6 +36,7 @@ from forkflow_workers.services.ledger import Ledger
 from forkflow_workers.services.loader import Loader
 from forkflow_workers.services.outage import persist
 from forkflow_workers.services.runners import Runners
+from forkflow_workers.services.stretches import Stretch
 from forkflow_workers.services.transactions import Transactions
 from forkflow_workers.services.writer import Write, Writers
 
@@ -55,7 +57,7 @@ class Pool:
         loader: Loader,
         step_processes: int,
     ) -> None:
-        self.observers: Sequence[Observer] = ()
+        self.middleware = Chain()
         self.load, self.memory = loader.load, loader.memory
         self.loop = asyncio.get_running_loop()
         self.write = writer.write
@@ -80,7 +82,7 @@ class Pool:
         self.on_vacancy: Callable[[], None] = lambda: None
         self._app, self.size, self._lease, self._writer = app, size, lease, writer
         self._unconcluded = 0
-        self._finishers: dict[int, list[Callable[[Outcome], Outcome]]] = {}  # of the observers, by token
+        self._stretches: dict[int, Stretch] = {}  # by token, if there is middleware for workflows
 
     @property
     def free(self) -> int:
@@ -89,13 +91,22 @@ class Pool:
     def submit(self, claim: Claim) -> Execution:
         execution = self.held[claim.token] = Execution(self._app.workflows[claim.workflow], claim, self)
         self._unconcluded += 1
-        context = copy_context()
-        if self.observers:
-            self._finishers[claim.token] = [context.run(observer.begin, execution) for observer in self.observers]
-        execution.start(context)
+        if self.middleware.workflow:
+            self._start_wrapped(execution)
+        else:
+            execution.start(copy_context())
         if self.is_draining:
             execution.drain()
         return execution
+
+    def _start_wrapped(self, execution: Execution) -> None:
+        try:
+            stretch = self._stretches[execution.claim.token] = Stretch(self.middleware.workflow, execution)
+        except Exception as refusal:
+            execution.start(copy_context())
+            execution.halt(refusal)  # before any of its code has run
+        else:
+            execution.start(stretch.context())
 
     def regain_lease(self) -> Awaitable[None]:
         return self._lease.wait_until_valid()
@@ -152,8 +163,8 @@ class Pool:
             if outcome.status == CONTINUED:
                 continuing = self.continuations.add(execution, outcome.failed_step or "", outcome.result or "")
                 outcome = RELEASED
-            for finish in self._finishers.pop(claim.token, ()):
-                outcome = finish(outcome)
+            if self._stretches and (stretch := self._stretches.pop(claim.token, None)):
+                outcome = stretch.end(outcome)
         except Exception as error:
             logger().error(
                 "Forkflow itself failed in a workflow", workflow_id=claim.id, exception=without_messages(error)

@@ -3,8 +3,11 @@
 from typing import NoReturn
 
 from forkflow.client.schedules import starts
+from forkflow.log import logger, without_messages
+from forkflow.model.middleware import Chain
 from forkflow.model.schedule import Schedule
-from forkflow.runs.starting import insert
+from forkflow.runs.start_middleware import EnteredBatches
+from forkflow.runs.starting import Batch, insert
 from forkflow.store.connection import Connection
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Hint
@@ -13,14 +16,14 @@ from forkflow_workers.services.declarations import Declarations
 from forkflow_workers.services.outage import repeat
 
 
-async def tick(database: Database, declarations: Declarations) -> NoReturn:
+async def tick(database: Database, declarations: Declarations, middleware: Chain) -> NoReturn:
     alarm = database.hints.alarm(Hint.SCHEDULES)
 
     async def start_due(connection: Connection) -> None:
         for row in await queries.due_schedules(connection, names=declarations.schedules):
             schedule = Schedule.load(row.definition)
             ticks, next_at = schedule.due(row.next_at, row.now)
-            await insert(connection, starts(schedule, ticks))  # a tick whose id is taken has already run
+            await _start(connection, starts(schedule, ticks), middleware)
             await queries.advance_schedule(connection, name=schedule.name, next_at=next_at)
 
     async def turn() -> None:
@@ -31,3 +34,17 @@ async def tick(database: Database, declarations: Declarations) -> NoReturn:
         await alarm.wait_at_most(POLL_SECONDS if seconds is None else min(max(seconds, 0.01), POLL_SECONDS))
 
     await repeat("schedules", turn)
+
+
+async def _start(connection: Connection, ticks: Batch, middleware: Chain) -> None:
+    """A tick whose id is taken has already run."""
+    with EnteredBatches() as entered:
+        batch = []
+        for start in ticks:
+            try:
+                batch.append(entered.enter(middleware.start, start) if middleware.start else start)
+            except Exception as refusal:
+                logger().error(
+                    "Middleware refused a tick", workflow_id=start.run.id, exception=without_messages(refusal)
+                )
+        entered.leave(batch, await insert(connection, batch))

@@ -46,7 +46,7 @@ class Services:
 
         self._app, self._database, self._options = app, database, options
         # A worker that keeps to some queues still runs the hooks of the workflows that it has.
-        queues = options.queues and [*options.queues, *[ON_FAILURE] * bool(app.failure_hooks)]
+        queues = options.queues and [*options.queues, *[ON_FAILURE] * bool(app.failure_hooks.by_name)]
         verifies = [name for name, step in app.steps_by_any_name.items() if step.verifier]
         hints, abilities = (
             database.hints,
@@ -95,7 +95,7 @@ class Services:
         for chore in (upkeep.wake, upkeep.deliver_wakeups, upkeep.report, recoveries.drive, recoveries.settle):
             tasks.start_soon(chore, database)
         tasks.start_soon(recoveries.dry_run_for_plans, database, app)
-        tasks.start_soon(schedules.tick, database, self.declarations)
+        tasks.start_soon(schedules.tick, database, self.declarations, pool.middleware)
         tasks.start_soon(upkeep.apply_retention, database, app, self.declarations)
         for _ in range(2):  # one replays a batch while the other waits for the database
             tasks.start_soon(upgrades.take_over, database, app)

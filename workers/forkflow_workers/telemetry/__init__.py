@@ -1,1 +1,1 @@
-"""What a worker tells the outside: traces, metrics and its health."""
+"""What a worker tells the outside: its metrics and its health."""

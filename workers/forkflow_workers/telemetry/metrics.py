@@ -1,16 +1,13 @@
 """Prometheus metrics. Their labels are names from the code, never ids or values."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterator
 from time import monotonic
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
 
-from forkflow.model.checkpoint import CANCELLED, ERROR, SUCCESS, Outcome
-from forkflow.replay.execution import Execution
-from forkflow.replay.step_call import StepCall
+from forkflow.model.checkpoint import CANCELLED, ERROR, SUCCESS
+from forkflow.model.middleware import Attempt, Middleware, Running
 from forkflow_workers.services.wiring import Services
 
 _SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 3600)
@@ -42,7 +39,7 @@ class _Gauges:
             yield GaugeMetricFamily(f"forkflow_{name}", description, value)
 
 
-class Metrics:
+class Metrics(Middleware):
     def __init__(self, services: Services) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -54,15 +51,13 @@ class Metrics:
             "forkflow_step_seconds", "Attempts of steps", ["step", "status"], buckets=_SECONDS, registry=registry
         )
 
-    def begin(self, execution: Execution) -> Callable[[Outcome], Outcome]:
-        return partial(self._count, execution.claim.workflow)
+    def workflow(self, running: Running) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self._workflows.labels(running.workflow, running.status).inc()
 
-    def _count(self, workflow: str, outcome: Outcome) -> Outcome:
-        self._workflows.labels(workflow, outcome.status).inc()
-        return outcome
-
-    @contextmanager
-    def attempt(self, call: StepCall) -> Iterator[None]:
+    def step(self, attempt: Attempt) -> Iterator[None]:
         began, status = monotonic(), str(CANCELLED)
         try:
             yield
@@ -71,4 +66,4 @@ class Metrics:
             status = ERROR
             raise
         finally:
-            self._steps.labels(call.operation.name, status).observe(monotonic() - began)
+            self._steps.labels(attempt.step, status).observe(monotonic() - began)
