@@ -104,11 +104,42 @@ async def test_with_no_key_a_secret_is_refused_before_any_work(app, client, monk
         app.check()
 
 
-def test_a_digest_tells_secrets_apart_under_any_key(key, monkeypatch):
-    before = digest_of_call("", {"login": LOGIN}, {})
-    monkeypatch.setenv("FORKFLOW_KEYS", forkflow.new_key())
-    assert before == digest_of_call("", {"login": LOGIN}, {})
-    assert before != digest_of_call("", {"login": Login(user="ada", password="other")}, {})
+async def test_a_stored_digest_confirms_no_guess_and_outlasts_its_key(
+    app, client, url, sql, key, monkeypatch, tmp_path
+):
+    pins, keys_used = [1234], []
+
+    @app.step(once_per="pin")
+    async def unlock(pin: Secret[int]) -> None:
+        keys_used.append(forkflow.current().idempotency_key)
+
+    @app.step
+    async def enter() -> None:
+        raise ConnectionError
+
+    @app.workflow
+    async def visit() -> None:
+        await unlock(Secret(pins[0]))
+        await enter()
+
+    async with Worker(app, url):
+        for id in "ab":
+            with pytest.raises(ConnectionError):
+                await (await client.start(visit(), id=id)).result(timeout=20)
+        digests = [row[0] for row in await sql.fetch("SELECT digest FROM forkflow.checkpoint WHERE name = 'unlock'")]
+        assert len({*digests, digest_of_call("unlock", {"pin": Secret(1234)}, {})}) == 3
+
+        monkeypatch.setenv("FORKFLOW_KEYS", f"{(new := forkflow.new_key())},{key}")
+        await client.rotate_keys()
+        monkeypatch.setenv("FORKFLOW_KEYS", new)
+        await client.export(Filter(), path := tmp_path / "histories")
+        assert await forkflow.check_replay(app, path)
+        assert not (await client.plan_fork("a")).problems
+        with pytest.raises(ConnectionError):
+            await (await client.fork("a")).result(timeout=20)
+        assert len(keys_used) == 2
+        pins[0] = 4321
+        assert not await forkflow.check_replay(app, path)
 
 
 async def everything_shown(client, direct_url, tmp_path, caplog):

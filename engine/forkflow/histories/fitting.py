@@ -71,7 +71,7 @@ class _OrderedDryRun(DryRun):
     is_strict = False
 
     def __init__(self, app: App, recording: Recording) -> None:
-        super().__init__(app, _claim(recording))
+        super().__init__(app, _claim(recording), recording.salt)
         self._recording = recording
         self._rows = {row.seq: row for row in recording.checkpoints}
         self._own_from = first_seq(recording.generation)

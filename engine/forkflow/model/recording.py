@@ -24,4 +24,5 @@ class Recording:
     continued: int = 0
     fair_key: str = ""
     first_attributes: str | None = None
+    salt: str | None = None  # for the digests of secrets, encrypted
     checkpoints: list[Checkpoint]

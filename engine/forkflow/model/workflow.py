@@ -36,6 +36,7 @@ class Workflow(LooksAsync, Generic[P, R]):
         self.timeout = cast(float | None, self.options.get("timeout"))
         self.parameters = Parameters(function, f"workflow {name}")
         self.patches: set[str] = set()  # the markers that this code has been seen to ask for
+        self.passes_secrets = False  # until this code has been seen to
         loaded[name, version] = self
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Call[R]:

@@ -17,6 +17,7 @@ from forkflow.replay.host import Clock, Host
 from forkflow.replay.ledger import Ledger
 from forkflow.replay.step_call import StepCall
 from forkflow.values.exceptions import dump_remedies
+from forkflow.values.salts import NO_SALT
 
 _PATIENCE_SECONDS = 10.0
 
@@ -77,10 +78,11 @@ class DryRun(Execution):
 
     inline_statuses = (*Execution.inline_statuses, WAITING)
 
-    def __init__(self, app: App, claim: Claim) -> None:
+    def __init__(self, app: App, claim: Claim, salt: str | None) -> None:
         host = _NoHost(app)
         super().__init__(app.workflows[claim.workflow], claim, cast(Host, host))
         self._running, self.ledger = host.outcome, _NoLedger(self)
+        self.salt = salt or NO_SALT
         self.unanswered: dict[StepCall, None] = {}
         self.stopped_before: CallId | None = None  # a call that the history knows nothing of
 
@@ -145,9 +147,9 @@ async def play_all(dry_runs: Sequence[DryRun]) -> list[Outcome | None]:
     return [outcomes[each] if each in outcomes else each._running.result() for each in dry_runs]
 
 
-async def try_fork(app: App, claim: Claim, effects_beyond_cut: Iterable[str]) -> Misfit | None:
+async def try_fork(app: App, claim: Claim, salt: str | None, effects_beyond_cut: Iterable[str]) -> Misfit | None:
     """What doesn't fit in a fork that hasn't run, if anything. Needs the loop hooks."""
-    dry_run = DryRun(app, claim)
+    dry_run = DryRun(app, claim, salt)
     (outcome,) = await play_all([dry_run])
     if outcome is None:
         return STUCK

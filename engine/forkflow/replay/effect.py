@@ -13,7 +13,7 @@ from forkflow.model.identity import values_at
 from forkflow.model.ledger import Condition, Entry
 from forkflow.model.step import Step
 from forkflow.values.arguments import describe_arguments
-from forkflow.values.digest import Canonical, digest, digest_of_call
+from forkflow.values.digest import Salted, digest, digest_of_call
 from forkflow.values.encryption import encrypts_all, seal_each
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def _identify(step: Step[..., Any], arguments: dict[str, Any]) -> tuple[int, str
         raise InvalidArgument(
             f"Step {step.name!r} runs once per a {unreadable[0]}, which Forkflow can't read. Name a field of it."
         )
-    return digest(Canonical().flatten([_as_text(value) for value in values.values()])), stored
+    return digest(Salted().flatten([_as_text(value) for value in values.values()])), stored
 
 
 def _as_text(value: object) -> object:

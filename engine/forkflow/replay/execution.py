@@ -55,6 +55,7 @@ from forkflow.values.encryption import encrypts_all, seal
 from forkflow.values.exceptions import dump_exception
 from forkflow.values.record import made_up_fields
 from forkflow.values.remnants import stop_workflow
+from forkflow.values.salts import SaltNeeded, stored_salt
 
 _UNWIND_SECONDS = 1.0  # for cancelled tasks to run their `finally` blocks
 _MOST_REFUSALS = 100
@@ -89,6 +90,7 @@ class Execution:
     phase = Phase.OPEN
     ending: Ending | Outcome = RELEASED
     is_strict = True
+    salt: str | None = None  # see values/salts.py
     inline_statuses: tuple[str, ...] = (SUCCESS, ERROR)  # a lone call with such a checkpoint needs no task
     has_overdue_timers = False
     stopping: Stopping | None = None  # once it is cancelled or has timed out
@@ -295,6 +297,10 @@ class Execution:
 
     def halt(self, error: BaseException, at: Checkpoint | None = None, *, mismatched: bool = False) -> None:
         """Fail the workflow with an error that its code can't catch."""
+        if isinstance(error, SaltNeeded):
+            self.workflow.passes_secrets = True
+            self._give_back(RELEASED)
+            return
         if isinstance(error, MissingKey) and self.host.worker:
             self._wait_for_key()
             return
@@ -313,7 +319,11 @@ class Execution:
             logger().warning(
                 "FORKFLOW_KEYS lacks a key that the workflow needs, so it waits", workflow_id=self.claim.id
             )
-            self.ending = Outcome(WAITING, wake_at=self.host.clock.latest() + _KEY_PAUSE_SECONDS)
+            self._give_back(Outcome(WAITING, wake_at=self.host.clock.latest() + _KEY_PAUSE_SECONDS))
+
+    def _give_back(self, outcome: Outcome) -> None:
+        if self.is_open or self.phase is Phase.DRAINING:
+            self.ending = outcome
             self._enter(Phase.ENDING)
             self._close_when_saved()
 
@@ -352,6 +362,10 @@ class Execution:
         while (stored_input := self.claim.input) is None:
             self.claim = await self.host.load(self)
             self.history = History(self.claim)
+        if self.workflow.passes_secrets and self.host.worker:
+            self.salt = await self.host.salt(self.claim.root)
+        if self.salt:
+            stored_salt.set(self.salt)
         if self.workflow.inputs.has_secrets:
             await encrypt_now(self, Exposed(self.claim, self.workflow.inputs, stored_input))
         self._outer_exception = sys.exception()

@@ -191,6 +191,9 @@ class Host(Protocol):
     async def set_attributes(self, claim: Claim, changes: str) -> str | None:
         """Returns them all, as stored."""
 
+    async def salt(self, root: int) -> str:
+        """That of a tree, which is made when it is first asked for."""
+
     async def encrypt(self, exposed: Exposed) -> None:
         """Encrypt it wherever it is stored."""
 

@@ -21,7 +21,8 @@ from forkflow.values.flatten import FLAT, Flattener, are_flat, flat_json, respel
 from forkflow.values.plans import DEEPEST_PLAN, plan_of
 from forkflow.values.record import Record, made_up_fields
 from forkflow.values.records import Attrs, Struct, record_of
-from forkflow.values.secrets import hash_secret, is_secret
+from forkflow.values.salts import hash_to_store
+from forkflow.values.secrets import is_secret
 from forkflow.values.snapshot import is_data
 from forkflow.values.tags import DICT, SCALARS, BadValue, Tree
 
@@ -82,7 +83,7 @@ class Canonical(Flattener):
         return super().instance(value, depth)
 
     def secret(self, value: Any, depth: int) -> Tree:
-        return {SECRET: hash_secret(sorted_json(self.inside_secret(value, depth)))}
+        return {SECRET: sorted_json(self.inside_secret(value, depth))}
 
     def keyed(self, trees: dict[Any, Tree], depth: int) -> Tree:
         # Keys that aren't data all look alike, so each entry is digested whole.
@@ -131,6 +132,13 @@ class Canonical(Flattener):
         return None
 
 
+class Salted(Canonical):
+    """For a digest that is stored, and not only compared in memory."""
+
+    def secret(self, value: Any, depth: int) -> Tree:
+        return {SECRET: hash_to_store(super().secret(value, depth)[SECRET])}
+
+
 class Format1(Canonical):
     """Reads only what format 1 read. Its digests are in stored histories, and in keys that providers hold."""
 
@@ -158,7 +166,7 @@ def digest_of_call(name: str, arguments: dict[str, Any], defaults: dict[str, Any
 def digests_of_call(name: str, arguments: dict[str, Any], defaults: dict[str, Any]) -> Digests:
     if not defaults and are_flat(arguments.values()) and (text := flat_json(arguments, _SORTED)):
         return tuple.__new__(Digests, (_hash(text.encode()), arguments, (), None, text))
-    reader = Canonical()
+    reader = Salted()
     trees = _trees(name, arguments, defaults, reader)
     if not (reader.may_have_exponent or reader.differs_from_format_1):
         return tuple.__new__(Digests, (_hash(orjson.dumps(trees, option=_SORTED)), trees, (), reader.iterator, None))
@@ -181,7 +189,7 @@ def changed_arguments(
     arguments: dict[str, Any], defaults: dict[str, Any], digest_was: int, marks: int | None
 ) -> list[str]:
     """Those that the recorded call didn't have. None are named if it had more, or if it is too old to say."""
-    trees = _trees("", arguments, defaults, Canonical())
+    trees = _trees("", arguments, defaults, Salted())
     if marks is not None:
         return [name for name, tree in trees.items() if _mark((name, tree)) & ~marks]
     same = [name for name, tree in trees.items() if digest({name: tree}) == digest_was]

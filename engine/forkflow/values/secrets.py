@@ -1,8 +1,6 @@
 """Secrets: pydantic's SecretStr, SecretBytes and Secret[T], and their subclasses."""
 
 from collections.abc import Mapping
-from functools import lru_cache
-from hashlib import scrypt
 from typing import Any
 
 import orjson
@@ -66,9 +64,3 @@ def wrap(name: str, value: Any) -> Any:
     import pydantic
 
     return getattr(pydantic, name)(value)
-
-
-@lru_cache(maxsize=256)
-def hash_secret(text: str) -> str:
-    """For digests, whose own hash isn't one-way. It uses no key, so that they outlast every key."""
-    return scrypt(text.encode(), salt=b"forkflow secret", n=2**9, r=8, p=1, dklen=16).hex()

@@ -27,7 +27,9 @@ from forkflow.runs.plain_secrets import encrypt_exposed
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Hint
 from forkflow.store.queries.read import get_by_key
+from forkflow.store.queries.rewriting import salt_of_tree
 from forkflow.store.queries.worker import is_worker_live
+from forkflow.values.salts import NO_SALT, new_salt
 from forkflow_workers.services.children import Children
 from forkflow_workers.services.continuations import Continuations
 from forkflow_workers.services.inbox import Inbox
@@ -120,6 +122,9 @@ class Pool:
 
     def has_room_to_linger(self) -> bool:
         return len(self.lingering) < self.size // 2
+
+    async def salt(self, root: int) -> str:
+        return await persist("secrets", lambda: salt_of_tree(self._database, root=root, new=new_salt())) or NO_SALT
 
     async def encrypt(self, exposed: Exposed) -> None:
         await persist("secrets", lambda: encrypt_exposed(self._database, exposed))

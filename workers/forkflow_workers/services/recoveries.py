@@ -14,6 +14,7 @@ from forkflow.store.hints import POLL_SECONDS, Hint
 from forkflow.store.queries import triage as queries
 from forkflow.store.queries.fork import NewFork
 from forkflow.store.queries.recovery import active_recoveries, settle_chunks
+from forkflow.store.queries.rewriting import salts_of_trees
 from forkflow_workers.services.outage import repeat
 
 _WATCH_SECONDS = 0.05
@@ -64,7 +65,9 @@ async def _misfits(database: Database, app: App, forks: list[Any], trust: bool, 
         for claim in await queries.would_be_claims(database, forks=rows, trust=trust, only_light=only_light)
         if claim.input is not None
     ]
-    misfits = await asyncio.gather(*(try_fork(app, claim, beyond_cut[claim.run]) for claim in claims))
+    salts = dict(await salts_of_trees(database, roots=[claim.root for claim in claims]))
+    tries = (try_fork(app, claim, salts.get(claim.root), beyond_cut[claim.run]) for claim in claims)
+    misfits = await asyncio.gather(*tries)
     answer = [(claim.id, *misfit) for claim, misfit in zip(claims, misfits, strict=True) if misfit]
     done = {claim.run for claim in claims}
     for row, fork in zip(rows, forks, strict=True):

@@ -12,6 +12,8 @@ ALTER TABLE forkflow.run
     ADD history_from bigint,                        -- the first seq of its present history
     ADD children_from bigint;                       -- children with lower keys belong to earlier histories
 
+ALTER TABLE forkflow.run ADD salt text;             -- of a tree, on its first workflow; see values/salts.py
+
 CREATE FUNCTION forkflow.all_histories(key bigint, ancestors bigint[], inherited int8multirange, after bigint)
 RETURNS SETOF forkflow.checkpoint LANGUAGE sql STABLE PARALLEL SAFE AS $$
     SELECT checkpoint.*

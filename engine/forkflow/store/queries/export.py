@@ -26,6 +26,7 @@ class StoredHistory(NamedTuple):
     continued: int
     fair_key: str
     first_attributes: str | None
+    salt: str | None
     checkpoints: list[tuple[Any, ...]]
 
 

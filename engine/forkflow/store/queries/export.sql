@@ -19,5 +19,6 @@ SELECT
     ) AS alike_since,
     coalesce(trusted_below, 0) AS trusted_below, coalesce(continued, 0) AS continued,
     fair_key, coalesce(first_attributes, attributes) AS first_attributes,
+    (SELECT salt FROM forkflow.run AS first WHERE first.key = run.root) AS salt,
     ARRAY({history}) AS checkpoints
 FROM forkflow.run WHERE key = ANY ($keys::bigint[]) ORDER BY key DESC;

@@ -9,7 +9,7 @@ from forkflow.store.query import Store, query
 class Cell(NamedTuple):
     """Where one value is stored. The other fields are the key of its row, as far as its table needs them."""
 
-    place: str  # input, result, error, checkpoint, message, arguments, identity_values, overrides or schedule
+    place: str  # input, result, error, salt, checkpoint, message, arguments, identity_values, overrides or schedule
     key: int
     part: int
     name: str
@@ -28,6 +28,19 @@ class Rewrite(NamedTuple):
 class CellText(NamedTuple):
     number: int
     text: str | None
+
+
+class Salt(NamedTuple):
+    root: int
+    salt: str
+
+
+@query
+async def salt_of_tree(store: Store, *, root: int, new: str) -> str | None: ...
+
+
+@query
+async def salts_of_trees(store: Store, *, roots: Sequence[int]) -> list[Salt]: ...
 
 
 @query

@@ -1,3 +1,18 @@
+-- name: salt_of_tree
+-- Of two that make one at once, the second waits for the first, and gets its salt.
+WITH made AS (
+    UPDATE forkflow.run SET salt = coalesce(salt, $new)
+    WHERE key = $root AND (SELECT salt FROM forkflow.run WHERE key = $root) IS NULL
+    RETURNING salt
+)
+SELECT coalesce((SELECT salt FROM made), (SELECT salt FROM forkflow.run WHERE key = $root));
+
+-- name: salts_of_trees
+SELECT key AS root, salt FROM forkflow.run WHERE key = ANY ($roots::bigint[]) AND salt IS NOT NULL;
+
+-- name: text_in_run
+CASE place WHEN 'input' THEN input WHEN 'result' THEN result WHEN 'error' THEN error ELSE salt END;
+
 -- name: runs_after
 SELECT key FROM forkflow.run WHERE key > $after ORDER BY key LIMIT $limit;
 
@@ -6,7 +21,7 @@ SELECT key FROM forkflow.run WHERE key > $after ORDER BY key LIMIT $limit;
 SELECT place, cell.key, part, name, octet_length(text) AS size
 FROM unnest($keys::bigint[]) AS wanted (key), LATERAL (
     SELECT place, key, 0::bigint AS part, '' AS name, text
-    FROM forkflow.run, LATERAL (VALUES ('input', input), ('result', result), ('error', error)) AS own (place, text)
+    FROM forkflow.run, LATERAL (VALUES ('input', input), ('result', result), ('error', error), ('salt', salt)) AS own (place, text)
     WHERE key = wanted.key
     UNION ALL
     SELECT 'checkpoint', run, seq, '', value FROM forkflow.checkpoint WHERE run = wanted.key
@@ -49,8 +64,8 @@ FROM forkflow.message WHERE mailbox = $mailbox AND topic = $topic AND number = $
 
 -- name: cell_texts
 SELECT cell.number, CASE
-    WHEN place IN ('input', 'result', 'error') THEN (
-        SELECT CASE place WHEN 'input' THEN input WHEN 'result' THEN result ELSE error END FROM forkflow.run WHERE key = cell.key
+    WHEN place IN ('input', 'result', 'error', 'salt') THEN (
+        SELECT {text_in_run} FROM forkflow.run WHERE key = cell.key
     )
     WHEN place IN ('arguments', 'identity_values') THEN (
         SELECT CASE place WHEN 'arguments' THEN arguments ELSE identity_values END FROM forkflow.effect
@@ -69,10 +84,11 @@ WITH cell AS MATERIALIZED (SELECT $rewrites::Rewrite[]), runs AS (
     UPDATE forkflow.run
     SET input = CASE place WHEN 'input' THEN cell.new ELSE input END,
         result = CASE place WHEN 'result' THEN cell.new ELSE result END,
-        error = CASE place WHEN 'error' THEN cell.new ELSE error END
-    FROM cell WHERE place IN ('input', 'result', 'error') AND run.key = ANY (ARRAY(
+        error = CASE place WHEN 'error' THEN cell.new ELSE error END,
+        salt = CASE place WHEN 'salt' THEN cell.new ELSE salt END
+    FROM cell WHERE place IN ('input', 'result', 'error', 'salt') AND run.key = ANY (ARRAY(
         SELECT key FROM forkflow.run
-        WHERE key = cell.key AND cell.old = CASE place WHEN 'input' THEN input WHEN 'result' THEN result ELSE error END
+        WHERE key = cell.key AND cell.old = {text_in_run}
         FOR NO KEY UPDATE SKIP LOCKED
     ))
     RETURNING 1
