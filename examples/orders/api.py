@@ -7,7 +7,7 @@ from functools import partial
 from typing import Annotated
 
 import asyncpg
-from fastapi import FastAPI, HTTPException, Path, Request
+from fastapi import FastAPI, Header, HTTPException, Path, Request
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
@@ -71,7 +71,11 @@ async def decide(id: OrderId, decision: Decision, request: Request) -> None:
 
 
 @api.get("/orders/{id}/progress")
-async def follow_progress(id: OrderId, request: Request) -> StreamingResponse:
+async def follow_progress(
+    id: OrderId, request: Request, last_event_id: Annotated[int, Header(ge=0, lt=2**63)] = 0
+) -> StreamingResponse:
+    """A browser that reconnects sends the id of the last event that it saw."""
     handle = await request.state.client.handle((await get_order(id, request)).workflow_id).latest()
-    events = (f"data: {json.dumps(stage)}\n\n" async for stage in handle.stream("progress"))
+    stages = handle.stream("progress", after=last_event_id, with_offsets=True)
+    events = (f"data: {json.dumps(stage.value)}\nid: {stage.offset}\n\n" async for stage in stages)
     return StreamingResponse(events, media_type="text/event-stream")

@@ -127,7 +127,7 @@ async def test_concurrent_runs_replay_alike_and_their_messages_can_go_to_a_step(
 
     @agent.instructions
     def today() -> str:
-        assert threading.current_thread() is threading.main_thread()
+        assert asyncio.current_task()  # so it is on the loop, and in no thread
         return "Be brief."
 
     @app.step
@@ -259,18 +259,23 @@ async def test_a_toolset_whose_calls_would_be_no_steps_is_refused(app, client, u
             await (await client.start(flow())).result(30)
 
 
-async def test_a_retry_waits_as_the_provider_asks_and_ends_with_its_error(app, client, url):
+@pytest.mark.parametrize(
+    ("error", "attempts"),
+    [(ModelHTTPError(429, "scripted", headers={"retry-after": "0"}), 3), (UserError("No such setting."), 1)],
+    ids=["as soon as the provider asks", "never if it can't help"],
+)
+async def test_a_model_is_retried_and_ends_with_its_own_error(app, client, url, error, attempts):
     script = Script()
 
     def fails(prompt, turn):
-        raise ModelHTTPError(429, "scripted", headers={"retry-after": "0"})
+        raise error
 
     script.fails = fails
     _, help = declare(app, script, model={"retry": forkflow.Retry(attempts=3, delay=3600)})
     async with Worker(app, url):
-        with pytest.raises(ModelHTTPError):
+        with pytest.raises(type(error)):
             await (handle := await client.start(help())).result(30)
-    assert [step.attempts for step in await handle.steps()] == [3]
+    assert [step.attempts for step in await handle.steps()] == [attempts]
 
 
 async def test_text_is_streamed_as_it_comes_and_a_retry_takes_it_back(app, client, url):

@@ -30,7 +30,7 @@ async def place(http):
 
 
 async def progress(http, id):
-    return re.findall(r'data: "(.*)"\n\n', (await http.get(f"/orders/{id}/progress")).text)
+    return re.findall(r'data: "(.*)"\n', (await http.get(f"/orders/{id}/progress")).text)
 
 
 async def test_an_order_outlives_its_server_and_ships_once_approved(serve, client):
@@ -43,8 +43,11 @@ async def test_an_order_outlives_its_server_and_ships_once_approved(serve, clien
     async with http.stream("GET", f"/orders/{id}/progress") as response:
         events = (line async for line in response.aiter_lines() if line)
         assert await anext(events) == 'data: "waiting for approval"'
+        reconnecting = {"Last-Event-ID": (await anext(events)).removeprefix("id: ")}
+    async with http.stream("GET", f"/orders/{id}/progress", headers=reconnecting) as response:
         assert (await http.post(f"/orders/{id}/decision", json={"approved": True})).status_code == 202
-        assert [event async for event in events] == ['data: "approved"', 'data: "shipped as TRACK-000001"']
+        rest = [line async for line in response.aiter_lines() if line.startswith("data")]
+        assert rest == ['data: "approved"', 'data: "shipped as TRACK-000001"']
     assert (await http.get(f"/orders/{id}")).json() == {"id": id, "item": "a lamp", "status": "shipped"}
 
 
