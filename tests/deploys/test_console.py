@@ -76,32 +76,28 @@ async def test_the_dashboard_creates_and_edits_a_schedule(client):
 
 
 async def test_the_dashboard_shows_continuations_and_unread_messages_and_ends_a_workflow_now(client, url):
-    app, cleaned = forkflow.App(), []
-
-    @app.step
-    async def clean_up():
-        cleaned.append(True)
+    app = forkflow.App()
 
     @app.workflow
     async def loop(turn: int = 0):
         if turn < 2:
             await forkflow.continue_as(loop(turn + 1))
-        try:
-            await forkflow.receive("read")
-            await forkflow.publish("state", "waiting")
-            await forkflow.receive("never")
-        finally:
-            await clean_up()
+        await forkflow.receive("read")
+        await forkflow.publish("state", "waiting")
+        await forkflow.receive("never")
 
-    async with Worker(app, url), signed_in(client) as visitor:
+    async with Worker(app, url):
         await client.send("loop", "read", "seen already", start=loop())
         await client.send("loop", "other", "<i>still here")
         await client.handle("loop").value("state")
+
+    async with signed_in(client) as visitor:
         page = await visitor.open("/workflow", id="loop")
         assert "Continued 2 times" in page.text
         unread = page.text.partition("Unread messages")[2]
         assert "<i>still here" in unread and "seen already" not in unread
 
-        await visitor.press(page, "End it with no clean-up")
-        assert (await client.get("loop")).status == "CANCELLED"
-    assert not cleaned
+        page = await visitor.press(page, "Cancel the workflow")  # no worker is left to clean up
+        assert "ends once it has cleaned up" in page.text
+        page = await visitor.press(page, "End it with no clean-up")
+        assert (await client.get("loop")).status == "CANCELLED" and "cleaned up" not in page.text

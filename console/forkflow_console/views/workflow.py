@@ -36,6 +36,7 @@ def show_facts(screen: Screen, info: WorkflowInfo, now: Explanation, *, full: bo
             ("Finished", when(info.finished_at)),
             ("Took" if info.finished_at else "So far", took(info)),
             ("Wakes", when(info.wake_at) if info.wake_at else None),
+            ("Cleaning up", "since it was cancelled or timed out" * info.is_cleaning_up),
             ("Continued", f"{info.continued:,} times" if info.continued > 1 else "once" * info.continued),
             ("Parent", info.parent),
             ("Branch of" if info.is_branch else "Forked from", info.forked_from),

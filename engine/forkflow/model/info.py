@@ -65,6 +65,7 @@ class WorkflowInfo:
     started_at: datetime | None
     finished_at: datetime | None
     continued: int = 0  # how many times it has called continue_as
+    is_cleaning_up: bool = False  # it was cancelled or has timed out, and is still live
 
 
 @dataclass(frozen=True)

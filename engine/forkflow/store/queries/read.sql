@@ -17,7 +17,8 @@ SELECT
     (SELECT id FROM forkflow.run WHERE supersedes = wanted.key) AS forked_to, wanted.is_branch,
     CASE WHEN wanted.parent IS NOT NULL THEN (SELECT id FROM forkflow.run WHERE key = wanted.parent) END AS parent,
     nullif(wanted.wake_at, {NEVER}) AS wake_at, wanted.created_at, wanted.started_at, wanted.finished_at,
-    coalesce(wanted.continued, 0) AS continued, request.*
+    coalesce(wanted.continued, 0) AS continued, wanted.stop_reason IS NOT NULL AND wanted.finished_at IS NULL AS is_cleaning_up,
+    request.*
 FROM (SELECT) AS always LEFT JOIN LATERAL (
     SELECT CASE WHEN filter IS NOT NULL THEN id END AS recovery, forked_by, reason AS fork_reason, options AS fork_options
     FROM forkflow.fork_request WHERE key = wanted.request AND wanted.request IS NOT NULL OFFSET 0
