@@ -1,6 +1,6 @@
 """How Forkflow alone behaves at scale, feature by feature."""
 
-from benchmarks.features import agents, recovery, streams, upgrades, vocabulary
+from benchmarks.features import agents, middleware, recovery, streams, upgrades, vocabulary
 from benchmarks.rig.bench import by_name
 
 SCENARIOS = by_name(
@@ -8,6 +8,7 @@ SCENARIOS = by_name(
     vocabulary.many_children,
     vocabulary.many_messages,
     vocabulary.queues,
+    middleware.middleware,
     recovery.triage,
     recovery.fork_shapes,
     upgrades.upgrade,

@@ -3,18 +3,42 @@
 import asyncio
 import os
 import random
+from collections.abc import AsyncIterator, Iterator
+from contextvars import ContextVar
 
 import forkflow
 from benchmarks import real_billing, workload
 from benchmarks.real_billing import Invoice
 
 VERSION_VARIABLE, PROVIDER_VARIABLE = "BENCH_VERSION", "BENCH_PROVIDER"
+MIDDLEWARE_VARIABLE = "BENCH_MIDDLEWARE"  # "def" or "async" for each layer
 BROKEN = "broken"  # the version whose payments fail
 
 app = forkflow.App(os.environ.get(VERSION_VARIABLE, "default"))
 app.queue("limited", concurrency=5000)
 app.queue("keyed", per_key=5)
 steps = [app.step(step) for step in workload.STEPS]
+
+
+running_id: ContextVar[str] = ContextVar("running_id")
+
+
+class Layer(forkflow.Middleware):
+    def workflow(self, running: forkflow.Running | forkflow.Attempt) -> Iterator[None]:
+        running_id.set(running.workflow_id)
+        yield
+
+    step = workflow
+
+
+class AsyncLayer(Layer):
+    async def step(self, attempt: forkflow.Attempt) -> AsyncIterator[None]:
+        running_id.set(attempt.workflow_id)
+        yield
+
+
+for kind in os.environ.get(MIDDLEWARE_VARIABLE, "").split():
+    app.use({"def": Layer, "async": AsyncLayer}[kind]())
 
 
 @app.workflow

@@ -87,17 +87,17 @@ class Deployment:
         require("steps that they ran", checkpoints, count * steps_each)
         return seconds
 
-    async def run_since(self, key: int, *, count: int, steps_each: int) -> float:
-        async with top_statements(self.sql), self.worker():
+    async def run_since(self, key: int, *, count: int, steps_each: int, **variables: str) -> float:
+        async with top_statements(self.sql), self.worker(**variables):
             await self.drained()
         return await self.seconds_since(key, count=count, steps_each=steps_each)
 
-    async def billing_rate(self, options: Iterable[dict[str, Any]]) -> float:
+    async def billing_rate(self, options: Iterable[dict[str, Any]], **variables: str) -> float:
         """Workflows a second, for a new worker that drains a bill for each of these sets of options."""
         before = await self.newest_key()
         calls = (app.bill(f"c{number}").options(**each) for number, each in enumerate(options))
         count = len(await self.client.start_many(calls))
-        return count / await self.run_since(before, count=count, steps_each=len(app.steps))
+        return count / await self.run_since(before, count=count, steps_each=len(app.steps), **variables)
 
     async def fork(self, filter: Filter, expected: int, **options: Any) -> float:
         async def fork_all() -> int:

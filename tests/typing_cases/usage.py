@@ -1,7 +1,7 @@
 """Read by the type checkers, and never run. They must flag exactly the lines that are marked as wrong."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -14,7 +14,7 @@ import forkflow
 from forkflow import Call, ChildHandle, EffectInfo, EffectPlan, Filter, Handle, Recovery, Remedy
 from forkflow.pydantic_ai import ForkflowDurability, fail_external_event, resolve_external_event
 from forkflow_workers import Worker
-from forkflow_workers.testing import Environment, Failure
+from forkflow_workers.testing import Environment, Failure, running_as
 
 app = forkflow.App()
 
@@ -256,6 +256,49 @@ async def agents(client: forkflow.Client) -> None:
     assert_type(await resolve_external_event(client, "token", {"approved": True}), bool)
     assert_type(await fail_external_event(client, "token", "Too much."), bool)
     ForkflowDurability[None](app, tools={"retry": 3})  # wrong
+
+
+class Tenants(forkflow.Middleware):
+    def start(self, starting: forkflow.Starting) -> Iterator[None]:
+        starting.attributes["tenant"] = "acme"
+        yield
+
+    def workflow(self, running: forkflow.Running) -> Iterator[None]:
+        running.attributes["tenant"] = "acme"  # wrong
+        yield
+
+    async def step(self, attempt: forkflow.Attempt) -> AsyncIterator[None]:
+        assert_type(attempt.number, int)
+        yield
+
+
+@app.on_failure
+async def alert(info: forkflow.WorkflowInfo, http: forkflow.Inject[Gateway] = forkflow.INJECTED) -> None: ...
+
+
+@app.on_failure(retry=forkflow.Retry(5, when=lambda error: error.code == 429, jitter=0.5), once=True)
+async def page(info: forkflow.WorkflowInfo) -> None:
+    raise forkflow.RetryAfter(30)
+
+
+async def takes_an_id(id: str) -> None: ...
+
+
+async def with_hooks(client: forkflow.Client) -> None:
+    app.use(Tenants())
+    forkflow.report_to_sentry(app, messages=True)
+    await alert(await client.get("b"))
+    await forkflow.set_attributes({"stage": "paid", "new": ...})
+    await client.set_attributes("b", {"ticket": 7})
+    with running_as(attempt=2, attributes={"tenant": "acme"}):
+        assert_type(forkflow.current().attributes, Mapping[str, Any])
+        assert_type(forkflow.current().key, str | None)
+
+    app.use(Tenants)  # wrong
+    app.on_failure(takes_an_id)  # wrong
+    forkflow.RetryAfter("30")  # wrong
+    forkflow.Retry(when=True)  # wrong
+    running_as(attempt="2")  # wrong
 
 
 def not_async() -> None: ...

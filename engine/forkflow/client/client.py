@@ -23,6 +23,7 @@ from forkflow.forks.versions import warn
 from forkflow.histories.upgrading import Upgrade, upgrade
 from forkflow.limits import Duration, check_name, seconds
 from forkflow.model.actions import new_action
+from forkflow.model.attributes import dump_changes
 from forkflow.model.call import Call, Options
 from forkflow.model.filter import Filter
 from forkflow.model.purged import Purged
@@ -37,6 +38,7 @@ from forkflow.recovery.controls import Controls, RecoveryOptions, split_options
 from forkflow.recovery.creating import Members, create_recovery
 from forkflow.recovery.handle import Recovery
 from forkflow.replay.messages import dump_message
+from forkflow.runs.attributes import change_attributes
 from forkflow.runs.cancelling import announce_cancellation, cancel_trees
 from forkflow.runs.enqueuing import start_all
 from forkflow.runs.matching import key_slices
@@ -163,6 +165,21 @@ class Client(Reader):
         Recoveries record their own. An action of the kind "workflow" is purged with that workflow.
         """
         await record_action(self._database, action=new_action(verb, kind, subject, by, reason))
+
+    async def set_attributes(self, id: str, changes: Mapping[str, Any], /, *, connection: Any = None) -> None:
+        """Add or replace attributes of a workflow, or of its latest fork. A value of `...` removes one.
+
+        Filters find them at once. The workflow's steps and logs get them when a worker next loads it.
+
+        Raises:
+            NotFound: There is no such workflow.
+        """
+        stored = dump_changes(changes)
+
+        async def change(store: Store) -> None:
+            await change_attributes(store, or_not_found(id, await latest(store, id=check_id(id))).key, None, stored)
+
+        await self._transact(change, connection)
 
     async def purge(self, filter: Filter, *, older_than: Duration = 0, keep_failures: bool = True) -> Purged:
         """Delete the matching workflows with their forks and descendants, where all have ended.
