@@ -253,7 +253,8 @@ async def test_a_libpq_driver_gets_the_same_connection(server):
 
 async def test_a_silent_host_is_passed_over_and_then_tried_last(server):
     async with listener() as silent:
-        dialer = Dialer(Url.parse(server.url("by_trust", f"{silent.host},127.0.0.1:{server.port}", connect_timeout=3)))
+        url = server.url("by_trust", f"{silent.host},127.0.0.1:{server.port}", connect_timeout=3, sslmode="disable")
+        dialer = Dialer(Url.parse(url))
         for _ in range(3):
             await (await dialer.connect({}, None)).close()
         assert len(silent.writers) == 1

@@ -224,6 +224,14 @@ async def test_a_reader_can_look_and_plan_and_is_told_at_once_that_it_cannot_wri
                 assert not isinstance(caught.value, forkflow.DatabaseUnavailable)
 
 
+async def test_a_worker_on_a_standby_says_so_and_does_not_start(servers, schema):
+    await forkflow.migrate(servers[0].url, schema=schema)
+    await until_replayed(servers)
+    with pytest.raises(forkflow.DatabaseError, match="is a standby or is read-only"):
+        async with Worker(Billing().app, servers[1].url, schema=schema):
+            pass
+
+
 async def test_target_session_attrs_chooses_between_a_primary_and_its_standby(servers, schema):
     await forkflow.migrate(servers[0].url, schema=schema)
     await until_replayed(servers)
@@ -264,14 +272,14 @@ def either_url(request):
 
 
 async def test_the_servers_timeouts_do_not_cut_the_engines_statements_off(either_url, sql, direct_url, database_name):
-    await sql.execute(f"ALTER DATABASE {database_name} SET statement_timeout = '1s'")
+    await sql.execute(f"ALTER DATABASE {database_name} SET statement_timeout = '2s'")
     await sql.execute(f"ALTER DATABASE {database_name} SET lock_timeout = '100ms'")
     async with forkflow.connect(either_url) as client:
         async with sql.transaction():
             await sql.execute("LOCK forkflow.run")
             counting = asyncio.create_task(client.count())
             # A statement that the server cut off and we sent again would never get this old.
-            oldest = f"SELECT min(query_start) < now() - interval '1.2s' {OUR_BACKENDS} AND state = 'active'"
+            oldest = f"SELECT min(query_start) < now() - interval '2.2s' {OUR_BACKENDS} AND state = 'active'"
             await until(lambda: once(direct_url, oldest))
         assert await counting == 0
 

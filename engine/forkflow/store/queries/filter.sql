@@ -72,10 +72,20 @@ SELECT regexp_replace(regexp_replace(
 
 -- name: where_attributes
 -- These three are given one mapping or a list of them, and a lax path reads both as a list.
-coalesce(run.attributes, '{}')::jsonb @> ANY (ARRAY(SELECT jsonb_path_query($attributes::text::jsonb, 'lax $[*]')));
+CASE WHEN coalesce(run.attributes, '') LIKE ANY (ARRAY(
+    SELECT ({telltale}) FROM jsonb_path_query($attributes::text::jsonb, 'lax $[*]') AS choice
+)) THEN coalesce(run.attributes, '{}') END::jsonb @> ANY (ARRAY(SELECT jsonb_path_query($attributes::text::jsonb, 'lax $[*]')));
 
 -- name: where_input
-{input}::jsonb @> ANY (ARRAY(SELECT jsonb_path_query($input::text::jsonb, 'lax $[*]')));
+CASE WHEN {input} LIKE ANY (ARRAY(
+    SELECT ({telltale}) FROM jsonb_path_query($input::text::jsonb, 'lax $[*]') AS choice
+)) THEN {input} END::jsonb @> ANY (ARRAY(SELECT jsonb_path_query($input::text::jsonb, 'lax $[*]')));
+
+-- name: telltale
+-- A pattern that the text of any JSON which contains `choice` has: one of its strings that needs no escapes.
+-- Looking for that costs far less than parsing each row.
+SELECT coalesce('%"' || max(part #>> '{}') || '"%', '%') FROM jsonb_path_query(choice, 'strict $.**') AS part
+WHERE jsonb_typeof(part) = 'string' AND part #>> '{}' !~ '[^A-Za-z0-9 _.@:+-]';
 
 -- name: where_step_result
 EXISTS (
