@@ -1,6 +1,7 @@
 """Steps that run in other processes, which import them from here."""
 
 import asyncio
+import logging
 import multiprocessing
 import os
 import subprocess
@@ -47,6 +48,12 @@ def spin(path: str) -> None:
     time.sleep(60)
 
 
+@app.step(process=True)
+def linger(path: str) -> None:
+    logging.getLogger(__name__).warning("Lingering")
+    spin(path)
+
+
 @app.step(process=True, once=True)
 def charge(how: str, client=None) -> object:
     if how == "declined":
@@ -71,6 +78,11 @@ async def pooling():
 @app.workflow
 async def spinning(path: str):
     await spin(path)
+
+
+@app.workflow
+async def lingering(path: str):
+    await linger(path)
 
 
 @app.workflow

@@ -9,7 +9,7 @@ import pytest
 
 import forkflow
 from forkflow_workers import Worker
-from tests.support import ended, until
+from tests.support import FORKFLOW, ended, until
 from tests.workers import process_steps as steps
 
 
@@ -37,6 +37,16 @@ async def test_a_timeout_kills_the_process_and_its_children_and_the_next_step_ge
             await spinning.result()
         await until(lambda: all(is_gone(int(pid)) for pid in (tmp_path / "pids").read_text().split()))
         assert await waiting.result() == [1, 2]
+
+
+async def test_a_step_process_dies_with_its_worker(client, url, processes, tmp_path):
+    pids = tmp_path / "pids"
+    await client.start(steps.lingering(str(pids)))
+    worker = await processes.start(*FORKFLOW, "worker", f"{steps.__name__}:app", "--url", url)
+    await until(lambda: pids.exists() and pids.read_text(), 60)
+    worker.kill()
+    await until(lambda: all(is_gone(int(pid)) for pid in pids.read_text().split()))
+    assert "workflow='lingering'" in next(line for line in worker.output().splitlines() if "Lingering" in line)
 
 
 async def test_an_effect_is_judged_as_in_the_worker(client, url):

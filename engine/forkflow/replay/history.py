@@ -78,10 +78,6 @@ class History:
         return seq >= self._first_new or seq in self._loaded
 
     @property
-    def has_grown(self) -> bool:
-        return self.next_seq > self._first_new
-
-    @property
     def is_heavy(self) -> bool:
         return weight(len(self.outline), self.characters) > LIGHT_BYTES
 

@@ -101,9 +101,9 @@ class Job:
 
     def _call(self) -> None:
         _running.set(self)
-        self._began = monotonic()
         try:
             if self._work and not self.is_abandoned:
+                self._began = monotonic()
                 self._returned = self._work()
         except BaseException as error:
             self._error = error
