@@ -3,7 +3,7 @@
 import forkflow
 from forkflow import Filter
 from forkflow_workers import Worker
-from tests.support import dump_of, ended
+from tests.support import dump_of, ended, until
 
 ADA, BOB = "ada@example.com", "bob@example.com"
 
@@ -46,6 +46,26 @@ async def test_a_dump_no_longer_has_the_persons_data(app, client, url, direct_ur
     assert (await own.get()).filter == {"erased": ["input"]}
     assert (await shared.get()).reason == "outage"
     assert await (await client.handle("b").latest()).result() == BOB
+
+
+async def test_thousands_go_and_their_neighbours_stay(app, client, url, direct_url):
+    @app.step(once=True)
+    async def charge(email: str) -> str:
+        return email
+
+    @app.workflow
+    async def bill(email: str) -> str:
+        return await charge(email)
+
+    async def have_all_succeeded():
+        return await client.count(Filter(status="SUCCESS")) == 2200
+
+    await client.start_many(bill(ADA if number % 11 else BOB) for number in range(2200))
+    async with Worker(app, url):
+        await until(have_all_succeeded, timeout=120)
+    purged = await client.purge(Filter(input={"email": ADA}))
+    assert (purged, purged.kept, await client.count(Filter())) == (2000, (), 200)
+    assert ADA not in await dump_of(direct_url)
 
 
 async def test_it_says_which_matches_stay_and_why(app, client, url):

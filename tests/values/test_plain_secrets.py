@@ -155,6 +155,23 @@ async def test_a_worker_encrypts_what_no_sender_could_know_of(app, seen, client,
     assert PLAIN not in await dump_of(direct_url)
 
 
+async def test_the_ledger_keeps_no_plain_text_either(app, seen, client, url, direct_url):
+    @app.step(once_per="token")
+    async def register(token: SecretStr | str, note: "Unknown") -> None: ...  # noqa: F821
+
+    @app.workflow
+    async def invite(id: str, token: SecretStr | str) -> None:
+        await register(token, "open")
+        await forkflow.send(id, "login", {"user": "ada", "password": token})
+
+    listener = await client.start(Call("enrol", login=LOGIN, listens=True))
+    async with Worker(app, url):
+        await (inviter := await client.start(invite(listener.id, PLAIN))).result(timeout=20)
+        await listener.result(timeout=20)
+    assert (await client.effects(inviter.id))[0].arguments["note"] == "open"
+    assert PLAIN not in await dump_of(direct_url)
+
+
 async def test_a_worker_with_no_key_waits_for_one(app, client, url, sql, clock, key, monkeypatch, direct_url):
     @app.workflow
     async def greet(login: Login, anything: Any = None) -> int:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Coroutine, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property, update_wrapper
 from types import MethodType
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
@@ -18,6 +19,7 @@ from forkflow.model.retry import NO_RETRY, Retry
 from forkflow.model.scope import scope
 from forkflow.values.codec import Codec
 from forkflow.values.hints import signature_of
+from forkflow.values.secret_places import Places, places_of
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -173,6 +175,16 @@ class Step(LooksAsync, Generic[P, R]):
     @cached_property
     def results(self) -> Codec:
         return Codec(self.parameters.returns(), f"The result of step {self.name!r}", "result")
+
+    @cached_property
+    def argument_secrets(self) -> Places:
+        """For the ledger. A parameter's annotation needn't resolve, since nothing is loaded by it."""
+        places = {}
+        for name in self.parameters.names:
+            with suppress(DefinitionError, NameError):
+                if places_of(hint := self.parameters.annotations([name]).get(name)):
+                    places[name] = hint
+        return places_of(TypedDict("Arguments", places))  # type: ignore[operator]
 
     @cached_property
     def supplied_results(self) -> Codec:

@@ -14,7 +14,8 @@ from forkflow.model.ledger import Condition, Entry
 from forkflow.model.step import Step
 from forkflow.values.arguments import describe_arguments
 from forkflow.values.digest import Salted, digest, digest_of_call
-from forkflow.values.encryption import encrypts_all, seal_each
+from forkflow.values.encryption import ENCRYPTED, encrypt_each, encrypts_all, keys, seal_each
+from forkflow.values.secret_places import encrypt_plain
 
 if TYPE_CHECKING:
     from forkflow.replay.step_call import StepCall
@@ -39,6 +40,10 @@ class Effect:
         if self.once_per:
             self.identity, self.identity_values = _identify(step, step.parameters.defaults | arguments)
             self.unreadable = []
+        if keys() and step.argument_secrets:
+            self.arguments = encrypt_plain(step.argument_secrets, self.arguments, "")
+            if self.identity_values and ENCRYPTED in self.arguments:
+                self.identity_values = encrypt_each(self.identity_values)
         if encrypts_all():
             self.arguments = seal_each(self.arguments)
             self.identity_values = self.identity_values and seal_each(self.identity_values)

@@ -20,6 +20,7 @@ from forkflow.values.codec import Codec, dump_plain
 from forkflow.values.encryption import seal
 from forkflow.values.exceptions import dump_exception
 from forkflow.values.incoming import dump_incoming
+from forkflow.values.secret_places import place_of_argument
 
 T = TypeVar("T")
 
@@ -84,6 +85,7 @@ async def _send(topic: str, id: str, value: Any, key: str | None) -> None:
 
 
 _SEND: Step[..., None] = Step(_send, None, name="send", once=True, not_applied=NotFound)
+_SEND.argument_secrets = place_of_argument("value")  # only its receiver knows whether it holds one
 
 
 class Send(RunEffect):

@@ -92,11 +92,13 @@ def seal(text: str) -> str:
 
 def seal_each(text: str) -> str:
     """The same for each of a call's arguments, so that a fork can replace one and a mismatch can name one."""
-    if not encrypts_all():
-        return text
+    return encrypt_each(text) if encrypts_all() else text
+
+
+def encrypt_each(text: str) -> str:
     arguments = orjson.loads(text)
     if any(name.startswith("$") for name in arguments):  # their names needed a tag
-        return seal(text)
+        return orjson.dumps(encrypt_tree(arguments)).decode()
     return orjson.dumps({name: encrypt_tree(tree) for name, tree in arguments.items()}).decode()
 
 

@@ -39,6 +39,10 @@ def places_of(annotation: Any) -> Places:
     return [(kind, {name: numbers.get(at) for name, at in parts.items()}) for kind, parts in kept]
 
 
+def place_of_argument(name: str) -> Places:
+    return [("mapping", {name: 1}), ("secret", {})]
+
+
 def encrypt_plain(places: Places | None, text: str, root: str) -> str:
     """The same text if nothing plain stands in a secret's place. Raises UnstorableValue if there is no key."""
     if not places:
