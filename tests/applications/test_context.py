@@ -119,6 +119,23 @@ async def test_a_fresh_history_begins_with_the_latest_attributes(app, client, ur
         assert await (await client.start(count())).result(timeout=30) == 2
 
 
+def in_another_process():
+    with pytest.raises(forkflow.ForkflowError, match="process=True"):
+        forkflow.set_attributes({"a": 1})
+    return current().key, forkflow.log_context()["attributes"]
+
+
+async def test_a_step_in_another_process_reads_them(app, client, url):
+    look = app.step(process=True)(in_another_process)
+
+    @app.workflow
+    async def job():
+        return await look()
+
+    async with Worker(app, url):
+        assert await (await client.start(job(), key="k", attributes={"a": 2})).result() == ("k", {"a": 2})
+
+
 async def test_bad_changes_are_refused(client):
     with pytest.raises(forkflow.NotFound):
         await client.set_attributes("nobody", {"a": 1})

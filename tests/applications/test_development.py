@@ -90,7 +90,13 @@ async def test_a_decorator_beneath_a_step_supplies_an_argument(app, client, url,
     @first
     async def save(session, order):
         saved.append(order)
+        if order == 2:
+            raise TimeoutError
         return f"{order} in {session}"
+
+    @save.verify(delay=0)
+    async def find(order):
+        return f"{order} found"
 
     @app.step
     @by_keyword
@@ -106,7 +112,7 @@ async def test_a_decorator_beneath_a_step_supplies_an_argument(app, client, url,
     orders = [1]
     async with Worker(app, url):
         results = await (await client.start(job(), id="j")).result()
-    assert results == ["1 in session", "2 in session", "dry", "4 from session"]
+    assert results == ["1 in session", "2 found", "dry", "4 from session"]
     orders = [9]
     assert ((await replay(client, sql, app, url, "j")).error.type, saved) == ("ReplayMismatch", [1, 2])
 

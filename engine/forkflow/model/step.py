@@ -139,6 +139,10 @@ class Step(LooksAsync, Generic[P, R]):
             injection = Injection(function, f"the verify function of {self.name!r}")
             try:
                 args, kwargs = self.parameters.as_call(dict.fromkeys(self.parameters.names, ()))
+                if hasattr(self.function, "__wrapped__"):  # its decorator may supply some, which this then won't get
+                    own = Parameters(function, "verify", injected=injection.names).names
+                    if own and set(own) < set(self.parameters.names):
+                        args, kwargs = (), dict.fromkeys(own)
                 args, kwargs = injection.fill(None, args, kwargs)
                 signature_of(function).bind(*args, **kwargs)
             except TypeError as error:

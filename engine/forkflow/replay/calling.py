@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, cast
 
-from forkflow.errors import not_in_a_workflow
+from forkflow.errors import ForkflowError, not_in_a_workflow
 from forkflow.model.scope import scope
 from forkflow.replay.operation import Operation
 from forkflow.replay.step_call import StepCall
@@ -17,6 +17,8 @@ def this_task(what: str, advice: str) -> "WorkflowTask":
     running = scope.get()
     if running is None or isinstance(running, StepCall):
         raise not_in_a_workflow(what, advice, in_step=running is not None)
+    if not hasattr(running, "execution"):
+        raise ForkflowError(f"{what} needs the worker, so a step with process=True can't use it.")
     return cast("WorkflowTask", running)
 
 
