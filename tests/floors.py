@@ -14,11 +14,28 @@ from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-TOOLS = ["fastapi", "httpx", "hypothesis", "opentelemetry-sdk", "psutil", "pytest-timeout", "pytest-xdist"]
+TOOLS = [
+    "fastapi",
+    "httpx",
+    "hypothesis",
+    "opentelemetry-sdk",
+    "psutil",
+    "psycopg2-binary",
+    "pytest-timeout",
+    "pytest-xdist",
+]
 # The tests that lean hardest on libraries.
 TOPICS = [
     *("access", "cli", "cli_commands", "cli_terminal", "cli_text", "client"),
-    *("dashboard", "dashboard_access", "dashboard_forking", "pytest_plugin", "reload"),
+    *(
+        "dashboard",
+        "dashboard_access",
+        "dashboard_forking",
+        "pytest_plugin",
+        "joining",
+        "kinds_of_transaction",
+        "reload",
+    ),
     *("fork", "local_database", "replay", "schedules", "telemetry", "transactions", "values", "worker", "workflows"),
 ]
 SELECTION = [str(path) for topic in TOPICS for path in ROOT.glob(f"tests/*/test_{topic}.py")]

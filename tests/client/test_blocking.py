@@ -65,6 +65,7 @@ async def test_everything_that_the_client_gives_blocks_too(app, url, blocking, j
         assert recovery.finished().succeeded == 1
         assert [each.id for each in blocking.recoveries()] == [recovery.id]
 
+        assert len(blocking.pin(Filter(status="ERROR"))) == 1
         blocking.queue("q").pause()
         assert blocking.queue("q").get().paused
         assert blocking.create_schedule("new year", "0 0 1 1 *", job(4)).trigger().result() == 8

@@ -8,6 +8,7 @@ from forkflow.client.bridge import Bridge
 from forkflow.client.client import Client
 from forkflow.client.connecting import connect
 from forkflow.client.handle import Handle
+from forkflow.client.matches import Matches
 from forkflow.client.plans import ForkPlan
 from forkflow.client.queues import QueueHandle
 from forkflow.client.schedules import ScheduleHandle
@@ -16,6 +17,7 @@ from forkflow.recovery.handle import Recovery
 
 SyncForkPlan = blocking_class(ForkPlan)
 SyncHandle = blocking_class(Handle)
+SyncMatches = blocking_class(Matches)
 SyncQueueHandle = blocking_class(QueueHandle)
 SyncRecovery = blocking_class(Recovery)
 SyncScheduleHandle = blocking_class(ScheduleHandle)

@@ -16,7 +16,13 @@ from forkflow.store.errands import Outcome, blocked_caller
 
 _ITEMS_AT_ONCE = 500  # changing threads for each one would cost more than reading it
 
-SPECIAL_METHODS = {"__aiter__": "__iter__", "__anext__": "__next__", "__aenter__": "__enter__", "__aexit__": "__exit__"}
+_ASYNC_PROTOCOLS = {
+    "__aiter__": "__iter__",
+    "__anext__": "__next__",
+    "__aenter__": "__enter__",
+    "__aexit__": "__exit__",
+}
+SPECIAL_METHODS = _ASYNC_PROTOCOLS | {name: name for name in ("__len__", "__contains__", "__getitem__")}
 
 
 class Blocking:
@@ -55,7 +61,7 @@ def needs_wrapping(cls: type) -> bool:
 @cache
 def _has_async_method(cls: type) -> bool:
     return any(
-        name in SPECIAL_METHODS or inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method)
+        name in _ASYNC_PROTOCOLS or inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method)
         for name, method in methods_of(cls).items()
     )
 
