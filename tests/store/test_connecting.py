@@ -145,6 +145,22 @@ def test_hosts_are_read_as_libpq_reads_them(url, hosts):
     assert list(Url.parse(f"postgresql://{url}").hosts) == [Host(*host) for host in hosts]
 
 
+def test_no_variable_leads_a_socket_to_another_server(monkeypatch):
+    monkeypatch.setenv("PGHOSTADDR", "127.0.0.2")
+    assert Url.parse("postgresql:///db?host=/run/pg").hosts == (Host("/run/pg", "", 5432),)
+    assert Url.parse("postgresql://a/db").hosts == (Host("a", "127.0.0.2", 5432),)
+
+
+def test_older_ways_to_ask_for_tls_are_heeded_and_weaken_nothing(monkeypatch):
+    def mode(query):
+        return Url.parse(f"postgresql://a/db?{query}").options["sslmode"]
+
+    assert [mode(""), mode("ssl=true"), mode("requiressl=1")] == ["prefer", "require", "require"]
+    assert mode("sslmode=verify-full&ssl=true") == "verify-full"
+    monkeypatch.setenv("PGREQUIRESSL", "1")
+    assert mode("") == "require"
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -213,6 +229,11 @@ def test_tls_options_are_honoured(server, tmp_path, run):
         assert "TRAFFIC_SECRET" in (tmp_path / "keys").read_text()
         assert "revoked" in await ask(server.url("by_scram", sslrootcert=roots, sslcrl=server.folder / "revoked"))
         assert "isn't trusted" in await ask(server.url("by_scram", sslrootcert=server.folder / "other-ca"))
+
+        if await ask(server.url("by_scram"), "SHOW server_version_num") >= "170000":
+            direct = {"sslmode": "require", "sslnegotiation": "direct", "channel_binding": "require"}
+            assert await ask(server.url("by_scram", **direct)) == "admitted"
+        assert "direct TLS requires" in await ask(server.url("by_scram", sslnegotiation="direct"))
 
         client = server.folder / "client"
         assert await ask(server.url("by_certificate", sslcert=client, sslcertmode="require")) == "admitted"

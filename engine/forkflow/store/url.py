@@ -14,8 +14,6 @@ CONNECT_SECONDS = 10
 
 _STEM = re.compile(r"postgres(?:ql)?://(?:(?P<user>[^:@/#]*)(?::(?P<password>[^@/#]*))?@)?([^@/#]*)(?:/([^@#]*))?")
 _HOST = re.compile(r"(?:\[([^\]]+)\]|([^:\[\]]*))(?::([^:]*))?")
-# Other spellings that libpq or asyncpg takes.
-_ALIASES = {("ssl", "true"): ("sslmode", "require"), ("requiressl", "1"): ("sslmode", "require")}
 
 
 class Host(NamedTuple):
@@ -82,7 +80,12 @@ def _read_stem(stem: str) -> dict[str, str]:
 
 
 def _read_query(query: str) -> dict[str, str]:
-    found = dict(_ALIASES.get(pair, pair) for pair in parse_qsl(query, strict_parsing=True))
+    found = dict(parse_qsl(query, strict_parsing=True))
+    for name, value in (("ssl", "true"), ("requiressl", "1")):  # older spellings, which never weaken an sslmode
+        if found.get(name) == value:
+            del found[name]
+            if found.get("sslmode") not in ("verify-ca", "verify-full"):
+                found["sslmode"] = "require"
     if "@" in "".join(found):  # the end of a password
         raise ValueError
     return {"dbname" if name == "database" else name: value for name, value in found.items()}

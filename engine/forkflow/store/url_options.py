@@ -66,8 +66,12 @@ NAMES = {
 def completed(given: dict[str, str], source: str) -> dict[str, str]:
     """As in libpq, what the URL leaves out comes from its service's file, and then from the PG variables."""
     variables = {name: os.environ[variable] for name, variable in _VARIABLES.items() if variable in os.environ}
+    if os.environ.get("PGREQUIRESSL") == "1":
+        variables.setdefault("sslmode", "require")
     service = given.get("service", variables.get("service"))
     options = variables | (_service(service, source) if service else {}) | given
+    if given.get("host", "").startswith("/") and "hostaddr" not in given:
+        options.pop("hostaddr", None)  # or the local database's URL could lead to another server
     options = {name: value for name, value in options.items() if value and name != "service"}
 
     def refuse(name: str, problem: str) -> DatabaseError:
