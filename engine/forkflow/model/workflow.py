@@ -50,7 +50,7 @@ class Workflow(LooksAsync, Generic[P, R]):
         return self.function(*args, **kwargs)
 
     def dump_input(self, arguments: dict[str, Any]) -> str:
-        return self.inputs.dump(arguments) if self._are_scalars(arguments) else self.inputs.round_trip(arguments)[0]
+        return self.inputs.dump(arguments) if self._are_scalars(arguments) else self.inputs.checked_dump(arguments)
 
     def _are_scalars(self, arguments: dict[str, Any]) -> bool:
         """Scalars of the annotated types can only come back as they are, and need no check or conversion."""

@@ -382,7 +382,7 @@ class Execution:
             finally:
                 if self.cancelled_children:
                     await self.cancelled_children.wait_at_the_end()
-            result, _ = self.workflow.results.round_trip(value)
+            result = self.workflow.results.checked_dump(value)
             self._check_all_awaited()
             if self.history.unused and self.is_strict:
                 await self.strictness.check_end()

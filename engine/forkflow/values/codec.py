@@ -55,14 +55,16 @@ class Codec:
 
     def round_trip(self, value: Any) -> tuple[str, Any]:
         """The text to store, and the value as every replay will see it."""
-        if self._load is None and are_flat((value,)) and (text := flat_json(value)):
-            return text, value.copy() if type(value) is dict else value
-        if self._load is None and type(value) in (list, dict) and len(value) >= LARGE:
-            survey = Survey(value, 0)
-            if survey.json and len(survey.json) <= MAX_VALUE_BYTES:
-                return survey.json.decode(), survey.copy()
-        if self._exact and (trip := self._exact.round_trip(value)):
-            return trip
+        if self._exact:
+            if trip := self._exact.round_trip(value):
+                return trip
+        elif self._load is None:
+            if are_flat((value,)) and (text := flat_json(value)):
+                return text, value.copy() if type(value) is dict else value
+            if type(value) in (list, dict) and len(value) >= LARGE:
+                survey = Survey(value, 0)
+                if survey.json and len(survey.json) <= MAX_VALUE_BYTES:
+                    return survey.json.decode(), survey.copy()
         for named in self._namings:
             flattener = Flattener(named=named)
             text = self.dump(value, flattener)
@@ -74,6 +76,10 @@ class Codec:
             except BadValue as bad:
                 failure = bad
         raise self._unstorable(failure) from failure.__cause__
+
+    def checked_dump(self, value: Any) -> str:
+        """Like `round_trip`, for a caller that has no use for the copy."""
+        return ((self._exact and self._exact.round_trip(value, wants_copy=False)) or self.round_trip(value))[0]
 
     def dump(self, value: Any, flattener: Flattener | None = None) -> str:
         """The text to store, with no check that it comes back."""

@@ -44,12 +44,12 @@ class ExactCodec:
     def __init__(self, plan: Any) -> None:
         self._plan: Plan = plan
 
-    def round_trip(self, value: Any) -> tuple[str, Any] | None:
+    def round_trip(self, value: Any, wants_copy: bool = True) -> tuple[str, Any] | None:
         plan = self._plan
         try:
             text = tree_json(plan.store(value, walk := Flattener(), 0))
             if plan.shares_leaves and not walk.met_time:
-                return text, plan.copy(value, snapshot, 0)
+                return text, plan.duplicate(value, snapshot, 0) if wants_copy else None
             copy = plan.load(orjson.loads(text), _reader(text), 0)
             if not plan.runs_code or tree_json(plan.store(copy, Flattener(), 0)) == text:
                 return text, copy

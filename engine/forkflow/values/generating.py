@@ -254,6 +254,26 @@ class Copy(_Writer):
         return lines + _assemble(self, shape, f"{{{copies}}}", "value.__pydantic_fields_set__.copy()", extra)
 
 
+class Duplicate(Copy):
+    """For a value that `Store` has just found to be exactly its annotation, so it checks nothing."""
+
+    def admits(self, shape: Shape, item: str, level: int) -> str:
+        return "True"
+
+    def part(self, shape: Shape, item: str, level: int) -> str:
+        return item if shape.is_leaf else self.otherwise(item, level)
+
+    def record(self, shape: Shape) -> list[str]:
+        record = shape.record
+        if not record.has_only_fields:
+            return super().record(shape)
+        lines = ["fields = value.__dict__.copy()"]
+        for name, field in zip(record.names, shape.inner, strict=True):
+            if not field.is_leaf:
+                lines += [f"item = fields[{name!r}]", f"fields[{name!r}] = {self.expression(field, 'item', 1)}"]
+        return lines + _assemble(self, shape, "fields", "value.__pydantic_fields_set__.copy()", "None")
+
+
 class Load(_Writer):
     """Its `walk` reads a tree that has no class in it."""
 

@@ -25,6 +25,10 @@ class Shape(NamedTuple):
     def record(self) -> Any:
         return record_of(self.cls) if self.kind == "record" else None
 
+    @property
+    def is_leaf(self) -> bool:
+        return self.inner[0].is_leaf if self.kind == "optional" else self.kind in ("leaf", "enum", "literal")
+
     def has(self, test: "Callable[[Shape], bool]") -> bool:
         return test(self) or any(each.has(test) for each in self.inner)
 
