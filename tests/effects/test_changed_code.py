@@ -205,3 +205,21 @@ async def test_a_methods_self_is_no_part_of_the_identity(shop):
     async with shop.failed():
         assert result_of(await shop.fork(0)) == "ann-1"
     assert [each.identity for each in await shop.client.effects("order")] == [{"customer": "ann"}]
+
+
+@pytest.mark.parametrize("is_inlined", [False, True])
+async def test_a_replaced_child_answers_for_the_effects_of_its_earlier_histories(shop, is_inlined):
+    async def order():
+        await (shop.charge("ann", 200) if is_inlined and not shop.is_broken else rounds(1))
+        await shop.ship()
+        return await shop.charge("bob")
+
+    @shop.write(order).workflow
+    async def rounds(left):
+        if left:
+            await shop.charge("ann")
+            await forkflow.continue_as(rounds(left - 1))
+
+    async with shop.failed():
+        info = await shop.fork(0)
+    assert (info.status, shop.charges) == (("ERROR", ["ann"]) if is_inlined else ("SUCCESS", ["ann", "bob"]))

@@ -2,6 +2,7 @@
 
 import pytest
 
+import forkflow
 from forkflow import ForkRefused
 from tests.effects.shop import result_of, shop_fixture  # noqa: F401
 
@@ -124,3 +125,15 @@ async def test_an_effect_whose_result_was_supplied_after_a_mismatch_can_be_undon
         assert (await shop.follow(stopped.error, "results", "ann-1")).error.type == "ValueError"
         shop.is_broken = False
         assert (result_of(await shop.fork()), shop.refunds) == ("ann-2", ["ann-1"])
+
+
+async def test_after_continuing_an_undo_that_names_no_effect_undoes_none(shop):
+    async def order(has_continued=False):
+        if not has_continued:
+            await forkflow.continue_as(shop.order(True))
+        await shop.charge("ann")
+        await shop.refund("a receipt that retention has deleted")
+
+    async with shop.deploy(order):
+        result_of(await shop.run())
+    assert await shop.states() == ["DONE"]

@@ -54,6 +54,10 @@ async def update_ledger(store: Store, plans: Plans, forks: dict[int, int], *, is
         )
     if releases:
         await queries.release_effects(store, releases=releases)
+    if replaced := [ChildOfFork(key, fork_over(key)) for plan in plans.replaced for key in plan.members]:
+        await queries.release_earlier_effects(store, children=replaced)
+    if is_respawn:
+        await queries.reclaim_earlier_effects(store, children=[key for plan in plans.own for key in plan.members])
     if rulings:
         await queries.rule_on_effects(store, rulings=rulings)
     if supplied:

@@ -105,7 +105,9 @@ class Targets:
                 found = others.named_by(given)
             if not own.by_key and not others.by_key:
                 return None
-            found = found or ([] if own.by_key and others.by_key else own.only() or others.only())
+            # After `continue_as` it may be about an effect that retention has deleted.
+            if not found and not (own.by_key and others.by_key) and not claim.continued:
+                found = own.only() or others.only()
         return found
 
     async def _target(self, found: list[Undoable]) -> Target | None:

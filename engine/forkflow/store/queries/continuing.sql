@@ -48,7 +48,7 @@ WITH old AS MATERIALIZED (
     WHERE key = ANY ($keys::bigint[]) AND NOT {has_live_branch}
 ), effects AS (
     DELETE FROM forkflow.effect USING old
-    WHERE lineage = ANY (ARRAY[-old.mailbox]) AND once_per IS NULL AND updated_at <= cutoff
+    WHERE lineage = ANY (ARRAY[-old.mailbox]) AND once_per IS NULL AND updated_at <= cutoff AND released_in IS NULL
 ), messages AS (
     DELETE FROM forkflow.message USING old WHERE message.mailbox = ANY (ARRAY[old.mailbox]) AND number < 0 AND sent_at <= cutoff
 )
@@ -56,7 +56,7 @@ DELETE FROM forkflow.checkpoint USING (
     SELECT old.*, (
         SELECT coalesce(range_agg(int8range(seq, seq + 1)), '{}') FROM (
             SELECT seq FROM forkflow.effect
-            WHERE lineage = ANY (ARRAY[mailbox, -mailbox]) AND (lineage > 0 OR once_per IS NOT NULL OR updated_at > cutoff)
+            WHERE lineage = ANY (ARRAY[mailbox, -mailbox]) AND (lineage > 0 OR once_per IS NOT NULL OR updated_at > cutoff OR released_in IS NOT NULL)
             UNION ALL
             SELECT max(seq) FROM forkflow.checkpoint WHERE run = old.key AND kind = 'publish' GROUP BY topic
         ) AS needed

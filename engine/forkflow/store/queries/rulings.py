@@ -51,6 +51,14 @@ async def release_effects(store: Store, *, releases: Sequence[Release]) -> None:
 
 
 @query
+async def release_earlier_effects(store: Store, *, children: Sequence[ChildOfFork]) -> None: ...
+
+
+@query
+async def reclaim_earlier_effects(store: Store, *, children: Sequence[int]) -> None: ...
+
+
+@query
 async def rule_on_effects(store: Store, *, rulings: Sequence[Ruled]) -> None: ...
 
 

@@ -21,6 +21,30 @@ WHERE effect.lineage = ANY (ARRAY[source.lineage]) AND CASE
     ELSE is_replaced OR (state NOT IN ('FAILED', 'UNDONE') AND released_by IS NULL)
 END;
 
+-- name: earlier_lineages
+-- Those that hold the effects of the histories before the present one of the run `given.child`.
+LATERAL (
+    SELECT coalesce(mailbox, key) AS mailbox, children_from FROM forkflow.run WHERE key = given.child AND continued IS NOT NULL OFFSET 0
+) AS continued, LATERAL (
+    SELECT -continued.mailbox
+    UNION ALL
+    SELECT unnest(ARRAY[member.lineage, -member.lineage]) FROM (
+        SELECT * FROM forkflow.run WHERE parent = continued.mailbox AND key < continued.children_from AND ancestors IS NULL OFFSET 0
+    ) AS child, LATERAL ({subtree}) AS member
+) AS earlier (lineage);
+
+-- name: release_earlier_effects
+-- A replaced child's successor doesn't replay its earlier histories, so it claims their effects all at once.
+UPDATE forkflow.effect SET released_in = fork.lineage, released_by = given.fork
+FROM (SELECT $children::ChildOfFork[]) AS given, {lineage_of_fork}, {earlier_lineages}
+WHERE effect.lineage = ANY (ARRAY[earlier.lineage]) AND state = 'DONE' AND released_in IS NULL;
+
+-- name: reclaim_earlier_effects
+UPDATE forkflow.effect SET released_in = NULL, released_by = NULL
+FROM unnest($children::bigint[]) AS given (child), {earlier_lineages}
+WHERE effect.lineage = ANY (ARRAY[earlier.lineage]) AND released_by IS NOT NULL AND ruling IS NULL
+    AND released_in NOT IN (abs(earlier.lineage), continued.mailbox);
+
 -- name: rule_on_effects
 WITH target AS (
     SELECT DISTINCT ON (effect.root, effect.identity, effect.key) effect.*, given.fork
