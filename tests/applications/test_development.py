@@ -231,3 +231,26 @@ async def test_a_client_is_refused_in_a_workflows_own_code_and_works_in_a_step(a
             assert await (await client.start(job(), id="j")).result(timeout=30) == 1
     finally:
         await asyncio.to_thread(blocking.close)
+
+
+async def test_once_per_refuses_an_argument_whose_place_a_decorator_makes_uncertain(app, client, url):
+    def with_session(function):
+        @functools.wraps(function)
+        async def supplied(*args, **kwargs):
+            return await function("session", *args, **kwargs)
+
+        return supplied
+
+    @app.step(once_per="invoice")
+    @with_session
+    async def charge(session, invoice, patience=30):
+        return invoice
+
+    @app.workflow
+    async def bill(by_keyword):
+        return await (charge(invoice=42, patience=5) if by_keyword else charge(42, 5))
+
+    async with Worker(app, url):
+        assert await (await client.start(bill(True))).result() == 42
+        with pytest.raises(forkflow.InvalidArgument, match="Pass invoice= by keyword"):
+            await (await client.start(bill(False))).result()

@@ -21,6 +21,17 @@ def check_paths(step: str, once_per: object, parameters: Parameters) -> tuple[st
     return tuple(sorted(set(paths)))
 
 
+def check_places(
+    step: str, paths: tuple[str, ...], parameters: Parameters, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> None:
+    for name in (path.partition(".")[0] for path in paths):
+        if parameters.may_be_misplaced(name, args, kwargs):
+            raise InvalidArgument(
+                f"Step {step!r} runs once per {name!r}, and its decorator may pass arguments of its own, so their "
+                f"places don't say which one that is. Pass {name}= by keyword."
+            )
+
+
 def _is_path(path: object) -> bool:
     return isinstance(path, str) and all(path.split("."))
 

@@ -66,6 +66,17 @@ class Parameters:
             kwargs, args = {self.names[0]: args[0], **kwargs}, args[1:]
         return {"*": args, **kwargs} if args else dict(kwargs)
 
+    def may_be_misplaced(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Whether the call fits as well if a decorator passes a first argument, and `name` then gets another value."""
+        if not self._heeds_decorators or name in kwargs:
+            return False
+        has_receiver = self.names[:1] in (("self",), ("cls",))
+        if self.names.index(name) == has_receiver:  # then the decorator would be supplying this one
+            return False
+        with suppress(TypeError):
+            return bool(self._signature.bind(None, *args, **kwargs))
+        return False
+
     def as_call(self, named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if self._is_simple and tuple(named) == self.names:
             return tuple(named.values()), {}

@@ -19,6 +19,7 @@ from forkflow.model.checkpoint import (
 )
 from forkflow.model.connections import Lend
 from forkflow.model.doubt import leaves_doubt
+from forkflow.model.identity import check_places
 from forkflow.model.ledger import Action, Condition, Entry
 from forkflow.model.step import Verifier
 from forkflow.model.stops import changed_call, unknown_outcome, unreadable_after_cut
@@ -44,6 +45,8 @@ class RunEffect(RunStep):
 
     def effect_of(self, call: "StepCall") -> Effect:
         if not self._has_effect:
+            if self.step.once_per:
+                check_places(self.name, self.step.once_per, self.step.parameters, self.args, self.kwargs)
             self.effect, self._has_effect = Effect(self.step, self.arguments, call), True
         return self.effect
 
