@@ -3,7 +3,7 @@ VENV ?= .venv
 JOBS ?= auto
 BIN := $(VENV)/bin
 
-.PHONY: demo agent orders signups stubs test unit lint matrix floors edits deploys chaos soak bench
+.PHONY: demo agent orders signups docs stubs test unit lint matrix floors edits deploys chaos soak bench
 
 demo: $(VENV)/.installed
 	$(BIN)/python -m examples.billing.demo $(ARGS)
@@ -16,6 +16,9 @@ orders: $(VENV)/.examples
 
 signups: $(VENV)/.examples
 	$(BIN)/python -m examples.signups $(ARGS)
+
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build $(ARGS)
 
 stubs: $(VENV)/.dev
 	$(BIN)/python -m tests.sync_stub
@@ -60,6 +63,6 @@ $(VENV)/.installed: pyproject.toml
 	$(BIN)/pip install --quiet --editable '.[dashboard,local,otel]'
 	@touch $@
 
-$(VENV)/.dev $(VENV)/.bench $(VENV)/.examples: $(VENV)/.%: $(VENV)/.installed
+$(VENV)/.dev $(VENV)/.docs $(VENV)/.bench $(VENV)/.examples: $(VENV)/.%: $(VENV)/.installed
 	$(BIN)/pip install --quiet --group $*
 	@touch $@

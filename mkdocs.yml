@@ -1,0 +1,56 @@
+site_name: Forkflow
+site_description: Durable asyncio workflows on PostgreSQL that you can fork from any step
+strict: true  # a warning fails the build
+
+validation:
+  links:
+    not_found: warn
+    anchors: warn
+    absolute_links: warn
+    unrecognized_links: warn
+  nav:
+    not_found: warn
+    omitted_files: warn
+
+not_in_nav: /repository/
+
+hooks:
+  - tests/site_links.py
+
+theme:
+  name: material
+  font: false  # fonts would be fetched from another site
+  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight, toc.follow]
+  palette:
+    - { media: "(prefers-color-scheme: light)", scheme: default }
+    - { media: "(prefers-color-scheme: dark)", scheme: slate }
+
+markdown_extensions:
+  - tables
+  - pymdownx.highlight
+  - pymdownx.superfences:
+      custom_fences:
+        - { name: mermaid, class: mermaid, format: !!python/name:pymdownx.superfences.fence_code_format "" }
+  - toc:
+      permalink: true
+      slugify: !!python/object/apply:pymdownx.slugs.slugify { kwds: { case: lower } }  # the anchors that GitHub makes
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [engine, workers, console]
+          options:
+            docstring_options: { warn_missing_types: false, warn_unknown_params: false, returns_named_value: false }
+            docstring_section_style: list
+            filters: ["!^_"]
+            heading_level: 3
+            inherited_members: true
+            members_order: source
+            separate_signature: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
