@@ -28,6 +28,8 @@ async def test_an_empty_database_says_what_to_do(visitor):
         "/workflows": "No workflows yet",
         "/workflows?status=error": "No workflow matches",
         "/plan": "No workflow matches",
+        "/doubts": "No effect is in doubt",
+        "/history": "No action yet",
         "/recoveries": "No recoveries yet",
         "/queues": "No queue has work",
         "/schedules": "No schedules",
@@ -51,7 +53,7 @@ async def test_a_wrong_address_gets_a_page_that_names_the_cause(client, visitor)
         ("/workflows?created_after=soon", 400, "isn't a time"),
         ("/workflows?input=%7B", 400, "JSON"),
         ("/plan?workflwo=bill", 400, "Did you mean 'workflow'"),
-        ("/plan?id=a&fork.from_step=-1", 400, "from_step"),
+        ("/plan?id=a&fork.from_step=-1", 400, "Start again from: It must be a whole number"),
         ("/recovery?id=absent", 404, "no recovery"),
         ("/?window=1y", 400, "15m, 1h"),
     ]:

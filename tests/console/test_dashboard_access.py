@@ -40,7 +40,9 @@ async def test_nothing_shows_or_changes_without_the_token(client):
 
 async def test_a_shared_link_asks_for_the_token_and_then_goes_on_without_it(client):
     async with browse(Dashboard(client, token=TOKEN), "https://localhost:8420") as visitor:
-        page = await visitor.press(await visitor.open("/workflows", status="ERROR"), "Sign in", {"token": TOKEN})
+        page = await visitor.press(
+            await visitor.open("/workflows", status="ERROR"), "Sign in", {"token": TOKEN, "user": "ann"}
+        )
         assert (page.status, str(page.url)) == (200, "https://localhost:8420/workflows?status=ERROR")
         assert TOKEN not in page.html
 
@@ -107,7 +109,7 @@ async def test_read_only_offers_no_change_and_refuses_each(client, url):
         await client.start(billing.bill("c2").options(id="later", delay=3600))
         for address in ["/queues", "/workflow?id=later", "/workflow?id=failed", "/plan?status=ERROR"]:
             page = await visitor.open(address)
-            assert page.status == 200 and not [form for form in page.all("form") if form.get("method")], address
+            assert page.status == 200 and page.html.count('method="post"') == 1, address  # to sign out
         assert "Would be forked 1" in page.text and "No worker replayed" in page.text
         secret = {"csrf": visitor.http.cookies["forkflow_csrf"]}
         for path in ACTIONS:

@@ -6,38 +6,18 @@ import signal
 import sys
 
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 import forkflow
 from forkflow_workers import Worker
-from tests.support import FORKFLOW, program, until
-
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture
-async def page():
-    chromium = program("chromium")
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        page, complaints = await browser.new_page(), []
-        page.on("pageerror", lambda error: complaints.append(error))
-        page.on("console", lambda message: "Content Security" in message.text and complaints.append(message.text))
-        yield page
-        await browser.close()
-    assert not complaints
+from tests.console.browser import press, sign_in
+from tests.support import FORKFLOW, until
 
 
 async def link_of(process):
     await until(lambda: "?token=" in process.output() or process.returncode is not None, timeout=90)
     assert process.returncode is None, process.output()
     return re.search(r"http://\S+", process.output())[0]
-
-
-async def press(page, name):
-    await page.get_by_role("button", name=name, exact=True).click()
 
 
 async def plan(page, cause):
@@ -51,7 +31,7 @@ async def choose(page, step, version):
     await page.get_by_label("On version").select_option(version)
     await expect(page.locator("#planned")).to_have_attribute("inert", "")  # so the old plan can't be confirmed
     await press(page, "Update the plan")
-    await page.wait_for_url(f"**fork.version={version}")
+    await page.wait_for_url(f"**fork.version={version}&**")
 
 
 @pytest.mark.timeout(240)
@@ -60,7 +40,7 @@ async def test_the_billing_incident_from_outage_to_audit(page, processes):
     demo = await processes.start(sys.executable, "-m", "examples.billing.demo", *arguments, BROWSER="true")
     state, main = page.locator("h1 .badge"), page.locator("main")
     try:
-        await page.goto(await link_of(demo))
+        await sign_in(page, await link_of(demo))
         assert "token" not in page.url
         await expect(page.locator("#failures")).to_contain_text(re.compile("60.*ProviderDown.*40.*InvalidAmount", re.S))
 
@@ -133,7 +113,7 @@ async def test_the_keyboard_the_theme_and_a_live_page(page, processes, app, clie
     server = await processes.start(*FORKFLOW, "dashboard", "--url", url, "--port", "0")
     async with Worker(app, url):
         await client.start_many([wait().options(id=id), wait().options(id="newer")])
-        await page.goto(await link_of(server))
+        await sign_in(page, await link_of(server))
         await page.keyboard.type("gl")
         await page.wait_for_url("**/workflows")
         await page.keyboard.type("jj\n")

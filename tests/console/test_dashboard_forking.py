@@ -57,7 +57,7 @@ async def test_a_confirmation_forks_what_was_planned_once_however_often_it_is_se
     pages.append(await visitor.press(plan, "Fork 30 workflows"))
     (info,) = await recoveries(client)
     assert {page.url.params["id"] for page in pages} == {info.id}
-    assert (info.options["canary"], info.options["version"], info.by) == (20, "v1", "dashboard")
+    assert (info.options["canary"], info.versions, info.by) == (20, {"bill": ["v1"]}, "ann")
     await client.recovery(info.id).finished()
     assert "30 of 30 succeeded" in (await visitor.click(await visitor.open("/recoveries"), info.id[:8])).text
     assert (await visitor.click(await visitor.open("/failures"), "List")).rows == ["after the plan"]
@@ -83,13 +83,15 @@ async def test_a_hold_pause_resume_and_cancel(client, billing, visitor):
     await recovery.enqueued()
 
     paused = await visitor.press(page, "Pause")
-    assert "It was paused by dashboard." in paused.text
+    assert "It was paused by ann." in paused.text
     assert (await visitor.open(paused.all("a", "1")[-1]["href"])).rows == ["b"]
     await visitor.press(paused, "Resume the recovery")
     await client.queue("default").resume()
     assert "held before 'charge'" in (await recovery.finished()).reason
-    held = await visitor.press(paused, "Resume the recovery")  # sent again, it must not release the hold
-    assert "held before 'charge'" in held.text
+    stale = await visitor.press(paused, "Resume the recovery", {"once": "from another tab"})
+    assert stale.status == 409 and "resume by ann" in stale.text
+    held = await visitor.click(stale, "See how it stands now")
+    assert "held before 'charge'" in held.text and "Held 1 Under way 0" in held.text and not held.all("form", "Resume")
 
     page = await visitor.press(held, "Cancel the recovery")
     assert (await recovery.progress()).state == "CANCELLED" and not page.all("form", "Cancel")

@@ -98,7 +98,8 @@ async def test_effects_are_listed_as_text_and_as_json(cli, shop):
 @pytest.mark.parametrize("path", ["/workflow", "/plan"])
 async def test_the_dashboard_asks_for_a_result_and_refuses_a_blank(shop, visitor, path, step):
     async with in_doubt(shop, name=step):
-        page = await visitor.click(await visitor.open(path, id="order"), "took effect")
+        follow = visitor.press if path == "/plan" else visitor.click
+        page = await follow(await visitor.open(path, id="order"), "took effect")
         assert "A result is needed" in page.text and not page.all("form", "Fork this workflow")
         blank = await visitor.press(page, "Update the plan")
         assert "is blank" in blank.text and not blank.all("form", "Fork this workflow")
@@ -109,10 +110,10 @@ async def test_the_dashboard_asks_for_a_result_and_refuses_a_blank(shop, visitor
 
 @pytest.mark.parametrize("query", [{"id": "order"}, {"status": "ERROR"}], ids=["one", "many"])
 @pytest.mark.parametrize(("link", "receipt"), [("was undone", "ann-2"), ("undid nothing", "ann-1")])
-async def test_both_answers_about_an_undo_are_links(shop, client, visitor, query, link, receipt):
+async def test_both_answers_about_an_undo_are_buttons(shop, client, visitor, query, link, receipt):
     async with compensated(shop):
-        plan = await visitor.click(await visitor.open("/plan", **query), link)
-        made = await visitor.press(plan, "Confirm")
+        plan = await visitor.press(await visitor.open("/plan", **query), link)
+        made = await visitor.press(plan, "Fork ")
         if "id" not in query:
             await client.recovery(made.url.params["id"]).finished()
         assert result_of(await latest(shop)) == receipt

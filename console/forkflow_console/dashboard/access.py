@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Awaitable, Callable, Iterable
 from fnmatch import fnmatchcase
 from typing import TypeAlias
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -15,6 +15,7 @@ from starlette.responses import Response
 
 from forkflow import InvalidArgument
 from forkflow_console.dashboard.visit import Visit
+from forkflow_console.text import shorten
 
 Verdict: TypeAlias = str | Response | None
 Authenticate: TypeAlias = Callable[[Request], Verdict | Awaitable[Verdict]]
@@ -31,6 +32,7 @@ HEADERS = {
     "cross-origin-resource-policy": "same-origin",
 }
 _SHORTEST_TOKEN = 16
+_LONGEST_NAME = 100
 _CSRF_COOKIE = "forkflow_csrf"
 
 
@@ -67,18 +69,26 @@ class TokenGate:
         return self._ticket
 
     async def identify(self, visit: Visit) -> str | Response:
-        request, offered = visit.request, visit.get("token").strip()
-        # Cookies ignore the port, so two dashboards on one host would sign each other out.
-        cookie = "forkflow_session_" + "".join(re.findall(":([0-9]+)$", request.headers.get("host", "")))
-        if offered and (_is_same(offered, self._token) or self._use_ticket(offered)):
-            response = visit.redirect(visit.here(token=None))
-            _set_cookie(visit, response, cookie, self._session)
+        """Everyone shares the token, so each says who they are, and is taken at their word."""
+        request, offered, typed = visit.request, visit.get("token").strip(), _as_name(visit.get("user"))
+        session_cookie, name_cookie = _cookies(request)
+        has_token = bool(offered) and (_is_same(offered, self._token) or self._use_ticket(offered))
+        has_session = _is_same(request.cookies.get(session_cookie, ""), self._session)
+        name = _as_name(unquote(request.cookies.get(name_cookie, "")))
+        if has_token or (has_session and (offered or typed)):
+            response = visit.redirect(visit.here(token=None, user=None))
+            _set_cookie(visit, response, session_cookie, self._session)
+            if typed and (has_token or not name):  # or a link from elsewhere could rename someone
+                _set_cookie(visit, response, name_cookie, quote(typed))
             return response
-        if _is_same(request.cookies.get(cookie, ""), self._session):
-            return visit.redirect(visit.here(token=None)) if offered else "dashboard"
+        if has_session and (name or visit.is_read_only):
+            return name or "viewer"
         if _is_same(request.headers.get("authorization", ""), f"Bearer {self._token}"):
-            return "dashboard"
-        response = visit.render("sign_in.html", status=401, is_wrong=bool(offered))
+            return _as_name(request.headers.get("x-forkflow-user", "")) or "script"
+        status = 200 if has_session and request.method != "POST" else 401
+        response = visit.render(
+            "sign_in.html", status=status, has_session=has_session, is_wrong=bool(offered), name=typed or name
+        )
         response.headers["www-authenticate"] = "Bearer"
         return response
 
@@ -116,10 +126,20 @@ def keep_csrf_secret(visit: Visit, response: Response) -> None:
         _set_cookie(visit, response, _CSRF_COOKIE, visit.csrf)
 
 
-def check_change(visit: Visit) -> None:
-    """A neighbour on another port or subdomain can plant a cookie, so the browser's word on the origin counts too."""
+def sign_out(visit: Visit) -> Response:
+    response = visit.redirect(visit.url("/"))
+    for cookie in _cookies(visit.request):
+        response.delete_cookie(cookie, path=visit.prefix or "/")
+    return response
+
+
+def check_may_change(visit: Visit) -> None:
     if visit.is_read_only:
         raise HTTPException(403, "This dashboard is read-only. Nothing was changed.")
+
+
+def check_origin(visit: Visit) -> None:
+    """A neighbour on another port or subdomain can plant a cookie, so the browser's word on the origin counts too."""
     headers = visit.request.headers
     if "sec-fetch-site" in headers:
         is_ours = headers["sec-fetch-site"] == "same-origin"
@@ -127,6 +147,16 @@ def check_change(visit: Visit) -> None:
         is_ours = "origin" not in headers or headers["origin"].partition("://")[2] == headers["host"]
     if not is_ours or not _is_same(dict(visit.form).get("csrf", ""), visit.csrf):
         raise HTTPException(403, "That form is stale or came from another site. Nothing was changed: reload and retry.")
+
+
+def _cookies(request: Request) -> tuple[str, str]:
+    """Those of the session and the name. Cookies ignore the port, so two dashboards would sign each other out."""
+    port = "".join(re.findall(":([0-9]+)$", request.headers.get("host", "")))
+    return f"forkflow_session_{port}", f"forkflow_name_{port}"
+
+
+def _as_name(text: str) -> str:
+    return shorten(text.strip(), _LONGEST_NAME)
 
 
 def _is_same(offered: str, secret: str) -> bool:

@@ -19,7 +19,10 @@ import forkflow
 from forkflow_console.dashboard import access
 from forkflow_console.dashboard.pages import ACTIONS, PAGES, View, errors
 from forkflow_console.dashboard.repeats import Repeats
-from forkflow_console.dashboard.visit import Visit
+from forkflow_console.dashboard.visit import Visit, unpacked
+from forkflow_console.text.filters import with_fixed_times
+
+_LONGEST_FIELD = 2**26  # a confirmation carries its plan's members
 
 
 class Dashboard:
@@ -55,6 +58,7 @@ class Dashboard:
                 Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
                 *(Route(path, self._endpoint(view)) for path, view in PAGES.items()),
                 *(Route(path, self._endpoint(view), methods=["POST"]) for path, view in ACTIONS.items()),
+                Route("/sign-out", self._sign_out, methods=["POST"]),
                 Route("/{anything:path}", self._endpoint(errors.no_such_page)),
             ],
             exception_handlers={Exception: self._on_fault},
@@ -73,7 +77,7 @@ class Dashboard:
         if scope["type"] == "http" and not self._hosts.allow(Headers(scope=scope).get("host", "")):
             advice = "The dashboard doesn't answer to this host name. Add it with --allow-host, or allowed_hosts=."
             app = PlainTextResponse(advice, 400)
-        await app(scope, receive, send_with_headers)
+        await app(_with_whole_path(scope), receive, send_with_headers)
 
     async def close(self) -> None:
         """Close the connections that it opened. A client that it was given stays open."""
@@ -98,17 +102,30 @@ class Dashboard:
         return response
 
     async def _show(self, visit: Visit, view: View) -> Response:
-        if "keep" in visit.request.query_params:  # from a form: give it the short address that people share
+        fields = with_fixed_times(visit.fields)
+        if "keep" in visit.request.query_params or fields != visit.fields:  # give it the address that people share
+            visit.fields = fields
             return visit.redirect(visit.here())
-        visit.client = await self._client()
+        await self._connect(visit)
         return await view(visit)
 
     async def _change(self, visit: Visit, view: View) -> Response:
-        async with visit.request.form(max_files=0) as form:
-            visit.form = [(name, str(text)) for name, text in form.multi_items() if text]
-        access.check_change(visit)
-        visit.client = await self._client()
+        access.check_may_change(visit)
+        await _read_form(visit)
+        await self._connect(visit)
         return await self._repeats.act_once(visit, view)
+
+    async def _sign_out(self, request: Request) -> Response:
+        visit = self._visit(request)
+        try:
+            await _read_form(visit, most_files=0, most_bytes=1000)  # its sender may not be signed in
+        except HTTPException as error:
+            return errors.explain(visit, error)
+        return access.sign_out(visit)
+
+    async def _connect(self, visit: Visit) -> None:
+        visit.client = await self._client()
+        visit.seen = sum(action.number for action in await visit.client.actions(limit=1))
 
     async def _client(self) -> forkflow.Client:
         if isinstance(self._database, forkflow.Client):
@@ -121,7 +138,7 @@ class Dashboard:
             return self._own_client
 
     def _visit(self, request: Request) -> Visit:
-        return Visit(request, access.csrf_secret(request), self._is_read_only)
+        return Visit(request, access.csrf_secret(request), self._is_read_only, isinstance(self.gate, access.TokenGate))
 
     async def _on_fault(self, request: Request, _: Exception) -> Response:
         return errors.explain(self._visit(request), HTTPException(500, "The server's log has the details."))
@@ -132,3 +149,21 @@ class Dashboard:
             yield
         finally:
             await self.close()
+
+
+async def _read_form(visit: Visit, most_files: int = 1, most_bytes: int = _LONGEST_FIELD) -> None:
+    async with visit.request.form(max_files=most_files, max_part_size=most_bytes) as form:
+        # A button has one value, so one that sends several fields packs them.
+        visit.form = unpacked(((name, text) for name, text in form.multi_items() if isinstance(text, str)), "packed")
+        access.check_origin(visit)
+        for file in form.values():
+            if not isinstance(file, str):
+                visit.upload = await file.read()
+
+
+def _with_whole_path(scope: Scope) -> Scope:
+    """Routing expects the path to begin with the root path. A proxy may have taken the application's prefix off."""
+    root = scope.get("root_path", "")
+    if scope["type"] != "http" or f"{scope['path']}/".startswith(f"{root.rstrip('/')}/"):
+        return scope
+    return {**scope, "path": scope.get("app_root_path", root).rstrip("/") + scope["path"]}

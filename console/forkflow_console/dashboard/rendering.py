@@ -8,8 +8,11 @@ from markupsafe import Markup
 
 import forkflow
 from forkflow_console import text
+from forkflow_console.dashboard import labels
 from forkflow_console.dashboard.figures import values
 from forkflow_console.dashboard.figures.remedies import ways
+from forkflow_console.planning import corrected_fields
+from forkflow_console.text import states
 
 
 def _as_text(value: object) -> object:
@@ -34,6 +37,8 @@ templates.filters.update(
     age=text.format_age,
     counted=text.format_count,
     duration=text.format_duration,
+    in_words=labels.in_words,
+    label=labels.label_of,
     moment=text.format_time,
     number=_number,
     one_line=text.format_value,
@@ -44,4 +49,11 @@ templates.filters.update(
     visible=text.visible,
 )
 templates.tests.update(folded=lambda value: isinstance(value, forkflow.Folded))
-templates.globals.update(nonce=secrets.token_urlsafe, values=values, ways=ways, Filter=forkflow.Filter)
+templates.globals.update(
+    nonce=secrets.token_urlsafe,
+    values=values,
+    states=states,
+    ways=ways,
+    corrected_fields=corrected_fields,
+    Filter=forkflow.Filter,
+)

@@ -26,7 +26,7 @@ class Repeats:
     async def act_once(self, visit: Visit, act: Callable[[Visit], Awaitable[Response]]) -> Response:
         if "once" not in dict(visit.form):
             return await act(visit)
-        submission = self._submissions.setdefault(hash((visit.here(), *visit.form)), _Submission())
+        submission = self._submissions.setdefault(hash((visit.here(), visit.upload, *visit.form)), _Submission())
         if len(self._submissions) > _REMEMBERED:
             del self._submissions[next(iter(self._submissions))]
         async with submission.lock:

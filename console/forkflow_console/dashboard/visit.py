@@ -1,7 +1,9 @@
 """One request, as a page sees it."""
 
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from math import ceil
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
@@ -38,19 +40,35 @@ class Visit:
     request: Request
     csrf: str
     is_read_only: bool
+    may_sign_out: bool
     user: str | None = None
+    seen: int = 0  # the number of the latest action when the page was made
+    back: str | None = None  # the page to return to from a refusal
     form: list[tuple[str, str]] = field(default_factory=list)
+    upload: bytes = b""
     client: forkflow.Client = field(init=False)
+    began: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     def __post_init__(self) -> None:
         self.prefix = quote(self.request.scope.get("root_path", "").rstrip("/"))
         # A browser would change the line breaks of an id in a hidden input, so forms carry theirs encoded, in `keep`.
-        self.fields = [
-            pair
-            for name, text in self.request.query_params.multi_items()
-            for pair in (parse_qsl(text) if name == "keep" else [(name, text)])
-            if pair[1]
-        ]
+        self.fields = unpacked(self.request.query_params.multi_items(), "keep")
+
+    def typed(self, name: str) -> str | None:
+        """A field of the form that was sent."""
+        return dict(self.form).get(name, "").strip() or None
+
+    @asynccontextmanager
+    async def acting(self, verb: str, kind: str, subject: str) -> AsyncIterator[None]:
+        """Refuses if someone has acted on the subject since the form was shown, and otherwise records the action."""
+        for last in await self.client.actions(kind, subject, limit=1):
+            if (seen := self.typed("seen") or "").isdecimal() and last.number > int(seen[:20]):
+                raise forkflow.ControlRefused(
+                    f"The {kind} {subject} has changed since you looked, so nothing was done. "
+                    f"Its latest action is a {last.verb} by {last.by}."
+                )
+        yield
+        await self.client.record_action(verb, kind, subject, by=self.user, reason=self.typed("reason"))
 
     def get(self, name: str) -> str:
         return dict(self.fields).get(name, "")
@@ -93,6 +111,12 @@ class Visit:
 
     def redirect(self, url: str) -> Response:
         return RedirectResponse(url, 303)
+
+
+def unpacked(fields: Fields, packed: str) -> list[tuple[str, str]]:
+    """Without blanks, and with the fields that are encoded in those named `packed`."""
+    pairs = (pair for name, text in fields for pair in (parse_qsl(text) if name == packed else [(name, text)]))
+    return [(name, text) for name, text in pairs if text]
 
 
 def _with_query(path: str, fields: Iterable[tuple[str, str]], changes: dict[str, object]) -> str:

@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 import forkflow
-from forkflow import Filter
+from forkflow import Filter, InvalidArgument
 from forkflow_console.text.fields import FieldError, Fields, Reader, one, parse_flag, read_field, read_fields
-from forkflow_console.text.times import parse_time, spell_time
+from forkflow_console.text.times import parse_relative_time, parse_time, spell_time
 from forkflow_console.text.values import parse_contents
 
 
@@ -50,7 +50,18 @@ def filter_from_fields(fields: Fields) -> Filter:
 
 
 def _with(filter: Filter, name: str, value: Any) -> Filter:
-    return replace(filter, **{name: value})
+    try:
+        return replace(filter, **{name: value})
+    except InvalidArgument as error:  # each tool names the field in its own way
+        raise InvalidArgument(error.problem.replace(f"Filter's {name}", "It")) from None
+
+
+def with_fixed_times(fields: Fields) -> list[tuple[str, str]]:
+    """Times such as `2h` as timestamps, so that the fields select the same workflows tomorrow."""
+    return [
+        (name, spell_time(moment) if name in TIME_FIELDS and (moment := parse_relative_time(text)) else text)
+        for name, text in fields
+    ]
 
 
 def filter_to_fields(filter: Filter) -> list[tuple[str, str]]:

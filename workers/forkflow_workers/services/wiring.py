@@ -11,7 +11,7 @@ from forkflow.model.failure_hooks import ON_FAILURE
 from forkflow.store.connection import Connection
 from forkflow.store.database import Database
 from forkflow.store.queries.claim import Abilities
-from forkflow_workers.services import recoveries, schedules, upgrades, upkeep
+from forkflow_workers.services import long_steps, recoveries, schedules, upgrades, upkeep
 from forkflow_workers.services.bookmarks import Bookmarks
 from forkflow_workers.services.declarations import Declarations
 from forkflow_workers.services.health import Health
@@ -92,6 +92,7 @@ class Services:
         tasks.start_soon(self.bookmarks.run)
         tasks.start_soon(upkeep.reap, database, self.lease)
         tasks.start_soon(upkeep.enforce_timeouts, database)
+        tasks.start_soon(long_steps.report, database, self.pool)
         for chore in (upkeep.wake, upkeep.deliver_wakeups, upkeep.report, recoveries.drive, recoveries.settle):
             tasks.start_soon(chore, database)
         tasks.start_soon(recoveries.dry_run_for_plans, database, app)

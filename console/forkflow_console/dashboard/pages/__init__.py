@@ -1,13 +1,16 @@
 """Every address. Those under /parts are fetched once a page has loaded, because their cost can grow."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeAlias
 
 from starlette.responses import Response
 
 from forkflow_console.dashboard.pages import (
+    doubts,
     failures,
     forking,
+    history,
     listing,
     overview,
     recoveries,
@@ -22,6 +25,8 @@ View: TypeAlias = Callable[[Visit], Awaitable[Response]]
 PAGES: dict[str, View] = {
     "/": overview.show,
     "/failures": failures.show,
+    "/doubts": doubts.show,
+    "/history": history.show,
     "/workflows": listing.show,
     "/find": listing.find,
     "/workflow": workflow.show,
@@ -31,6 +36,8 @@ PAGES: dict[str, View] = {
     "/plan": forking.plan,
     "/recoveries": recoveries.show_all,
     "/recovery": recoveries.show,
+    "/recovery/held": recoveries.show_held,
+    "/recovery/held.csv": recoveries.download_held,
     "/queues": system.queues,
     "/schedules": schedules.show_all,
     "/schedule": schedules.edit,
@@ -42,10 +49,10 @@ PAGES: dict[str, View] = {
 }
 ACTIONS: dict[str, View] = {
     "/fork": forking.confirm,
+    "/doubts/plan": doubts.plan,
+    "/doubts/settle": doubts.confirm,
     "/workflow/cancel": workflow.cancel,
-    "/recovery/pause": recoveries.pause,
-    "/recovery/resume": recoveries.resume,
-    "/recovery/cancel": recoveries.cancel,
+    **{f"/recovery/{verb}": partial(recoveries.steer, verb) for verb in ("pause", "resume", "release", "cancel")},
     "/queue/pause": system.pause_queue,
     "/queue/resume": system.resume_queue,
     "/schedule/save": schedules.save,

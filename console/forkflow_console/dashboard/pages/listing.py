@@ -6,6 +6,7 @@ from starlette.responses import Response
 
 import forkflow
 from forkflow_console.dashboard.visit import Visit
+from forkflow_console.searching import find_recovery, respellings
 
 _PAGE = 50
 _FOLD = 200
@@ -15,7 +16,7 @@ async def show(visit: Visit) -> Response:
     older_than, newer_than = visit.get("older_than"), visit.get("newer_than")
     try:
         matches = visit.client.list(
-            visit.filter("older_than", "newer_than"),
+            filter := visit.filter("older_than", "newer_than"),
             newest_first=not newer_than,
             after=newer_than or older_than or None,
             limit=_PAGE + 1,
@@ -24,6 +25,8 @@ async def show(visit: Visit) -> Response:
         found = [info async for info in matches]
     except forkflow.InvalidArgument as problem:
         return visit.render("workflows.html", status=400, statuses=forkflow.Status, problem=problem, rows=[])
+    if not found and (fields := await _meant(visit, filter)) != visit.fields:
+        return visit.redirect(visit.url("/workflows", fields))
     rows, has_more = found[:_PAGE], len(found) > _PAGE
     return visit.render(
         "workflows.html",
@@ -33,6 +36,15 @@ async def show(visit: Visit) -> Response:
         has_newer=has_more if newer_than else bool(older_than),
         has_older=has_more or bool(newer_than),
     )
+
+
+async def _meant(visit: Visit, filter: forkflow.Filter) -> list[tuple[str, str]]:
+    """The fields, with names in their own letter case, and ids without the spaces around them."""
+    names = await respellings(visit.client, filter)
+    return [
+        (name, text.strip() or text if name in ("id_prefix", "ids") else names.get((name, text), text))
+        for name, text in visit.fields
+    ]
 
 
 async def count(visit: Visit) -> Response:
@@ -47,6 +59,5 @@ async def find(visit: Visit) -> Response:
             await visit.client.get(id, fold=1)
             return visit.redirect(visit.url("/workflow", id=id))
         with suppress(forkflow.NotFound):
-            await visit.client.recovery(id)
-            return visit.redirect(visit.url("/recovery", id=id))
-    return visit.redirect(visit.url("/workflows", id_prefix=typed.strip() or None))
+            return visit.redirect(visit.url("/recovery", id=(await find_recovery(visit.client, id)).id))
+    return visit.redirect(visit.url("/workflows", id_prefix=typed.strip().rstrip("…") or None))

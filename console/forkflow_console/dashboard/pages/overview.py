@@ -8,6 +8,7 @@ from forkflow_console.dashboard.figures.chart import WINDOWS, draw_chart
 from forkflow_console.dashboard.pages.system import COUNT_TO
 from forkflow_console.dashboard.visit import Visit
 from forkflow_console.text import FieldError
+from forkflow_console.text.times import spell_time
 
 
 async def show(visit: Visit) -> Response:
@@ -19,6 +20,7 @@ async def show(visit: Visit) -> Response:
         "overview.html",
         windows=WINDOWS,
         window=window,
+        since=spell_time(activity[0].at),
         chart=draw_chart(activity, window),
         succeeded=sum(each.succeeded for each in activity),
         failed=sum(each.failed for each in activity),

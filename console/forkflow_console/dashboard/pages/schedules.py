@@ -1,5 +1,6 @@
 """The list of schedules, and the form that makes or changes one."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from starlette.responses import Response
@@ -38,9 +39,13 @@ async def save(visit: Visit) -> Response:
     try:
         if name := visit.get("name"):
             call = _call(typed) if typed.keys() & {"workflow", "input"} else None
-            await visit.client.schedule(name).update(cron, call, **options)
+            async with visit.acting("update", "schedule", name):
+                await visit.client.schedule(name).update(cron, call, **options)
         else:
-            await visit.client.create_schedule(typed.get("name", ""), cron, _call(typed), **options)
+            made = await visit.client.create_schedule(typed.get("name", ""), cron, _call(typed), **options)
+            await visit.client.record_action(
+                "create", "schedule", made.name, by=visit.user, reason=visit.typed("reason")
+            )
     except _REFUSALS as problem:
         return await edit(visit, problem)
     return visit.redirect(visit.url("/schedules"))
@@ -54,20 +59,25 @@ def _call(typed: dict[str, str]) -> forkflow.Call[Any]:
 
 
 async def pause(visit: Visit) -> Response:
-    await visit.client.schedule(visit.get("name")).pause()
-    return visit.redirect(visit.url("/schedules"))
+    return await _act(visit, "pause", forkflow.ScheduleHandle.pause)
 
 
 async def resume(visit: Visit) -> Response:
-    await visit.client.schedule(visit.get("name")).resume()
-    return visit.redirect(visit.url("/schedules"))
+    return await _act(visit, "resume", forkflow.ScheduleHandle.resume)
 
 
 async def trigger(visit: Visit) -> Response:
-    handle = await visit.client.schedule(visit.get("name")).trigger()
-    return visit.redirect(visit.url("/workflow", id=handle.id))
+    return await _act(visit, "trigger", forkflow.ScheduleHandle.trigger)
 
 
 async def delete(visit: Visit) -> Response:
-    await visit.client.schedule(visit.get("name")).delete()
-    return visit.redirect(visit.url("/schedules"))
+    return await _act(visit, "delete", forkflow.ScheduleHandle.delete)
+
+
+async def _act(
+    visit: Visit, verb: str, act: Callable[[forkflow.ScheduleHandle], Awaitable[forkflow.Handle[Any] | None]]
+) -> Response:
+    visit.back = visit.url("/schedules")
+    async with visit.acting(verb, "schedule", name := visit.get("name")):
+        started = await act(visit.client.schedule(name))
+    return visit.redirect(visit.url("/workflow", id=started.id) if started else visit.back)

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from forkflow import Filter
+from forkflow import ControlRefused, Filter
 from forkflow_console.dashboard.visit import Visit
 
 COUNT_TO = 1000  # where a page stops counting a backlog; the exact number follows once it has loaded
@@ -34,20 +34,37 @@ async def workers(visit: Visit) -> Response:
 
 
 async def pause_queue(visit: Visit) -> Response:
-    await visit.client.queue(visit.get("name")).pause()
-    return visit.redirect(visit.url("/queues"))
+    visit.back = visit.url("/queues")
+    async with visit.acting("pause", "queue", name := visit.get("name")):
+        await visit.client.queue(name).pause()
+    return visit.redirect(visit.back)
 
 
 async def resume_queue(visit: Visit) -> Response:
-    await visit.client.queue(visit.get("name")).resume()
-    return visit.redirect(visit.url("/queues"))
+    visit.back = visit.url("/queues")
+    async with visit.acting("resume", "queue", name := visit.get("name")):
+        await visit.client.queue(name).resume()
+    return visit.redirect(visit.back)
 
 
 async def set_current_version(visit: Visit) -> Response:
-    await visit.client.set_current_version(visit.get("name"))
-    return visit.redirect(visit.url("/workers"))
+    visit.back = visit.url("/workers")
+    await _check_current(visit)
+    async with visit.acting("make current", "version", name := visit.get("name")):
+        await visit.client.set_current_version(name)
+    return visit.redirect(visit.back)
 
 
 async def upgrade_version(visit: Visit) -> Response:
-    await visit.client.upgrade(Filter(version=visit.get("name")))
-    return visit.redirect(visit.url("/workers"))
+    visit.back = visit.url("/workers")
+    await _check_current(visit)
+    async with visit.acting("upgrade", "version", name := visit.get("name")):
+        await visit.client.upgrade(Filter(version=name))
+    return visit.redirect(visit.back)
+
+
+async def _check_current(visit: Visit) -> None:
+    """A deploy changes the current version with no action on record."""
+    now = [version.name for version in await visit.client.versions() if version.is_current]
+    if (shown := visit.get("current")) and shown not in now:
+        raise ControlRefused(f"Version {shown} is no longer the current one, so nothing was done. Look again.")

@@ -6,13 +6,16 @@ from starlette.responses import PlainTextResponse, Response
 
 import forkflow
 from forkflow import Change, Filter
+from forkflow_console import comparing
 from forkflow_console.dashboard.figures import values
 from forkflow_console.dashboard.figures.timeline import draw_timeline
 from forkflow_console.dashboard.figures.tree import draw_tree
 from forkflow_console.dashboard.visit import Visit
+from forkflow_console.explaining import explain, first_children
 
 _STEPS = 100
-_CHILDREN = _EFFECTS = _MESSAGES = 10
+_CHILDREN = _EFFECTS = _MESSAGES = _ACTIONS = 10
+_ATTEMPTS = 500
 _CHARACTERS = 50_000
 
 
@@ -21,10 +24,13 @@ async def show(visit: Visit) -> Response:
     info = await client.get(id, fold=values.FOLD)
     pager = visit.pager(await client.count_steps(id), _STEPS)
     steps = await client.steps(id, start=pager.start, limit=_STEPS, fold=values.FOLD)
-    children = [child async for child in client.list(Filter(parent=id), limit=_CHILDREN + 1, fold=1)]
+    children = await first_children(client, id, _CHILDREN + 1, fold=1)
     return visit.render(
         "workflow.html",
         info=info,
+        now=await explain(client, info),
+        attempts=await client.attempts(id, limit=_ATTEMPTS) if any(map(_was_retried, steps)) else [],
+        actions=await client.actions("workflow", id, limit=_ACTIONS),
         pager=pager,
         timeline=draw_timeline(info, steps),
         tree=draw_tree(await client.lineage(id, fold=1), id),
@@ -34,6 +40,10 @@ async def show(visit: Visit) -> Response:
         children=children[:_CHILDREN],
         has_more_children=len(children) > _CHILDREN,
     )
+
+
+def _was_retried(step: forkflow.StepInfo) -> bool:
+    return step.attempts > 1 or step.status == forkflow.StepStatus.RETRYING
 
 
 async def show_effects(visit: Visit) -> Response:
@@ -66,16 +76,14 @@ async def show_value(visit: Visit) -> Response:
 
 
 async def compare(visit: Visit) -> Response:
-    info = await visit.client.get(visit.get("id"), fold=1)
-    source = visit.get("source") or info.forked_from
-    steps = await visit.client.compare(info.id, source, fold=values.FOLD)
+    compared = await comparing.compare(visit.client, visit.get("id"), visit.get("source") or None, values.FOLD)
+    steps = compared.steps
     shown = [step for step in steps if visit.get("change") in ("", step.change)]
     pager = visit.pager(len(shown), _STEPS)
     counts = Counter(step.change for step in steps)
     return visit.render(
         "compare.html",
-        info=info,
-        source=source,
+        compared=compared,
         counts={change: counts[change] for change in Change if counts[change]},
         steps=shown[pager.start : pager.stop],
         pager=pager,
@@ -83,5 +91,10 @@ async def compare(visit: Visit) -> Response:
 
 
 async def cancel(visit: Visit) -> Response:
-    await visit.client.cancel(visit.get("id"), force=bool(visit.get("force")))
-    return visit.redirect(visit.url("/workflow", id=visit.get("id")))
+    id, force = visit.get("id"), bool(visit.get("force"))
+    visit.back = visit.url("/workflow", id=id)
+    async with visit.acting("end" if force else "cancel", "workflow", id):
+        # By its id alone it would reach a fork that someone has made since.
+        if not await visit.client.cancel(Filter(ids=id), force=force):
+            raise forkflow.ControlRefused(f"Workflow {id!r} has ended since you looked, so nothing was cancelled.")
+    return visit.redirect(visit.back)

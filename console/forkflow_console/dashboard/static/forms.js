@@ -3,12 +3,15 @@
 const root = document.documentElement;
 
 document.addEventListener("submit", (event) => {
-  if (event.target.method === "post" && "sent" in root.dataset) event.preventDefault();
-  if (event.target.method === "post") root.dataset.sent = "";
+  const isChange = (event.submitter?.formMethod || event.target.method) === "post";
+  if (isChange && "sent" in root.dataset) event.preventDefault();
+  if (isChange) root.dataset.sent = "";
   root.dataset.busy = "";
 });
 
 document.addEventListener("click", (event) => {
+  // The second half of a double click may land on a button that the first half has only just put there.
+  if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
   const isPlain = !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey);
   if (isPlain && event.target.closest("a[href^='/']:not([download])")) root.dataset.busy = "";
 });
@@ -21,12 +24,12 @@ function settle() {
 addEventListener("pageshow", (event) => (event.persisted && "sent" in root.dataset ? location.reload() : settle()));
 addEventListener("keydown", (event) => event.key === "Escape" && settle());
 
-for (const form of document.querySelectorAll("form[data-outdates]")) {
-  const state = () => new URLSearchParams(new FormData(form)).toString();
+for (const cut of document.querySelectorAll("[data-cut]")) {
+  const state = () => JSON.stringify([...cut.querySelectorAll("input, select")].map((each) => [each.value, each.checked]));
   const planned = state();
-  form.addEventListener("input", () => {
+  cut.addEventListener("input", () => {
     const isOutdated = state() !== planned;
-    document.getElementById(form.dataset.outdates).inert = isOutdated;
-    form.querySelector("button").classList.toggle("primary", isOutdated);
+    for (const part of document.querySelectorAll("[data-planned]")) part.inert = isOutdated;
+    cut.querySelector("button").classList.toggle("primary", isOutdated);
   });
 }

@@ -10,7 +10,7 @@ function moveBy(offset) {
 
 const shortcuts = {
   "/": () => document.getElementById("search")?.focus(),
-  "?": () => document.getElementById("shortcuts")?.togglePopover(),
+  "?": () => document.getElementById("shortcuts")?.showModal(),
   "]": () => document.querySelector("a[rel=next]")?.click(),
   "[": () => document.querySelector("a[rel=prev]")?.click(),
   j: () => moveBy(1),
@@ -18,8 +18,17 @@ const shortcuts = {
   g: () => (wentAt = performance.now()),
 };
 
+// Left to itself, Tab goes from a dialog's last control to the browser's own.
+function keepFocusIn(dialog, event) {
+  const stops = [...dialog.querySelectorAll("button, input:not([type=hidden])")];
+  event.preventDefault();
+  stops.at((stops.indexOf(document.activeElement) + (event.shiftKey ? -1 : 1)) % stops.length).focus();
+}
+
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
+  const dialog = document.querySelector("dialog[open]");
+  if (dialog) return event.key === "Tab" && keepFocusIn(dialog, event);
   if (event.target.matches("input, select, textarea")) {
     if (event.key === "Escape") event.target.blur();
     return;

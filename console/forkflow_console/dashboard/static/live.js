@@ -3,7 +3,9 @@
 //   data-refresh  the seconds between fetches; on <main>, of the page itself
 
 const followed = new WeakSet();
-const failing = new Set();
+const notices = new Map(); // for each element that is out of date, the id of the notice that says why
+const OVERDUE = 4000;
+const GIVE_UP = 60000;
 const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 function followAll() {
@@ -17,29 +19,33 @@ async function follow(element) {
   const interval = () => 1000 * (element.dataset.refresh ?? 0);
   if (!element.dataset.load) await sleep(interval());
   while (element.isConnected) {
-    if (element.dataset.refresh && isUnwatched(element)) {
+    if (element.dataset.refresh && document.hidden) {
       await sleep(250);
       continue;
     }
     const began = performance.now();
-    await update(element).then(() => failing.delete(element), () => failing.add(element));
-    document.getElementById("stale").hidden = ![...failing].some((each) => each.isConnected);
-    if (!failing.has(element) && !interval()) break;
+    // The server waits a long time for a database that is down.
+    const overdue = setTimeout(() => element.dataset.refresh && !notices.has(element) && note(element, "stale"), OVERDUE);
+    const notice = await update(element).catch(() => "stale");
+    clearTimeout(overdue);
+    note(element, notice);
+    if (!notice && !interval()) break;
     // However long an answer takes, an open tab gets a small share of the database's time.
-    const pause = Math.max(interval(), 4 * (performance.now() - began));
-    await sleep(failing.has(element) ? 3000 : pause);
+    await sleep(notice ? 3000 : Math.min(Math.max(interval(), 4 * (performance.now() - began)), GIVE_UP / 2));
   }
 }
 
-// Nobody is looking, or somebody is selecting text that an update would move.
-function isUnwatched(element) {
-  const selection = getSelection();
-  return document.hidden || (!selection.isCollapsed && element.contains(selection.anchorNode));
+function note(element, notice) {
+  if (notice) notices.set(element, notice);
+  else notices.delete(element);
+  const wanted = [...notices].filter(([each]) => each.isConnected).map(([, id]) => id);
+  for (const toast of document.querySelectorAll(".toast")) toast.hidden = toast.id !== wanted[0];
 }
 
+// Returns the id of a notice if it got no page.
 async function update(element) {
-  const response = await fetch(element.dataset.load ?? location.href, { redirect: "error" });
-  if (!response.ok) throw new Error(`${response.status}`);
+  const response = await fetch(element.dataset.load ?? location.href, { redirect: "manual", signal: AbortSignal.timeout(GIVE_UP) });
+  if (!response.ok) return [0, 401, 403].includes(response.status) ? "signed-out" : "stale";
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (element.dataset.load) {
     patchChildren(element, page.body);
@@ -56,7 +62,8 @@ function patch(node, wanted) {
     if (node.nodeValue !== wanted.nodeValue) node.nodeValue = wanted.nodeValue;
     return;
   }
-  if (node.dataset.load || node.name === "once") return;
+  // An open dialog goes on naming the state that it asks about.
+  if (node.dataset.load || node.name === "once" || node.matches("dialog[open]")) return;
   for (const name of new Set([...node.getAttributeNames(), ...wanted.getAttributeNames()])) {
     const value = wanted.getAttribute(name);
     if (name === "open" || value === node.getAttribute(name)) continue;
@@ -92,7 +99,7 @@ function removeUpTo(node, end) {
 
 // A form for another action is another form, so that Pause never turns into Resume under a finger.
 function isSame(node, other) {
-  const identity = (each) => [each.nodeName, ...["id", "action", "data-load"].map((name) => each.getAttribute?.(name))];
+  const identity = (each) => [each.nodeName, ...["id", "action", "command", "data-load"].map((name) => each.getAttribute?.(name))];
   return identity(node).join() === identity(other).join();
 }
 
