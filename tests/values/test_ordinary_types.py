@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
+from ipaddress import IPv6Address
 from pathlib import Path
 from typing import Any, Literal
 from uuid import UUID
@@ -186,6 +187,9 @@ CASES = [
     (st.dictionaries(words, st.lists(numbers)).map(lambda items: defaultdict(list, items)), defaultdict[str, list]),
     (st.floats().map(np.float64), np.float64),
     (invoices, Invoice),
+    (st.lists(st.fractions()), list[Fraction]),
+    (st.ip_addresses(v=6), IPv6Address),
+    (st.from_regex("[a-z./]{1,6}", fullmatch=True).map(Path), Path),
 ]
 
 

@@ -40,6 +40,7 @@ class Line:
 @dataclass(slots=True)
 class Tax:
     rate: float
+    is_due: bool = True
     tags: list[str] = field(default_factory=list)
 
 
@@ -71,7 +72,7 @@ class Checked(pydantic.BaseModel):
 ODD = [None, True, 1, 2**70, 1.5e18, 1e-7, float("nan"), "é", "\0", "\ud800", "$x", Word.A, Tier.PAID, Decimal("NaN")]
 odd = st.sampled_from([*ODD, (1,), [], {"$x": 1}, {1: 2}, {Word.A: 1}, Line(Decimal(1)), object, b"x"])
 words, prices = (
-    st.sampled_from(["a", "A", "none", "a\n"]),
+    st.sampled_from(["a", "A", "none", "a\n", '"', "\\", "é{}"]),
     st.sampled_from([Decimal(0), Decimal("0.0"), Decimal("1E+3")]),
 )
 
@@ -87,7 +88,7 @@ def records(build, required, **optional):
 
 times = st.datetimes(timezones=st.sampled_from([None, UTC, timezone(timedelta(hours=1), "CET")]))
 lines = records(Line, {"price": prices}, count=st.integers(0, 2), note=st.none() | words)
-taxes = records(Tax, {"rate": st.floats()}, tags=st.lists(words, max_size=1))
+taxes = records(Tax, {"rate": st.floats()}, is_due=st.booleans(), tags=st.lists(words, max_size=1))
 invoices = records(
     Invoice.model_construct,
     {"id": st.uuids(), "due": st.dates(), "lines": st.lists(mostly(lines), max_size=2)},

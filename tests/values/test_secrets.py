@@ -1,5 +1,6 @@
 """Secrets are encrypted on every way in, and their plain text is nowhere to be found."""
 
+import asyncio
 import gzip
 import re
 from dataclasses import dataclass
@@ -119,7 +120,9 @@ async def test_a_stored_digest_confirms_no_guess_and_outlasts_its_key(
 
     @app.workflow
     async def visit() -> None:
-        await unlock(Secret(pins[0]))
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(forkflow.sleep(0))
+            await unlock(Secret(pins[0]))
         await enter()
 
     async with Worker(app, url):
@@ -299,6 +302,43 @@ async def test_after_a_rotation_the_old_key_opens_nothing(
     async with Worker(app, url):
         assert await fork.result(timeout=20) == LOGIN
     assert ran == [LOGIN]
+
+
+@pytest.mark.parametrize("mode", ["key", "everything"])
+async def test_secrets_outlast_an_upgrade_and_a_continuation(client, url, direct_url, tmp_path, caplog, request, mode):
+    request.getfixturevalue(mode)
+    ran = []
+
+    def version(name):
+        app = forkflow.App(version=name)
+
+        @app.step(once_per="login.password")
+        async def register(login: Login) -> Login:
+            ran.append((name, login.password.get_secret_value()))
+            return login
+
+        @app.workflow
+        async def renew(login: Login, left: int) -> Login:
+            await register(login)
+            if left:
+                await forkflow.continue_as(renew(await forkflow.receive("login", type=Login), left - 1))
+            return login
+
+        return app
+
+    async def is_waiting():
+        return len(await client.steps(handle.id)) == 2
+
+    handle = await client.start(Call("renew", login=LOGIN, left=1))
+    async with Worker(version("v1"), url):
+        await until(is_waiting)
+    async with Worker(version("v2"), url):
+        upgrade = await client.upgrade(handle.id, "v2")
+        assert (upgrade.upgraded, upgrade.problems) == (1, [])
+        await handle.send("login", other := Login(user="bob", password=PLAIN + "!"))
+        assert await handle.result(timeout=20) == other
+    assert ran == [("v1", PLAIN), ("v2", PLAIN + "!")]
+    assert PLAIN not in await everything_shown(client, direct_url, tmp_path, caplog)
 
 
 async def test_a_missing_key_pauses_work_and_rotation_repeats_nothing(app, client, url, sql, clock, key, monkeypatch):

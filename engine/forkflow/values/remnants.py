@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from forkflow.errors import UnloadableValue
 
 # A workflow sets this to what stops it, so that its code can't catch the error and go on with a wrong answer.
-stop_workflow: ContextVar[Callable[[Exception], None] | None] = ContextVar("forkflow_stop_workflow", default=None)
+stop_workflow: ContextVar[Callable[[BaseException], None] | None] = ContextVar("forkflow_stop_workflow", default=None)
 
 # Only attributes that are named here are kept, since others may hold credentials.
 _REQUEST = ("method", "url")

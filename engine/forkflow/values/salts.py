@@ -3,6 +3,7 @@
 Each tree has a random salt, which is stored encrypted. A rotation encrypts it anew, so digests outlast every key.
 """
 
+from asyncio import CancelledError
 from contextvars import ContextVar
 from functools import lru_cache
 from hashlib import blake2b, scrypt
@@ -18,8 +19,8 @@ NO_SALT = "null"  # of a tree that first hashed a secret where there was no key
 stored_salt: ContextVar[str | None] = ContextVar("forkflow_stored_salt", default=None)
 
 
-class SaltNeeded(Exception):
-    """Few workflows need their salt, so a worker fetches it only once it has seen that this one's code does."""
+class SaltNeeded(CancelledError):
+    """A worker fetches salts only for code that it has seen to need one. The first time, it unloads the workflow."""
 
 
 def new_salt() -> str:
