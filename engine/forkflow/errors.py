@@ -8,15 +8,20 @@ from typing import Any, Self
 
 @dataclass(frozen=True)
 class Remedy:
-    """One way to go on: `client.fork(remedy.workflow_id or id, **remedy.options)`.
+    """One way to go on from an error: `client.fork(remedy.workflow_id or id, **remedy.options)`.
 
-    A result that only the operator can know is `...` in `options["results"]`, and has to be filled in.
+    Attributes:
+        options: The options of that fork. A result that only the operator can know is `...` in `options["results"]`,
+            and has to be filled in.
+        consequence: What the fork would do, in a sentence.
+        repeats_effects: Whether an effect runs that has, or may have, happened already.
+        workflow_id: Set if the workflow to fork is another one, such as a child.
     """
 
     options: dict[str, Any]
     consequence: str
-    repeats_effects: bool = False  # whether an effect runs that has, or may have, happened already
-    workflow_id: str | None = None  # set if the workflow to fork is another one, such as a child
+    repeats_effects: bool = False
+    workflow_id: str | None = None
 
     def __str__(self) -> str:
         given = [repr(self.workflow_id)] if self.workflow_id else []
@@ -30,15 +35,21 @@ class Remedy:
 
 
 class ForkflowError(Exception):
-    """The base of all Forkflow's errors. Its text is `problem`, followed by its `remedies` in Python's terms."""
+    """The base of all Forkflow's errors. Its text is `problem`, followed by its `remedies` in Python's terms.
+
+    Attributes:
+        remedies: The forks that would go on from it.
+    """
 
     remedies: tuple[Remedy, ...] = ()
 
     @property
     def problem(self) -> str:
+        """What went wrong, without the remedies."""
         return super().__str__()
 
     def offering(self, *remedies: Remedy) -> Self:
+        """Give this error these `remedies`, and return it."""
         self.remedies = remedies
         return self
 
@@ -51,11 +62,17 @@ class DefinitionError(ForkflowError):
 
 
 class InvalidArgument(ForkflowError, ValueError, TypeError):
-    """A call into Forkflow, or to a step or workflow, has a wrong argument."""
+    """A call into Forkflow, or to a step or workflow, has a wrong argument.
+
+    It is a `ValueError` and a `TypeError` too.
+    """
 
 
 class ControlRefused(InvalidArgument):
-    """A recovery isn't in the state that a pause, resume, release or cancellation answers, so nothing was changed."""
+    """A recovery isn't in the state that a pause, resume, release or cancellation answers, so nothing was changed.
+
+    It is an `InvalidArgument` too.
+    """
 
 
 class NotFound(ForkflowError, LookupError):
@@ -99,11 +116,11 @@ class NotApplied(ForkflowError):
 
 
 class StepTimeout(ForkflowError, TimeoutError):
-    """One attempt of a step ran past the step's timeout."""
+    """One attempt of a step ran past the step's timeout. It is a `TimeoutError` too."""
 
 
 class ReceiveTimeout(ForkflowError, TimeoutError):
-    """No message came in time."""
+    """No message came in time. It is a `TimeoutError` too."""
 
 
 class WorkflowTimeout(ForkflowError):
@@ -111,7 +128,7 @@ class WorkflowTimeout(ForkflowError):
 
 
 class ResultTimeout(ForkflowError, TimeoutError):
-    """The caller stopped waiting. The work itself goes on."""
+    """The caller stopped waiting. The work itself goes on. It is a `TimeoutError` too."""
 
 
 class WorkflowCancelled(ForkflowError):
@@ -139,11 +156,11 @@ class DatabaseError(ForkflowError):
 
 
 class DatabaseUnavailable(DatabaseError):
-    """The database can't be reached just now."""
+    """A `DatabaseError`: the database can't be reached just now."""
 
 
 class LocalDatabaseError(DatabaseError):
-    """The private PostgreSQL can't be installed, started or stopped."""
+    """A `DatabaseError`: the private PostgreSQL can't be installed, started or stopped."""
 
 
 class NoLiveWorkerWarning(UserWarning):

@@ -31,13 +31,33 @@ _LEAST_MAX_BLOCK = 5.0
 
 
 class Worker:
-    """Runs up to `concurrency` of the app's workflows at once, from `queues` or else from every queue.
+    """Runs an app's workflows for as long as its `async with` block lasts.
 
-    If it dies, other workers take over after `lease`. When it stops, steps in flight get `grace` to finish.
-    Large workflows take turns, so that their inputs, histories and results add up to about `loaded_mib`.
-    If a step blocks the event loop for `max_block`, by default six leases, it gives its workflows up.
-    Steps with `process=True` share `step_processes` processes, by default one for each core.
-    With `metrics_port` it serves /metrics and /health. `url`, `schema` and `password` are as for `forkflow.connect`.
+    Args:
+        app: The app.
+        url: As for `forkflow.connect`.
+        concurrency: The most workflows to run at once.
+        queues: The queues to take work from. The default is all.
+        lease: If this worker dies, others take over its workflows after this long.
+        grace: When it stops, steps in flight get this long to finish.
+        schema: As for `forkflow.connect`.
+        password: As for `forkflow.connect`.
+        loaded_mib: Large workflows take turns, so that their inputs, histories and results add up to about this.
+        step_processes: How many processes the steps with `process=True` share. The default is one for each core.
+        max_block: If a step blocks the event loop for this long, the worker gives its workflows up. The default is six
+            leases.
+        metrics_port: Serve /metrics and /health on this port. 0 takes a free one.
+        metrics_host: The address to serve them on.
+
+    Raises:
+        DefinitionError: On entering, if the app fails `App.check` or lacks a resource that a step asks for.
+        DatabaseError: On entering, if the database can't be reached or used.
+
+    Example:
+        ```python
+        async with Worker(app, concurrency=100) as worker:
+            await worker.wait()
+        ```
     """
 
     def __init__(

@@ -61,6 +61,12 @@ R = TypeVar("R")
 
 
 class Client(Reader):
+    """Starts, reads, cancels and forks workflows. `connect` gives one.
+
+    It works only on the event loop that connected it, and not in a workflow's own code. Any method raises
+    `InvalidArgument` for a wrong argument, and `DatabaseUnavailable` if the database can't be reached.
+    """
+
     def __init__(self, database: Database) -> None:
         super().__init__(database)
         self._watcher = Watcher(database)
@@ -70,8 +76,21 @@ class Client(Reader):
     async def start(self, call: Call[R], /, *, connection: Any = None, **options: Unpack[Options]) -> Handle[R]:
         """Enqueue a workflow. The same id with the same name and input gives the same workflow again.
 
-        With `connection`, here and elsewhere, it joins the caller's open transaction. That may be a connection of
-        asyncpg, psycopg 3 or Django, or a SQLAlchemy session or connection.
+        Args:
+            call: The workflow with its arguments.
+            connection: Join the transaction that is open on this connection of asyncpg, psycopg 3 or Django, or on this
+                SQLAlchemy session or connection. The workflow then exists only if that transaction commits.
+            **options: Those of `Call.options`, such as `id`.
+
+        Raises:
+            IdConflict: The id belongs to a workflow with another name or input.
+            UnstorableValue: The input wouldn't come back from the database as it went in.
+
+        Example:
+            ```python
+            handle = await client.start(bill("c42"), id="bill-c42-2026-12")
+            print(await handle.result())
+            ```
         """
         start = new_start(call.options(**options) if options and isinstance(call, Call) else call)
         if wrappers := wrappers_of(call, tracing()):
@@ -84,7 +103,19 @@ class Client(Reader):
     async def start_many(
         self, calls: Iterable[Call[R]] | AsyncIterable[Call[R]], /, *, connection: Any = None
     ) -> builtins.list[Handle[R]]:
-        """Enqueue in batches. After an error the earlier batches stay; with ids, calling again is safe."""
+        """Enqueue many workflows in batches, and return their handles in order.
+
+        It raises what `start` does. After an error the earlier batches stay; with ids, calling again is safe.
+
+        Args:
+            calls: Any iterable or async iterable of calls.
+            connection: As for `start`.
+
+        Example:
+            ```python
+            await client.start_many(bill(name).options(id=f"bill-{name}") for name in customers)
+            ```
+        """
         async with aclosing(start_all(self._database, calls, self._store(connection))) as batches:
             return [
                 Handle(self, id, call.definition, run.version)
@@ -102,10 +133,22 @@ class Client(Reader):
         start: Call[Any] | None = None,
         connection: Any = None,
     ) -> bool:
-        """Send a message to a workflow, or to its latest fork. A second one with the same `key` is ignored.
+        """Send a message to a workflow, or to its latest fork.
 
-        `start` is started under this id if there is no such workflow, in one transaction with the message.
-        Returns False, and sends nothing, if the workflow has ended for good.
+        Args:
+            id: The workflow's id.
+            topic: The topic that the workflow passes to `receive`.
+            value: The message.
+            key: A second message with the same key is ignored.
+            start: A call to start under this id if there is no such workflow, in one transaction with the message.
+            connection: As for `start`.
+
+        Returns:
+            False, with nothing sent, if the workflow has ended for good.
+
+        Raises:
+            NotFound: There is no such workflow, and no `start`.
+            UnstorableValue: The value can't be stored.
         """
         stored, dedupe, hints = dump_message(id, topic, value, key), key or uuid4().hex, self._database.hints
         if start is None:
@@ -127,6 +170,10 @@ class Client(Reader):
     @overload
     def handle(self, id: str, workflow: Workflow[..., R]) -> Handle[R]: ...
     def handle(self, id: str, workflow: Workflow[..., Any] | None = None) -> Handle[Any]:
+        """A handle on the workflow with this `id`. It doesn't check that there is one.
+
+        Pass the `workflow` itself to give the result its type.
+        """
         if not isinstance(workflow, Workflow | None):
             raise InvalidArgument("handle's second argument is the workflow itself, which gives the result its type.")
         return Handle(self, check_id(id), workflow)
@@ -136,10 +183,20 @@ class Client(Reader):
     @overload
     async def cancel(self, target: Filter, /, *, force: bool = False) -> int: ...
     async def cancel(self, target: str | Filter, /, *, force: bool = False, connection: Any = None) -> int:
-        """Cancel with all descendants. For an id: whether that came before the end. For a filter: how many did.
+        """Cancel workflows with all their descendants.
 
-        The id of a workflow that has been forked stands for its latest fork.
-        A workflow that has started sees CancelledError, and is live until it has cleaned up. `force` ends it at once.
+        A workflow that has started sees `CancelledError`, and is live until it has cleaned up.
+
+        Args:
+            target: An id or a filter. The id of a workflow that has been forked stands for its latest fork.
+            force: End it at once, with no clean-up.
+            connection: As for `start`. It can't go with a filter.
+
+        Returns:
+            For an id, whether the cancellation came before the workflow's end. For a filter, how many were cancelled.
+
+        Raises:
+            NotFound: No workflow has this id.
         """
         if not isinstance(target, Filter):
             tried = None  # it may be forked again between the look and the cancellation
@@ -154,22 +211,37 @@ class Client(Reader):
         return await (await self._pin(target, is_live=True)).cancel(force=force)
 
     async def pin(self, filter: Filter) -> Matches:
-        """The workflows that match now. Count them with `len`, and then `cancel` or `purge` those and no others."""
+        """The workflows that match `filter` now. Count them with `len`, then `cancel` or `purge` only those."""
         return await self._pin(filter)
 
     async def record_action(
         self, verb: str, kind: str, subject: str, *, by: str | None = None, reason: str | None = None
     ) -> None:
-        """Add to the history that `actions` reads, as in `record_action("pause", "queue", "mail", reason="Outage")`.
+        """Add an entry to the history that `actions` reads. Recoveries record their own.
 
-        Recoveries record their own. An action of the kind "workflow" is purged with that workflow.
+        Args:
+            verb: What was done.
+            kind: The kind of thing that it was done to. An action of the kind "workflow" is purged with that workflow.
+            subject: That thing's name or id.
+            by: Who did it. The default is user@host.
+            reason: Why.
+
+        Example:
+            ```python
+            await client.record_action("pause", "queue", "mail", reason="Outage")
+            ```
         """
         await record_action(self._database, action=new_action(verb, kind, subject, by, reason))
 
     async def set_attributes(self, id: str, changes: Mapping[str, Any], /, *, connection: Any = None) -> None:
-        """Add or replace attributes of a workflow, or of its latest fork. A value of `...` removes one.
+        """Add or replace attributes of a workflow, or of its latest fork.
 
         Filters find them at once. The workflow's steps and logs get them when a worker next loads it.
+
+        Args:
+            id: The workflow's id.
+            changes: The new values, by name. `...` removes an attribute.
+            connection: As for `start`.
 
         Raises:
             NotFound: There is no such workflow.
@@ -182,9 +254,15 @@ class Client(Reader):
         await self._transact(change, connection)
 
     async def purge(self, filter: Filter, *, older_than: Duration = 0, keep_failures: bool = True) -> Purged:
-        """Delete the matching workflows with their forks and descendants, where all have ended.
+        """Delete workflows with their forks and descendants, where all of those have ended.
 
-        Returns how many, as an int whose `kept` says which matching workflows stay, and why.
+        Args:
+            filter: Which workflows.
+            older_than: Keep a tree in which a workflow ended more recently than this.
+            keep_failures: Keep a tree that has an unrecovered failure.
+
+        Returns:
+            How many were deleted, as an int whose `kept` says which matching workflows stay, and why.
         """
         age = seconds("older_than", older_than, zero=True)
         return await erase(self._database, await self._checked(filter), age, keep_failures)
@@ -197,12 +275,15 @@ class Client(Reader):
         return await rotate_keys(self._database)
 
     def queue(self, name: str | Queue) -> QueueHandle:
+        """A handle on the queue with this `name`, to look at it, pause it or change its limits."""
         return QueueHandle(self._database, name.name if isinstance(name, Queue) else check_name("A queue's name", name))
 
     def schedule(self, name: str) -> ScheduleHandle:
+        """A handle on the schedule with this `name`. It doesn't check that there is one."""
         return ScheduleHandle(self, check_name("A schedule's name", name))
 
     async def schedules(self) -> builtins.list[ScheduleInfo]:
+        """Every schedule, whether code declares it or `create_schedule` made it."""
         return [schedule_info(row) for row in await manage.schedules(self._database)]
 
     async def create_schedule(
@@ -214,22 +295,44 @@ class Client(Reader):
         timezone: str | ZoneInfo = "UTC",
         catch_up: CatchUp | bool = "latest",
     ) -> ScheduleHandle:
-        """Make a schedule that no code declares. Making the same one again does nothing."""
+        """Make a schedule that no code declares. Making the same one again does nothing.
+
+        Args:
+            name: The schedule's name.
+            cron: When it ticks.
+            call: The workflow or call to start at each tick.
+            timezone: As for `App.schedule`.
+            catch_up: As for `App.schedule`.
+
+        Raises:
+            IdConflict: A different schedule has this name.
+        """
         handle = self.schedule(name)
         await create_schedule(self._database, Schedule.of(cron, call, timezone, catch_up, name))
         return handle
 
     async def set_current_version(self, version: str) -> None:
-        """Send new workflows to this live version, and apply its declarations, until a new one is introduced."""
+        """Send new workflows to this `version`, and apply its declarations, until a new one is introduced.
+
+        Raises:
+            NotFound: The version has no live worker.
+        """
         await promote_version(self._database, version=await live_version(self._database, version))
         self._database.hints.announce(Hint.VERSIONS)
         self._database.hints.announce(Hint.WORK)
 
     async def upgrade(self, target: str | Filter, /, version: str | None = None) -> Upgrade:
-        """Move live workflows and their children to `version`, by default the current one, under the same ids.
+        """Move live workflows and their children to another version, under the same ids.
 
-        A worker of that version replays each history first, and one that doesn't fit stays where it is.
-        The workers finish the job even if this call is interrupted.
+        A worker of that version replays each history first, and one that doesn't fit stays where it is. The workers
+        finish the job even if this call is interrupted.
+
+        Args:
+            target: An id or a filter.
+            version: A version that has a live worker. The default is the current one.
+
+        Raises:
+            NotFound: No workflow has this id, or the version has no live worker.
         """
         if isinstance(target, str):
             target = Filter(ids=[or_not_found(target, await latest(self._database, id=check_id(target))).id])
@@ -246,12 +349,15 @@ class Client(Reader):
         input: Mapping[str, Any] | None = None,
         **options: Unpack[ForkOptions],
     ) -> Handle[Any]:
-        """Enqueue a copy of a workflow that reuses its results up to `from_step`, by default its failure.
+        """Enqueue a copy of a workflow that reuses its results up to a step, and runs the rest again.
 
-        Effects that have happened keep their results wherever the cut is, unless an option says otherwise.
+        The point where reuse ends is the cut. Effects that have happened keep their results wherever the cut is, unless
+        an option says otherwise.
 
         Args:
-            from_step: A step, its name, or a position in `steps`. 0 is the beginning.
+            id: The workflow to fork, which is called the source.
+            from_step: Where to cut: a step, its name, or a position in `steps`. 0 is the beginning. The default is the
+                failure.
             version: The version to run on. The default is the source's, or else the only live one.
             results: Results to supply, by step or position, as for an effect whose outcome was unknown.
             input: Parameters to replace. `...` removes one. Here and in `results`, `"name.field"` replaces one field.
@@ -261,7 +367,7 @@ class Client(Reader):
             discard: Steps that ran after the failure, and undid nothing.
             allow_new: Steps that may make new effects although the code hasn't asked for an earlier one.
             trust_checkpoints: Keep results whose arguments have changed.
-            branch: Experiment: supersede nothing, and stop before any new effect.
+            branch: Make an experiment, which supersedes nothing and stops before any new effect.
             cancel: Cancel a live workflow, and fork it.
             queue: Another queue for the fork.
             timeout: Another timeout. Without it, a declared timeout is that of the fork's version.
@@ -271,6 +377,13 @@ class Client(Reader):
 
         Raises:
             ForkRefused: The fork wouldn't be safe or possible. Its `remedies` say what would.
+            NotFound: There is no such workflow.
+
+        Example:
+            ```python
+            fork = await client.fork("bill-c42", from_step="compute_tax", version="v2")
+            print(await fork.result())
+            ```
         """
         return await self._fork(check_id(id), make_request(from_step, version, *_by_id(id, results, input), options))
 
@@ -284,7 +397,29 @@ class Client(Reader):
         input: Mapping[str, Mapping[str, Any]] | None = None,
         **options: Unpack[RecoveryOptions],
     ) -> Recovery:
-        """Create a recovery that forks every match. `results` and `input` go by workflow id."""
+        """Create a recovery, which forks every match and skips those that `fork` would refuse.
+
+        It also takes the other options of `fork`.
+
+        Args:
+            filter: Which workflows.
+            from_step: As for `fork`.
+            version: As for `fork`.
+            results: By workflow id, what `fork` takes.
+            input: By workflow id, what `fork` takes.
+            canary: Fork this many first, and the rest only when those have ended.
+            canary_timeout: Pause if the canary hasn't ended by then. The default is 600 seconds.
+            max_failure_rate: Pause when more than this share of the ended forks failed again. The default is 0.05 with
+                a canary, and no limit without.
+            rate: The most forks to make in a second.
+            hold_before: Park each fork before this step until `Recovery.release`.
+
+        Example:
+            ```python
+            recovery = await client.fork_many(Filter(workflow="bill", error="ProviderDown"), canary=100)
+            print(await recovery.finished())
+            ```
+        """
         controls, fork_options = split_options(options)
         request = make_request(from_step, version, results or {}, input or {}, fork_options)
         return await self._recover(await self._checked(filter), request, controls)
@@ -325,9 +460,23 @@ class Client(Reader):
         replay: int | Literal["all"] = 100,
         **options: Any,
     ) -> ForkPlan[Any]:
-        """What `fork` would do for an id, or `fork_many` for a filter, with the same arguments. It forks nothing.
+        """Say what `fork` would do for an id, or `fork_many` for a filter. It forks nothing.
 
-        A live worker replays about `replay` of the forks. `await plan.apply()` then makes exactly those planned.
+        `from_step`, `version`, `results`, `input` and the `options` are as for those methods.
+
+        Args:
+            filter: An id or a filter.
+            replay: About how many of the forks a live worker replays, executing no step, or "all".
+
+        Raises:
+            NotFound: No workflow has this id.
+
+        Example:
+            ```python
+            plan = await client.plan_fork(Filter(workflow="bill", status="ERROR"))
+            print(plan.forked, plan.skipped, plan.problems)
+            recovery = await plan.apply(canary=100)
+            ```
         """
         target = check_id(filter) if isinstance(filter, str) else await self._checked(filter)
         results, input = _by_id(target, results, input) if isinstance(target, str) else (results or {}, input or {})
@@ -335,6 +484,7 @@ class Client(Reader):
         return await make_plan(self, target, request, options, replay)
 
     async def close(self) -> None:
+        """Close the client's connections. Leaving `async with connect()` does this."""
         self._database.check_caller()
         try:
             await asyncio.gather(self._watcher.close(), self._starts.close(), self._forks.close())

@@ -12,12 +12,24 @@ from forkflow.store.statements import DEFAULT_SCHEMA
 
 
 class connect:
-    """Connects, and migrates on first use. Use it with `async with`, or await it and call `close` later.
+    """Connect to the database, and give a `Client`. Use it with `async with`, or await it and call `close` later.
 
-    Without `url` it reads FORKFLOW_DATABASE_URL, and without that it runs the local database.
-    With `migrate=False`, a schema that is missing or old is an error.
-    `password` replaces the URL's. For one that rotates, give a function, plain or async, that returns it: each new
-    connection calls it.
+    Args:
+        url: A `postgresql://` URL, with no driver's name. The default is FORKFLOW_DATABASE_URL, and without that the
+            local database.
+        schema: The schema that holds Forkflow's tables.
+        migrate: Create or upgrade the schema. If false, a schema that is missing or old is an error.
+        password: Replaces the URL's. For one that rotates, give a function, plain or async, that returns it: each new
+            connection calls it.
+
+    Raises:
+        DatabaseError: The database can't be reached or used.
+
+    Example:
+        ```python
+        async with forkflow.connect() as client:
+            await client.start(bill("c42"))
+        ```
     """
 
     def __init__(
@@ -38,6 +50,9 @@ class connect:
 
 
 async def migrate(url: str | None = None, *, schema: str = DEFAULT_SCHEMA, password: Password = None) -> list[int]:
-    """Create or upgrade the schema, and return the numbers of the migrations applied."""
+    """Create or upgrade the schema, and return the numbers of the migrations applied.
+
+    `url`, `schema`, `password` and the errors are as for `connect`.
+    """
     async with connect(url, schema=schema, password=password) as client:
         return client._database.applied

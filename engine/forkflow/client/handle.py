@@ -25,7 +25,15 @@ _REQUIRED: Any = object()
 
 
 class Handle(Generic[R]):
-    """For a fork, `version` is the version chosen and `warnings` says if no live worker has it."""
+    """A handle on one workflow, from `Client.start`, `Client.fork` or `Client.handle`.
+
+    Its methods raise `NotFound` if the workflow doesn't exist.
+
+    Attributes:
+        id: The workflow's id.
+        version: For a fork, the version that was chosen.
+        warnings: For a fork, says if no live worker has that version.
+    """
 
     __slots__ = ("_client", "_definition", "id", "version", "warnings")
 
@@ -44,7 +52,17 @@ class Handle(Generic[R]):
         return f"<handle {self.id!r}>"
 
     async def result(self, timeout: Duration | None = None) -> R:
-        """Wait for the workflow to end. Return its result or raise its error."""
+        """Wait for the workflow to end. Return its result or raise its error.
+
+        The result has its own classes if the workflow's code is loaded, and is plain data otherwise.
+
+        Args:
+            timeout: The longest to wait. The default is for ever.
+
+        Raises:
+            ResultTimeout: The time ran out. The workflow goes on.
+            WorkflowCancelled: The workflow was cancelled.
+        """
         advice = "If it stays PENDING, `client.stranded()` says whether any live worker can run it."
         async with within(timeout, f"Workflow {self.id!r} hasn't ended yet, and goes on. {advice}"):
             row = await self._client._watcher.ending(self.id)
@@ -58,19 +76,33 @@ class Handle(Generic[R]):
         return result
 
     async def get(self) -> WorkflowInfo:
+        """The workflow's status, input and outcome."""
         return await self._client.get(self.id)
 
     async def steps(self) -> list[StepInfo]:
+        """The workflow's steps, in the order that they ended."""
         return await self._client.steps(self.id)
 
     async def cancel(self, *, force: bool = False) -> bool:
+        """Cancel the workflow. `force` and the result are as for `Client.cancel`."""
         return await self._client.cancel(self.id, force=force)
 
     async def send(self, topic: str, value: Any = None, *, key: str | None = None) -> bool:
+        """Send the workflow a message. `topic`, `value`, `key` and the result are as for `Client.send`."""
         return await self._client.send(self.id, topic, value, key=key)
 
     async def value(self, key: str, timeout: Duration | None = None, *, default: Any = _REQUIRED) -> Any:
-        """The latest value published under `key`. Waits for the first, until the timeout or the workflow's end."""
+        """The latest value that the workflow has published under a key. It waits for the first.
+
+        Args:
+            key: What the workflow passes to `publish`.
+            timeout: The longest to wait. The default is until the workflow ends.
+            default: What to return in place of either error.
+
+        Raises:
+            NotFound: The workflow ended without publishing it.
+            ResultTimeout: The time ran out.
+        """
         reading = read_values(self._client._database, self.id, check_name("A published value's key", key))
         problem: ForkflowError = NotFound(f"Workflow {self.id!r} ended without publishing {key!r}.")
         try:
@@ -105,13 +137,19 @@ class Handle(Generic[R]):
         """The items emitted to a stream, as they are committed and until the workflow ends.
 
         Args:
+            name: What the workflow passes to `emit`.
             after: Begin after the item with this offset, which came from this workflow or one that it was forked from.
             type: Check each item and rebuild it as this type.
             with_offsets: Yield each as a `StreamItem`, which has its offset and says which items it replaces.
 
         Raises:
-            NotFound: There is no such workflow.
             UnloadableValue: An item doesn't fit `type`. The message gives its offset.
+
+        Example:
+            ```python
+            async for line in handle.stream("log", type=str):
+                print(line)
+            ```
         """
         codec = item_codec(check_name("A stream's name", name), type)
         after = check_integer("The offset in after=", after, least=0, most=2**63 - 1)

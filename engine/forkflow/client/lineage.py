@@ -8,16 +8,32 @@ from forkflow.values.encryption import MASK
 
 
 class Change(StrEnum):
+    """How a step of a fork compares with its source's.
+
+    Attributes:
+        REUSED: The fork inherited its result.
+        SUPPLIED: An operator gave its result, and it didn't run.
+        SAME: It ran again, and ended alike.
+        CHANGED: It ran again, and ended otherwise.
+        NEW: The source didn't make this call.
+        MISSING: The fork hasn't made this call, or not yet.
+    """
+
     REUSED = "reused"
-    SUPPLIED = "supplied"  # an operator gave its result, and it didn't run
-    SAME = "same"  # it ran again, and ended alike
+    SUPPLIED = "supplied"
+    SAME = "same"
     CHANGED = "changed"
     NEW = "new"
-    MISSING = "missing"  # the fork hasn't made this call, or not yet
+    MISSING = "missing"
 
 
 @dataclass(frozen=True)
 class StepComparison:
+    """One call of the step `name` in a `source` and in its `fork`, and the `change` between them.
+
+    A side that didn't make the call is None.
+    """
+
     name: str
     change: Change
     source: StepInfo | None

@@ -24,7 +24,7 @@ class Matches:
         return len(self._keys)
 
     async def cancel(self, *, force: bool = False) -> int:
-        """As `client.cancel`. Returns how many were still live."""
+        """Cancel them, with `force` as for `Client.cancel`. Returns how many were still live."""
         client, conditions, cancelled = self._client, self._filter.conditions(), 0
         for start in range(0, len(self._keys), _CANCELLED_AT_ONCE):
             keys = self._keys[start : start + _CANCELLED_AT_ONCE]
@@ -32,6 +32,6 @@ class Matches:
         return cancelled
 
     async def purge(self, *, older_than: Duration = 0, keep_failures: bool = True) -> Purged:
-        """As `client.purge`."""
+        """Delete them, with `older_than` and `keep_failures` as for `Client.purge`."""
         age = seconds("older_than", older_than, zero=True)
         return await erase(self._client._database, self._filter, age, keep_failures, only=set(self._keys))

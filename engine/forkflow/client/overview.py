@@ -18,7 +18,17 @@ ACTIVITY_KEPT = timedelta(days=31)
 
 @dataclass(frozen=True)
 class DatabaseInfo:
-    address: str  # without credentials
+    """The database that a client is connected to.
+
+    Attributes:
+        address: Where it is, without credentials.
+        schema: The schema that holds Forkflow's tables.
+        schema_version: The number of its latest migration.
+        server_version: PostgreSQL's version.
+        is_pooled: Whether the connection goes through a pooler such as PgBouncer.
+    """
+
+    address: str
     schema: str
     schema_version: int
     server_version: str

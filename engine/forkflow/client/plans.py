@@ -42,7 +42,26 @@ class _Pinned:
 
 @dataclass
 class ForkPlan(Preview, Generic[Applied]):
-    """What `client.plan_fork` found. Nothing changes until `apply`."""
+    """What `Client.plan_fork` found. Nothing changes until `apply`.
+
+    Attributes:
+        selected: How many workflows matched.
+        forked: How many of them would be forked.
+        skipped: How many would be skipped, by the value of each `SkipReason`.
+        examples: For each of those reasons, one refusal in full.
+        remedies: For each reason, the remedies of that refusal.
+        descendants: How many failed children outside the selection would be forked with their parents.
+        steps: What would happen to each step, by name.
+        effects: What would happen to the effects of each step that has any.
+        versions: The versions that the forks of each workflow would run on.
+        corrections: What `input` and `results` do to the first 20 workflows.
+        hold_choices: The steps that the forks may still call, for `hold_before`.
+        open_recoveries: The ids of the open recoveries that workflows were skipped for.
+        replayed: How many forks a live worker replayed.
+        replay_checked: Whether a live worker replayed the whole sample.
+        problems: What didn't fit the code in that replay.
+        warnings: What else to know, such as that no live worker has the version.
+    """
 
     def pin(self, pinned: _Pinned) -> None:
         self._pinned = pinned
@@ -64,11 +83,19 @@ class ForkPlan(Preview, Generic[Applied]):
     ) -> Applied:
         """Fork the planned workflows and no others, on the planned versions. Applying it again forks nothing more.
 
-        Returns a `Handle` for a plan of one id, and otherwise a `Recovery`. Raises `ForkRefused` if the plan has
-        `problems`, unless `ignore_problems` is true. The options replace those that the plan was given.
+        Args:
+            ignore_problems: Fork although the plan has `problems`.
+            shown: The `token` of an earlier plan with the same arguments. Only workflows that both plans would fork are
+                then forked.
+            **options: `reason`, `by`, and the options of `Client.fork_many` from `canary` on. They replace those that
+                the plan was given.
 
-        `shown` is the `token` of an earlier plan with the same arguments. Only workflows that both plans would fork
-        are then forked, and it raises `ForkRefused` if there are none, or if the plans differ in a version or a step.
+        Returns:
+            A `Handle` for a plan of one id, and otherwise a `Recovery`.
+
+        Raises:
+            ForkRefused: The plan has `problems`, or its one workflow can't be forked. With `shown`, also if the two
+                plans share no workflow, or differ in a version or a step.
         """
         pinned = self._pinned
         for name in options.keys() - ApplyOptions.__annotations__.keys():

@@ -14,6 +14,19 @@ from forkflow.store.query import Store
 
 @dataclass(frozen=True)
 class QueueInfo:
+    """A queue's limits and backlog.
+
+    Attributes:
+        name: Its name.
+        paused: Whether it is paused.
+        concurrency: How many may be RUNNING.
+        rate: How many may start in a stretch of time.
+        per_key: The same limits for each key.
+        ready: How many workflows could start now.
+        running: How many are RUNNING.
+        waiting: How many are asleep, delayed, or waiting for a message or a child.
+    """
+
     name: str
     paused: bool = False
     concurrency: int | None = None
@@ -21,7 +34,7 @@ class QueueInfo:
     per_key: Limit | None = None
     ready: int = 0
     running: int = 0
-    waiting: int = 0  # asleep, delayed, or waiting for a message or a child
+    waiting: int = 0
 
 
 class Limits(TypedDict, total=False):
@@ -31,10 +44,13 @@ class Limits(TypedDict, total=False):
 
 
 class QueueHandle:
+    """A handle on one queue, from `Client.queue`."""
+
     def __init__(self, database: Database, name: str) -> None:
         self._database, self.name = database, name
 
     async def get(self) -> QueueInfo:
+        """The queue's limits and backlog."""
         return next(iter(await find_queues(self._database, self.name)), QueueInfo(self.name))
 
     async def pause(self) -> None:
@@ -42,11 +58,20 @@ class QueueHandle:
         await pause_queue(self._database, name=self.name, paused=True)
 
     async def resume(self) -> None:
+        """Let the queue's workflows start and resume again."""
         await pause_queue(self._database, name=self.name, paused=False)
         self._database.hints.announce(Hint.WORK)
 
     async def update(self, **changes: Unpack[Limits]) -> None:
-        """Change the limits that are named; None lifts one. They hold until the code declares other limits."""
+        """Change the limits that are named: `concurrency`, `rate` or `per_key`, as for `App.queue`.
+
+        None lifts a limit. The changes hold until the code declares other limits.
+
+        Example:
+            ```python
+            await client.queue("mail").update(concurrency=5, rate=None)
+            ```
+        """
         for name in changes.keys() - Limits.__annotations__.keys():
             raise InvalidArgument(f"A queue has no limit {name!r}. {suggest(name, Limits.__annotations__)}")
 

@@ -51,23 +51,38 @@ class Reader:
         database.guard = refuse_workflow_code
 
     async def unread(self, id: str, *, limit: int | None = None, fold: int | None = None) -> builtins.list[MessageInfo]:
-        """The messages that the workflow, or its latest fork, hasn't received, oldest first."""
+        """The messages that workflow `id`, or its latest fork, hasn't received, oldest first and at most `limit`.
+
+        `fold` and the errors are as for `get`.
+        """
         await self._key(id)
         return await unread_messages(
             self._database, id=id, limit=check_bound("limit", limit), fold=check_bound("fold", fold)
         )
 
     async def get(self, id: str, *, fold: int | None = None) -> WorkflowInfo:
-        """With `fold`, here and elsewhere, an input or result of more bytes than that comes as a `Folded`."""
+        """The status, input and outcome of a workflow.
+
+        Args:
+            id: The workflow's id.
+            fold: An input or result of more bytes than this isn't fetched, and comes as a `Folded`.
+
+        Raises:
+            NotFound: There is no such workflow.
+        """
         return or_not_found(id, await read.get(self._database, id=check_id(id), fold=check_bound("fold", fold)))
 
     async def steps(
         self, id: str, *, start: int = 0, limit: int | None = None, fold: int | None = None
     ) -> builtins.list[StepInfo]:
-        """The workflow's steps in the order that they ended, inherited ones included."""
+        """The steps of workflow `id` in the order that they ended, inherited ones included.
+
+        It passes over the first `start`, and gives at most `limit`. `fold` and the errors are as for `get`.
+        """
         return await self._steps(id, fold, check_integer("start", start, least=0), check_bound("limit", limit))
 
     async def count_steps(self, id: str) -> int:
+        """How many steps workflow `id` has. Raises `NotFound` if there is no such workflow."""
         return or_not_found(id, await read.count_steps(self._database, id=check_id(id)))
 
     async def list(
@@ -79,7 +94,24 @@ class Reader:
         limit: int | None = None,
         fold: int | None = None,
     ) -> AsyncIterator[WorkflowInfo]:
-        """The matching workflows, oldest first. `after` is the last id of the page before."""
+        """The matching workflows, oldest first.
+
+        Args:
+            filter: Which workflows. The default is all.
+            newest_first: Reverse the order.
+            after: The last id of the page before.
+            limit: The most to give.
+            fold: As for `get`.
+
+        Raises:
+            NotFound: `after`, or the filter's parent or recovery, doesn't exist.
+
+        Example:
+            ```python
+            async for info in client.list(Filter(status="ERROR"), limit=20):
+                print(info.id, info.error)
+            ```
+        """
         key = None if after is None else await self._key(after)
         bounds = check_bound("limit", limit), check_bound("fold", fold)
         async for info in list_workflows(
@@ -88,6 +120,7 @@ class Reader:
             yield info
 
     async def count(self, filter: Filter = _EVERYTHING, *, at_most: int | None = None) -> int:
+        """How many workflows match `filter`. Counting stops at `at_most`, so that its cost stays flat."""
         conditions = (await self._checked(filter)).conditions()
         if at_most is None:
             return await read.count(self._database, where=conditions)
@@ -106,7 +139,7 @@ class Reader:
         return await misfits(self._database)
 
     async def stranded(self, *, count_to: int | None = None) -> builtins.list[Stranded]:
-        """PENDING or WAITING work that no live worker can run, by workflow, version and queue."""
+        """PENDING or WAITING work that no live worker can run. Counting each kind stops at `count_to`."""
         return await overview.stranded(self._database, count_to=check_bound("count_to", count_to))
 
     async def workers(self) -> builtins.list[WorkerInfo]:
@@ -114,16 +147,25 @@ class Reader:
         return await overview.workers(self._database)
 
     async def activity(self, since: Duration = 3600, step: Duration = 60) -> builtins.list[Activity]:
-        """How many workflows succeeded and failed in each `step` of the last `since`, oldest first."""
+        """How many workflows succeeded and failed in each stretch of time, oldest first.
+
+        Args:
+            since: How far back to look. Counts are kept for 31 days.
+            step: The length of each stretch, in whole minutes.
+        """
         return await read_activity(self._database, since, step)
 
     async def database(self) -> DatabaseInfo:
+        """Which database and schema this client is connected to."""
         return await describe_database(self._database)
 
     async def effects(
         self, id: str, *, start: int = 0, limit: int | None = None, fold: int | None = None
     ) -> builtins.list[EffectInfo]:
-        """The ledger of this workflow's tree, oldest effect first: those of its forks, parents and children too."""
+        """The ledger of workflow `id`, oldest effect first, with the effects of its forks, parents and children.
+
+        It passes over the first `start`, and gives at most `limit`. `fold` and the errors are as for `get`.
+        """
         first, most = check_integer("start", start, least=0), check_bound("limit", limit)
         if not (
             found := await ledger.effects(
@@ -134,22 +176,41 @@ class Reader:
         return found
 
     async def count_effects(self, id: str) -> int:
+        """How many `effects` workflow `id` has. Raises `NotFound` if there is no such workflow."""
         return or_not_found(id, await ledger.count_effects(self._database, id=check_id(id)))
 
     async def failures(self, filter: Filter = _EVERYTHING) -> builtins.list[FailureGroup]:
-        """The unrecovered failures among the matches, grouped by cause, largest first."""
+        """The unrecovered failures that match `filter`, grouped by cause, largest group first.
+
+        Example:
+            ```python
+            for group in await client.failures():
+                print(group.count, group.failed_step, group.pattern)
+            ```
+        """
         return await triage(self._database, await self._checked(filter))
 
     async def doubts(self, filter: Filter = _EVERYTHING, *, limit: int | None = None) -> builtins.list[Doubt]:
-        """The effects with an unknown outcome among the unrecovered failures that match, oldest first."""
+        """The effects with an unknown outcome in the unrecovered failures that match `filter`.
+
+        It gives the oldest first, and at most `limit`.
+        """
         return await find_doubts(self._database, await self._checked(filter), check_bound("limit", limit))
 
     async def doing(self, id: str) -> Doing:
-        """What a live workflow is running or waiting for."""
+        """What the live workflow `id` is running or waiting for. Raises `NotFound` if there is no such workflow."""
         return await find_doing(self._database, check_id(id))
 
     async def attempts(self, id: str, *, limit: int | None = None) -> builtins.list[FailedAttempt]:
-        """The failed attempts of its steps that were to be tried again, in order. `limit` keeps the latest."""
+        """The failed attempts of a workflow's steps that were to be tried again, in order.
+
+        Args:
+            id: The workflow's id.
+            limit: Give only this many of the latest.
+
+        Raises:
+            NotFound: There is no such workflow.
+        """
         if not (found := await failed_attempts(self._database, check_id(id), check_bound("limit", limit))):
             await self._key(id)
         return found
@@ -164,7 +225,11 @@ class Reader:
     ) -> builtins.list[ActionInfo]:
         """What operators did, newest first: to everything, or to one thing, as in `actions("recovery", id)`.
 
-        `before` is the last `number` of the page before.
+        Args:
+            kind: The kind of thing. Give it together with `subject`.
+            subject: That thing's name or id.
+            before: The last `number` of the page before.
+            limit: The most to give.
         """
         first, most = check_bound("before", before) or 2**63 - 1, check_bound("limit", limit)
         if kind is None and subject is None:
@@ -175,7 +240,16 @@ class Reader:
     async def recoveries(
         self, *, after: str | None = None, limit: int | None = None, id_prefix: str = ""
     ) -> AsyncIterator[RecoveryInfo]:
-        """Every recovery, newest first. `after` is the last id of the page before."""
+        """Every recovery, newest first.
+
+        Args:
+            after: The last id of the page before.
+            limit: The most to give.
+            id_prefix: Give only those whose id begins with this.
+
+        Raises:
+            NotFound: No recovery has the id `after`.
+        """
         before, left = await self.recovery(after)._key() if after else 2**63 - 1, check_bound("limit", limit) or 2**63
         id_prefix = check_text("id_prefix", id_prefix)
         while rows := await recoveries(self._database, before=before, page=min(left, 50), id_prefix=id_prefix):
@@ -184,23 +258,46 @@ class Reader:
             before, left = rows[-1].key, left - len(rows)
 
     async def lineage(self, id: str, *, fold: int | None = None) -> builtins.list[WorkflowInfo]:
-        """The first workflow of this one's lineage and all its forks, oldest first."""
+        """The workflow that `id` descends from by forking, and all its forks, oldest first.
+
+        `fold` and the errors are as for `get`.
+        """
         await self._key(id)
         return await triage_queries.lineage(self._database, id=id, fold=check_bound("fold", fold))
 
     async def compare(
         self, id: str, source: str | None = None, *, fold: int | None = None
     ) -> builtins.list[StepComparison]:
-        """Compare a fork, step by step, with its source or with any other workflow."""
+        """Compare a fork with its source, step by step.
+
+        Args:
+            id: The fork's id.
+            source: The id of any other workflow to compare it with.
+            fold: As for `get`.
+
+        Raises:
+            InvalidArgument: The workflow isn't a fork, and there is no `source`.
+            NotFound: One of the two doesn't exist.
+        """
         if (source := source or (await self.get(id, fold=1)).forked_from) is None:
             raise InvalidArgument(f"Workflow {id!r} isn't a fork. Name a source to compare it with.")
         return compare_steps(*[await self._steps(each, fold, with_fingerprints=True) for each in (source, id)])
 
     async def export(self, filter: Filter, path: str | PathLike[str], *, limit: int | None = None) -> int:
-        """Write the matches' histories, newest first, to a file for `forkflow.check_replay`. Returns how many."""
+        """Write histories, newest first, to a file for `check_replay`, and return how many.
+
+        Args:
+            filter: Which workflows.
+            path: The file.
+            limit: The most to write.
+
+        Raises:
+            HistoryFileError: The file can't be written.
+        """
         return await export(self._database, await self._checked(filter), path, limit)
 
     def recovery(self, id: str) -> Recovery:
+        """A handle on the recovery with this `id`. Await it to check that it exists, which raises `NotFound`."""
         return Recovery(self._database, check_name("A recovery's id", id))
 
     async def _checked(self, filter: Filter) -> Filter:

@@ -35,6 +35,20 @@ _MOST_TO_BACKFILL = 100_000
 
 @dataclass(frozen=True)
 class ScheduleInfo:
+    """A schedule and its state.
+
+    Attributes:
+        name: Its name.
+        workflow: The name of the workflow that it starts.
+        cron: When it ticks.
+        timezone: The zone that `cron` is read in.
+        catch_up: Which missed ticks run: "latest", "all" or "none".
+        paused: Whether it is paused.
+        next_at: Its next tick.
+        is_dynamic: Whether `Client.create_schedule` made it.
+        is_declared: Whether a live worker of the current version declares it. One that is neither doesn't fire.
+    """
+
     name: str
     workflow: str
     cron: str
@@ -42,22 +56,26 @@ class ScheduleInfo:
     catch_up: str
     paused: bool
     next_at: datetime
-    is_dynamic: bool  # made by `create_schedule`
-    is_declared: bool  # by a live worker of the current version. One that is neither doesn't fire.
+    is_dynamic: bool
+    is_declared: bool
 
 
 class ScheduleHandle:
+    """A handle on one schedule, from `Client.schedule`. Its methods raise `NotFound` if the schedule doesn't exist."""
+
     def __init__(self, client: "Client", name: str) -> None:
         self._client, self._database, self.name = client, client._database, name
 
     async def get(self) -> ScheduleInfo:
+        """The schedule and its state."""
         return schedule_info(await self._row())
 
     async def pause(self) -> None:
+        """Start nothing at its ticks until `resume`."""
         await self._set_paused(True)
 
     async def resume(self) -> None:
-        """The ticks missed meanwhile follow the schedule's `catch_up`."""
+        """Go on from a pause. The ticks missed meanwhile follow the schedule's `catch_up`."""
         await self._set_paused(False)
 
     async def trigger(self) -> Handle[Any]:
@@ -68,7 +86,11 @@ class ScheduleHandle:
         return self._client.handle(id)
 
     async def backfill(self, start: datetime, end: datetime) -> list[Handle[Any]]:
-        """Start the ticks from `start` to `end`, both included. One that has run already doesn't run again."""
+        """Start the ticks from `start` to `end`, both included. One that has run already doesn't run again.
+
+        Raises:
+            InvalidArgument: The end comes before the start, or there are more than 100,000 ticks.
+        """
         schedule = Schedule.load((await self._row()).definition)
         if check_moment("A backfill's start", start) > check_moment("A backfill's end", end):
             raise InvalidArgument("A backfill's start must come before its end.")
@@ -90,7 +112,11 @@ class ScheduleHandle:
         timezone: str | ZoneInfo | None = None,
         catch_up: CatchUp | bool | None = None,
     ) -> None:
-        """Change a schedule that `create_schedule` made. What is left out stays as it is."""
+        """Change the `cron`, `call`, `timezone` or `catch_up` of a schedule. What is left out stays as it is.
+
+        Raises:
+            InvalidArgument: The schedule comes from `App.schedule`, and not from `Client.create_schedule`.
+        """
 
         async def change(connection: Connection) -> None:
             await lock_declarations(connection)
@@ -110,7 +136,11 @@ class ScheduleHandle:
         self._database.hints.announce(Hint.SCHEDULES)
 
     async def delete(self) -> None:
-        """The workflows that it has started stay."""
+        """Delete the schedule. The workflows that it has started stay.
+
+        Raises:
+            InvalidArgument: A live worker declares it.
+        """
         if (await self._row()).is_declared:
             raise InvalidArgument(
                 f"A live worker declares schedule {self.name!r}. Pause it, or deploy a version without it first."

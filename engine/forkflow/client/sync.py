@@ -38,16 +38,19 @@ class SyncClient(blocking_class(Client)):
 
 
 def connect_sync(*args: Any, **kwargs: Any) -> SyncClient:
-    """Connect as `connect` does, with the same arguments, and give a client whose calls block.
+    """Connect as `connect` does, with its `url`, `schema`, `migrate` and `password`, and give a `SyncClient`.
 
-    Handles, plans and recoveries block too, and what would be an async iterator is a plain one.
-    Keep one client for the life of the process, or use it in a `with` block:
-
-        with forkflow.connect_sync() as client:
-            print(client.start(bill("c42")).result())
+    Its calls block. Handles, plans and recoveries block too, and what would be an async iterator is a plain one. Keep
+    one client for the life of the process, or use it in a `with` block.
 
     Raises:
         DatabaseError: The database can't be reached or used.
+
+    Example:
+        ```python
+        with forkflow.connect_sync() as client:
+            print(client.start(bill("c42")).result())
+        ```
     """
     bridge = Bridge(partial(connect, *args, **kwargs))
     return SyncClient(bridge, bridge.client)

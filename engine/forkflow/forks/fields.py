@@ -50,11 +50,18 @@ class Override:
 
 @dataclass(frozen=True)
 class Correction:
-    """A workflow's input, or the result of one of its steps, before and after an override."""
+    """What a fork's `input` or `results` would change in one value.
+
+    Attributes:
+        workflow_id: The workflow to be forked.
+        step: The step whose result changes, or None for the input.
+        before: The value now, or None where the step has no result.
+        after: The value in the fork.
+    """
 
     workflow_id: str
-    step: str | None  # None for the input
-    before: Any  # None where the step has no result
+    step: str | None
+    before: Any
     after: Any
 
 

@@ -14,13 +14,19 @@ from forkflow.replay.loop_hooks import loop_hooks
 
 @dataclass(frozen=True)
 class ReplayReport:
-    """True if every history fits."""
+    """What `check_replay` found. It is true if every history fits, and its text is a report to print.
+
+    Attributes:
+        replayed: How many histories were replayed.
+        problems: What didn't fit, the commonest first.
+    """
 
     replayed: int
-    problems: list[Problem]  # the commonest first
+    problems: list[Problem]
 
     @property
     def misfits(self) -> int:
+        """How many histories don't fit."""
         return sum(problem.count for problem in self.problems)
 
     def __bool__(self) -> bool:
@@ -36,7 +42,22 @@ class ReplayReport:
 
 
 async def check_replay(app: App, path: str | PathLike[str]) -> ReplayReport:
-    """Replay what `client.export` wrote through the app's workflows. It needs no database and executes no step."""
+    """Replay exported histories through an app's workflows. It needs no database and executes no step.
+
+    Args:
+        app: The code to check.
+        path: A file that `Client.export` wrote.
+
+    Raises:
+        HistoryFileError: The file can't be read, or is damaged or empty.
+        DefinitionError: The app fails `App.check`.
+
+    Example:
+        ```python
+        report = await forkflow.check_replay(app, "histories.jsonl")
+        assert report, report
+        ```
+    """
     if not isinstance(app, App):
         raise InvalidArgument(f"check_replay takes a forkflow.App first, not {type(app).__name__}.")
     app.check()

@@ -28,9 +28,17 @@ PATIENCE_SECONDS = 30.0
 
 @dataclass(frozen=True)
 class Upgrade:
+    """What `Client.upgrade` did.
+
+    Attributes:
+        upgraded: How many workflows moved.
+        problems: Why others stay where they are, the commonest first.
+        pending: How many are still running, or not yet reached. Workers upgrade each when it next waits.
+    """
+
     upgraded: int
-    problems: list[Problem]  # of those that stay where they are, the commonest first
-    pending: int  # still running, or not yet reached. Workers upgrade each when it next waits.
+    problems: list[Problem]
+    pending: int
 
 
 async def upgrade(database: Database, filter: Filter, version: str | None) -> Upgrade:

@@ -23,6 +23,16 @@ HOME_MODE = 0o711  # for a home that we make: the server's account may pass thro
 
 @dataclass(frozen=True)
 class LocalStatus:
+    """The state of a local database.
+
+    Attributes:
+        running: Whether its server runs.
+        data: Its data folder.
+        major_version: The version of PostgreSQL that made that folder, or None before the first start.
+        pid: The server's process id.
+        url: Where the server listens, or will once it is started.
+    """
+
     running: bool
     data: Path
     major_version: int | None
@@ -31,7 +41,12 @@ class LocalStatus:
 
 
 class LocalDatabase:
-    """A private PostgreSQL in `home`. `settings` override ours whenever this object starts the server."""
+    """A private PostgreSQL. Its methods raise `LocalDatabaseError` if it can't be installed, started or stopped.
+
+    Args:
+        home: Its folder. The default is FORKFLOW_HOME, or else the user's data folder.
+        settings: PostgreSQL settings that override Forkflow's whenever this object starts the server.
+    """
 
     def __init__(
         self, home: str | os.PathLike[str] | None = None, *, settings: Mapping[str, str] | None = None
@@ -106,7 +121,14 @@ class LocalDatabase:
 
 @contextmanager
 def temporary_database(settings: Mapping[str, str] | None = None) -> Iterator[LocalDatabase]:
-    """A started database in a fresh folder, stopped and deleted on exit."""
+    """A started `LocalDatabase` with these `settings` in a fresh folder, stopped and deleted on exit.
+
+    Example:
+        ```python
+        with temporary_database() as database:
+            print(database.url)
+        ```
+    """
     with TemporaryDirectory(prefix="forkflow-home-") as home:
         Path(home).chmod(HOME_MODE)
         database = LocalDatabase(home, settings=settings)

@@ -15,14 +15,21 @@ from forkflow.limits import check_name, check_text
 
 @dataclass(frozen=True)
 class ActionInfo:
-    """Someone did `verb` to the thing of this `kind` that is named `subject`."""
+    """Someone did `verb` to the thing of this `kind` that is named `subject`.
 
-    number: int  # later actions have higher ones
+    Attributes:
+        number: Later actions have higher ones.
+        at: When.
+        by: Who, or None where a recovery paused itself.
+        reason: Why.
+    """
+
+    number: int
     at: datetime
     verb: str
     kind: str
     subject: str
-    by: str | None  # None where a recovery paused itself
+    by: str | None
     reason: str | None
 
 

@@ -66,8 +66,19 @@ class WorkflowDecorator(Protocol):
 
 
 class App:
+    """One version of a set of steps, workflows, queues and schedules.
+
+    Args:
+        version: Names this version of the code. A workflow runs only on workers of its own version.
+        adopt: Have its workers upgrade the workflows whose own version has no live worker.
+
+    Example:
+        ```python
+        app = forkflow.App(version="v2")
+        ```
+    """
+
     def __init__(self, version: str = DEFAULT_VERSION, *, adopt: bool = False) -> None:
-        """With `adopt`, its workers upgrade the workflows whose own version has no live worker."""
         self.adopt = adopt
         self.version = check_name("An app's version", version)
         self.steps: dict[str, Step[..., Any]] = {}
@@ -90,18 +101,28 @@ class App:
     @overload
     def step(self, /, **options: Unpack[StepOptions]) -> StepDecorator: ...
     def step(self, function: Callable[..., Any] | None = None, /, **options: Unpack[StepOptions]) -> Any:
-        """Declare a step.
+        """Declare a step: a `function`, plain or async, whose result is stored so that replay needn't run it again.
 
         Args:
             name: What its checkpoints are found by. The default is the function's name.
             formerly: Its earlier names, oldest first, whose checkpoints, effects and keys it takes over.
-            retry: When a failed attempt is followed by another.
+            retry: When a failed attempt is followed by another. By default none is.
             timeout: The longest that one attempt may take.
-            process: Runs each attempt in another process, which a timeout or a cancellation kills.
-            once: Makes each call an effect, which is identified by all its arguments and never repeated.
+            process: Run each attempt in another process, which a timeout or a cancellation kills.
+            once: Make each call an effect, which is identified by all its arguments and never repeated.
             once_per: The same, but only this parameter, path or tuple of them identifies the effect.
             not_applied: Exception classes which prove that the effect didn't happen.
             undoes: The step whose effect this one reverses, or `()` to say that it reverses none.
+
+        Raises:
+            DefinitionError: The name is taken, the function is a generator, or the options don't go together.
+
+        Example:
+            ```python
+            @app.step(once_per="invoice_id", retry=forkflow.Retry(attempts=5))
+            async def charge(invoice_id: str, cents: int) -> str:
+                return await provider.charge(cents, key=forkflow.current().idempotency_key)
+            ```
         """
         return self._declare_step(function, None, options)
 
@@ -120,7 +141,23 @@ class App:
         queue: str | Queue | None = None,
         timeout: Duration | None = None,
     ) -> Any:
-        """Declare a workflow. `queue` and `timeout` are the defaults of its calls."""
+        """Declare a workflow: an async `function` that calls steps, and does no I/O of its own.
+
+        Args:
+            name: What it is started and found by. The default is the function's name.
+            queue: The default queue of its calls.
+            timeout: The default timeout of its calls.
+
+        Raises:
+            DefinitionError: The name is taken, or the function isn't async or has an `Inject` parameter.
+
+        Example:
+            ```python
+            @app.workflow(queue="billing")
+            async def bill(invoice_id: str) -> str:
+                return await charge(invoice_id, await look_up_amount(invoice_id))
+            ```
+        """
 
         def declare(function: Callable[..., Any]) -> Workflow[..., Any]:
             chosen = self._new_name("workflow", function, name, self.workflows)
@@ -152,13 +189,24 @@ class App:
         isolation: Isolation = "read_committed",
         **options: Unpack[TransactionOptions],
     ) -> Any:
-        """Declare a step that is given a connection, and whose writes commit with its checkpoint.
+        """Declare a step whose `function` is given a connection, and whose writes commit with its checkpoint.
 
         The annotation of its first parameter chooses the kind: SQLAlchemy's `AsyncSession` or `Session`, a psycopg
         connection, Django's `BaseDatabaseWrapper`, or by default an asyncpg connection.
 
+        Args:
+            isolation: The transaction's isolation level.
+            **options: `name`, `formerly`, `retry`, `timeout`, `once_per` and `undoes`, as for `step`.
+
         Raises:
             DefinitionError: An `async def` asks for a blocking connection, or a plain `def` doesn't.
+
+        Example:
+            ```python
+            @app.transaction
+            async def mark_paid(connection, invoice_id: str) -> None:
+                await connection.execute("UPDATE invoices SET paid = true WHERE id = $1", invoice_id)
+            ```
         """
         if isolation not in get_args(Isolation):
             raise DefinitionError(f"There is no isolation {isolation!r}. {suggest(isolation, get_args(Isolation))}")
@@ -172,7 +220,22 @@ class App:
         rate: RateLike | None = None,
         per_key: int | Limit | None = None,
     ) -> Queue:
-        """Declare a queue's limits, which hold across all workers. `per_key` limits each `key=` alike."""
+        """Declare a queue's limits, which hold across all workers.
+
+        Args:
+            name: The queue's name.
+            concurrency: How many of its workflows may be RUNNING. A WAITING one takes no room.
+            rate: How many may start: a number per second, or a `Rate`. One that wakes isn't counted again.
+            per_key: The same for each `key` of its calls: a concurrency, or a `Limit`.
+
+        Raises:
+            DefinitionError: The app already has a queue of this name.
+
+        Example:
+            ```python
+            mail = app.queue("mail", concurrency=10, rate=forkflow.Rate(100, per=60))
+            ```
+        """
         queue = Queue.of(self._unused("queue", name, self.queues), concurrency, rate, per_key)
         self.queues[name] = queue
         return queue
@@ -186,19 +249,40 @@ class App:
         catch_up: CatchUp | bool = "latest",
         name: str | None = None,
     ) -> Schedule:
-        """Start a workflow at each tick. A workflow that takes a parameter is given the tick's time."""
+        """Start a workflow at each tick of a cron expression.
+
+        Args:
+            cron: When it ticks.
+            workflow: A workflow or a call. A workflow that takes a parameter is given the tick's time.
+            timezone: The zone that `cron` is read in.
+            catch_up: Which ticks run of those missed by more than a minute: "latest", "all" or "none".
+            name: The schedule's name. The default is the workflow's.
+
+        Raises:
+            DefinitionError: The name is taken, the call has an id, or the timing is wrong.
+
+        Example:
+            ```python
+            app.schedule("0 3 * * *", nightly_report, timezone="Europe/Berlin")
+            ```
+        """
         schedule = Schedule.of(cron, workflow, timezone, catch_up, name)
         self.schedules[self._unused("schedule", schedule.name, self.schedules)] = schedule
         return schedule
 
     def retention(self, keep: Duration, *, keep_failures: bool = True) -> None:
-        """Have workers delete this app's workflows once they ended this long ago."""
+        """Have workers delete this app's old workflows.
+
+        Args:
+            keep: How long a workflow stays after it has ended.
+            keep_failures: Never delete an unrecovered failure.
+        """
         self.retention_policy = Retention(seconds("The time to keep workflows", keep), keep_failures)
 
     def use(self, middleware: Middleware, /) -> None:
-        """Wrap each start, each run of a workflow and each attempt of a step. The first that is added is outermost.
+        """Have `middleware` wrap each start, each run of a workflow and each attempt of a step.
 
-        Add it before a worker starts. See `Middleware` for an example.
+        The first that is added is outermost. Add it before a worker starts. See `Middleware` for an example.
 
         Raises:
             DefinitionError: It isn't a `Middleware`, or one of its methods isn't a generator.
@@ -212,17 +296,20 @@ class App:
         self.middleware.replace([*members, middleware])
 
     def lifespan(self, function: Opener, /) -> Opener:
-        """Declare an async generator that yields a resource when a worker starts, and closes it when that stops.
+        """Declare a `function` that yields a resource when a worker starts, and closes it when that stops.
 
         Steps get the resource through a parameter `Inject[its type]`, and so may later lifespans.
 
+        Raises:
+            DefinitionError: It isn't an async generator, or takes a parameter that isn't injected.
+
+        Example:
+            ```python
             @app.lifespan
             async def http() -> AsyncIterator[httpx.AsyncClient]:
                 async with httpx.AsyncClient() as client:
                     yield client
-
-        Raises:
-            DefinitionError: It isn't an async generator, or takes a parameter that isn't injected.
+            ```
         """
         name = self._new_name("lifespan", function, None, self.lifespans)
         self.lifespans[name] = Lifespan(function, name)
@@ -233,7 +320,7 @@ class App:
     @overload
     def on_failure(self, /, **options: Unpack[HookOptions]) -> Callable[[Hook], Hook]: ...
     def on_failure(self, function: Any = None, /, **options: Unpack[HookOptions]) -> Any:
-        """Declare an `async def hook(info: WorkflowInfo)` that runs whenever one of the app's workflows ends as ERROR.
+        """Declare an async `function` that is given the `WorkflowInfo` of each workflow that ends as ERROR.
 
         It runs as a step, in a workflow of its own that starts in the commit of the failure. So it survives a crash,
         may do I/O, may have `Inject` parameters, and never counts as compensation.
@@ -243,6 +330,9 @@ class App:
             retry: By default it gets ten attempts, over eight minutes.
             timeout: The longest that one attempt may take.
             once: Never repeat it, as for a step. It may then call `once` steps.
+
+        Raises:
+            DefinitionError: The name is taken, or the function isn't a plain `async def`.
         """
 
         def declare(function: Hook) -> Hook:
@@ -285,7 +375,11 @@ class App:
         return declare if function is None else declare(function)
 
     def check(self) -> None:
-        """Raise DefinitionError for an annotation that no stored value could be rebuilt from, or for lack of a key."""
+        """Check the app, as a worker does at start-up.
+
+        Raises:
+            DefinitionError: No stored value could be rebuilt from an annotation, or encryption lacks a key.
+        """
         for declare in self.late_declarations.values():
             declare()
         has_keys = keys() is not None

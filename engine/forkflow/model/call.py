@@ -33,7 +33,14 @@ class Options(TypedDict, total=False):
 
 
 class Call(Generic[R]):
-    """`Call("bill", customer="c42")` names a workflow without importing it; `bill("c42")` builds one too."""
+    """A workflow with its arguments. Pass it to `Client.start`, or await it in a workflow to run it as a child.
+
+    Calling a workflow, as in `bill("c42")`, builds one. `Call("bill", customer="c42")` needs none of its code.
+
+    Args:
+        workflow: The workflow's name.
+        **arguments: Its input, by parameter name.
+    """
 
     __slots__ = ("arguments", "definition", "settings", "workflow")
 
@@ -57,7 +64,23 @@ class Call(Generic[R]):
         return call
 
     def options(self, **options: Unpack[Options]) -> "Call[R]":
-        """A copy with these options. None leaves an option as it was."""
+        """A copy with these options. None leaves an option as it was.
+
+        Args:
+            id: Starting the same id again gives the same workflow, even one that failed.
+            queue: The default is "default".
+            priority: Within a queue, higher goes first. The default is 0.
+            delay: The workflow stays PENDING for this long.
+            timeout: It ends as ERROR after this long.
+            version: Only workers of this version run it. The default is the current version.
+            attributes: Values to filter by, which children inherit and logs carry.
+            key: Keys take turns in a queue, so that one tenant's backlog doesn't hold up another's.
+            dedupe: While a live workflow of this name holds the same text, starting gives that workflow.
+            debounce: With `dedupe`, wait this long. Each further start replaces the input and begins the wait anew.
+
+        Raises:
+            InvalidArgument: There is no such option, or its value is wrong.
+        """
         return self.build(self.workflow, self.arguments, self.settings | check_options(options), self.definition)
 
     def stored_input(self) -> str:

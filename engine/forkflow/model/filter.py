@@ -25,7 +25,44 @@ Data: TypeAlias = Mapping[str, Any] | list[Mapping[str, Any]] | None
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Filter:
-    """Matches the workflows that meet every field given. A field with several values matches any of them."""
+    """Matches the workflows that meet every field given. A field with several values matches any of them.
+
+    Args:
+        workflow: One or more workflows, or their names.
+        status: One or more statuses, in any letter case.
+        version: One or more versions.
+        queue: One or more queues.
+        key: One or more keys.
+        ids: One or more ids.
+        parent: The children of this workflow and of its forks.
+        id_prefix: The start of the id, so forks match too.
+        created_after: A datetime with a time zone. "After" includes that instant.
+        created_before: Likewise.
+        finished_after: Likewise.
+        finished_before: Likewise.
+        failed_step: One or more steps, or their names.
+        error: In any letter case: the name of the error's class or of a base, part of its message, or `Class: message`.
+            `<id>` and `<n>` stand for any word, as in the pattern of a `FailureGroup`.
+        attributes: Matches by containment, as jsonb's `@>` does. A list in it matches a list that contains its items. A
+            list of mappings matches if any of them does.
+        input: Likewise, as in `{"customer": {"country": "DE"}}`.
+        step_result: Likewise, in any successful call, as in `{"look_up_usage": {"country": "DE"}}`.
+        superseded: Whether a fork has taken its place.
+        unrecovered: True for what `Client.failures` shows: failures and cancelled forks that nothing has superseded.
+        cause: One group of those, from its `FailureGroup.filter`.
+        recovery: The members of this recovery.
+        skip_reason: Those of its members that it skipped for one of these reasons.
+        forked_in: The forks that this recovery made of its members and their failed children, without the children that
+            those spawn anew.
+
+    Raises:
+        InvalidArgument: A field has a wrong value, or would search encrypted values.
+
+    Example:
+        ```python
+        forkflow.Filter(workflow="bill", status="ERROR", input={"period": "2026-12"})
+        ```
+    """
 
     workflow: Workflow[..., Any] | Iterable[Workflow[..., Any]] | Names = None
     status: Names = None
@@ -33,23 +70,23 @@ class Filter:
     queue: Queue | Names = None
     key: Names = None
     ids: Names = None
-    parent: str | None = None  # the children of this workflow and of its forks
+    parent: str | None = None
     id_prefix: str | None = None
     created_after: datetime | None = None
     created_before: datetime | None = None
     finished_after: datetime | None = None
     finished_before: datetime | None = None
     failed_step: StepName | Iterable[StepName] | None = None
-    error: str | type[BaseException] | None = None  # the name of its class or of a base, or part of its message
-    attributes: Data = None  # these three match by containment, as jsonb's @> does
+    error: str | type[BaseException] | None = None
+    attributes: Data = None
     input: Data = None
     step_result: Data | Mapping[Step[..., Any], Any] = None
     superseded: bool | None = None
-    unrecovered: bool | None = None  # True for what triage shows: failures and cancelled forks with no successor
-    cause: str | None = None  # from a group that triage found
-    recovery: str | None = None  # its members
-    skip_reason: Names = None  # those of them that it skipped for this reason
-    forked_in: str | None = None  # the forks that a recovery made
+    unrecovered: bool | None = None
+    cause: str | None = None
+    recovery: str | None = None
+    skip_reason: Names = None
+    forked_in: str | None = None
 
     def __post_init__(self) -> None:
         for name, value in self._given().items():

@@ -10,20 +10,37 @@ from forkflow.errors import DefinitionError
 
 @dataclass(kw_only=True)
 class Starting:
-    """A workflow that is about to be enqueued. Changes to `attributes` and `trace` are stored with it."""
+    """A workflow that is about to be enqueued. Changes to `attributes` and `trace` are stored with it.
+
+    Attributes:
+        workflow: Its name.
+        workflow_id: Its id.
+        key: Its key in its queue.
+        attributes: Its attributes.
+        parent: The id of the workflow that starts it as a child.
+        is_in_batch: Whether it is one of many, as in `Client.start_many`.
+        trace: A W3C traceparent.
+    """
 
     workflow: str
     workflow_id: str
     key: str | None
     attributes: dict[str, Any]
-    parent: str | None = None  # the id of the workflow that starts it as a child
-    is_in_batch: bool = False  # as in start_many
-    trace: str | None = None  # a W3C traceparent
+    parent: str | None = None
+    is_in_batch: bool = False
+    trace: str | None = None
 
 
 @dataclass(kw_only=True)
 class Running:
-    """One stretch of a workflow on a worker. A `trace` that is set here is stored for its later stretches."""
+    """One stretch of a workflow on a worker.
+
+    `workflow`, `workflow_id`, `version`, `key` and `attributes` are as in `Current`.
+
+    Attributes:
+        trace: A W3C traceparent. One that is set here is stored for the workflow's later stretches.
+        status: After the `yield`: how the workflow ended, or WAITING, or PENDING if it was given back.
+    """
 
     workflow: str
     workflow_id: str
@@ -31,12 +48,20 @@ class Running:
     key: str | None
     attributes: Mapping[str, Any]
     trace: str | None
-    status: str = "RUNNING"  # after the `yield`: how it ended, or WAITING, or PENDING if it was given back
+    status: str = "RUNNING"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
-    """One attempt of a step or transaction, or one call of a step's verify function."""
+    """One attempt of a step or transaction, or one call of a step's verify function.
+
+    `workflow`, `workflow_id`, `version`, `key`, `attributes` and `step` are as in `Current`.
+
+    Attributes:
+        number: Which attempt this is, from 1.
+        once: Whether the step is an effect.
+        is_verifying: Whether this is a call of its verify function.
+    """
 
     workflow: str
     workflow_id: str
@@ -44,7 +69,7 @@ class Attempt:
     key: str | None
     attributes: Mapping[str, Any]
     step: str
-    number: int  # from 1
+    number: int
     once: bool
     is_verifying: bool
 
@@ -63,13 +88,15 @@ class Middleware:
     """
 
     def start(self, starting: Starting, /) -> Iterator[None]:
+        """Wraps the enqueuing of the workflow that is `starting`."""
         yield
 
     def workflow(self, running: Running, /) -> Iterator[None]:
+        """Wraps each stretch for which a workflow is `running` on a worker."""
         yield
 
     def step(self, attempt: Attempt, /) -> Iterator[None] | AsyncIterator[None]:  # type: ignore[return]
-        """Only this one may be an `async def`."""
+        """Wraps each `attempt` of a step. Only this method may be an `async def`."""
         yield
 
 

@@ -12,12 +12,22 @@ _SAMPLE_IDS = 5
 
 @dataclass
 class Problem:
-    """Something that didn't fit, in `count` of the workflows that were replayed."""
+    """One way in which replayed histories didn't fit the code.
+
+    Attributes:
+        workflow: The workflow's name.
+        step: The step at which they didn't fit.
+        error: The type of the error.
+        message: The message of the first.
+        count: How many had this problem.
+        sample_ids: The ids of a few.
+        remedies: The forks that would get past it.
+    """
 
     workflow: str
     step: str | None
     error: str
-    message: str  # the first one's
+    message: str
     count: int
     sample_ids: list[str]
     remedies: tuple[Remedy, ...] = ()

@@ -15,6 +15,14 @@ _REASONS = {
 
 
 class Kept(NamedTuple):
+    """A workflow that a purge had to keep. Its text says why in a sentence.
+
+    Attributes:
+        id: Its id.
+        root_id: The first workflow of its tree.
+        reason: "live", "in_doubt", "too_recent", "unrecovered" or "root_not_selected".
+    """
+
     id: str
     root_id: str
     reason: str

@@ -36,6 +36,14 @@ def as_rate(rate: RateLike) -> Rate:
 
 @dataclass(frozen=True, init=False)
 class Limit:
+    """A `concurrency` and a `rate`, as for `App.queue`, that hold for each key of a queue.
+
+    Example:
+        ```python
+        app.queue("exports", per_key=forkflow.Limit(concurrency=2, rate=10))
+        ```
+    """
+
     concurrency: int | None
     rate: Rate | None
 
@@ -60,6 +68,8 @@ class QueueLimits(NamedTuple):
 
 @dataclass(frozen=True)
 class Queue:
+    """What `App.queue` gives: a queue's `name`, its `limit`, and its limit `per_key`. It can stand for the name."""
+
     name: str
     limit: Limit
     per_key: Limit

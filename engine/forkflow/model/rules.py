@@ -17,6 +17,27 @@ BY_POSITION = "\t"  # starts a key of results= that is a position and not a name
 
 
 class SkipReason(StrEnum):
+    """Why a fork is refused, or a recovery skips a workflow. Each value is its name in lower case.
+
+    Attributes:
+        ALREADY_FORKED: Another fork has superseded it.
+        NOT_FAILED: It doesn't have a status that the recovery forks.
+        LIVE: It hasn't ended.
+        BRANCH: It is an experiment, made with `branch=True`.
+        WITHDRAWN: It is a fork that was cancelled before it started.
+        IN_RECOVERY: It belongs to another recovery that is still open.
+        STEP_NOT_REACHED: Its history has no such step.
+        OUTCOME_UNKNOWN: One of its effects is in doubt.
+        COMPENSATED: A step succeeded after the failure, and may have undone an effect.
+        AMBIGUOUS_RESULT: Several calls fit one name in `results` or `undone`.
+        PURGED: It has been deleted.
+        CANCELLED: The recovery was cancelled before its turn.
+        EFFECT_KEPT: The fork wouldn't run the step that was named, since its effect has happened.
+        HANDLED: It is a child whose parent has dealt with its failure.
+        PARENT_REFUSED: It is a child whose parent can't be forked.
+        CLEANUP_UNFINISHED: It was cancelled, and its clean-up failed.
+    """
+
     ALREADY_FORKED = "already_forked"
     NOT_FAILED = "not_failed"
     LIVE = "live"

@@ -52,7 +52,10 @@ class Verifier(NamedTuple):
 
 
 class Step(LooksAsync, Generic[P, R]):
-    """Inside a workflow, a call is awaited and checkpointed. Anywhere else, this is the plain function."""
+    """What `App.step` and `App.transaction` make of a function.
+
+    Inside a workflow, a call is awaited and checkpointed. Anywhere else, this is the plain function.
+    """
 
     def __init__(self, function: Callable[..., Any], isolation: str | None, /, **options: Unpack[StepOptions]) -> None:
         """With `isolation` it is a transaction, whose function takes a connection first."""
@@ -122,10 +125,25 @@ class Step(LooksAsync, Generic[P, R]):
     @overload
     def verify(self, /, *, delay: Duration = ...) -> Callable[[Function], Function]: ...
     def verify(self, function: Any = None, /, *, delay: Duration = _VERIFY_DELAY_SECONDS) -> Any:
-        """Declare the function that is asked, `delay` after an attempt, when that attempt's outcome is unknown.
+        """Declare the function that finds out whether an effect happened, when an attempt's outcome is unknown.
 
-        It gets the step's arguments, and may have `Inject` parameters of its own. It returns the step's result if the
-        effect happened, and raises `NotApplied` if it didn't. Any other error leaves the outcome unknown.
+        Args:
+            function: It gets the step's arguments, and may have `Inject` parameters of its own. It returns the step's
+                result if the effect happened, and raises `NotApplied` if it didn't. Any other error leaves the outcome
+                unknown.
+            delay: How long after the attempt it is asked.
+
+        Raises:
+            DefinitionError: This isn't a `once` step, or the function doesn't take its arguments.
+
+        Example:
+            ```python
+            @charge.verify
+            async def find_charge(invoice_id: str, cents: int) -> str:
+                if found := await provider.find(forkflow.current().idempotency_key):
+                    return found.id
+                raise forkflow.NotApplied
+            ```
         """
         pause = seconds("verify's delay", delay, zero=True)
         if not self.once or self.isolation:

@@ -45,9 +45,15 @@ class Waiter(ExternalEventWaiter):
 
 
 async def resolve_external_event(client: Client, token: str, payload: object) -> bool:
-    """Answer the wait that handed out `token`, as with the `DeferredToolResults` that approve a tool's call.
+    """Answer an agent's wait. Only the first answer counts, and it reaches the workflow's latest fork.
 
-    Only a token's first answer counts. It reaches the workflow's latest fork. Returns False if the workflow has ended.
+    Args:
+        client: An open client.
+        token: What the wait handed out.
+        payload: The answer, such as the `DeferredToolResults` that approve a tool's call.
+
+    Returns:
+        False if the workflow has ended.
 
     Raises:
         InvalidArgument: The token isn't one of Forkflow's.
@@ -62,7 +68,10 @@ async def resolve_external_event(client: Client, token: str, payload: object) ->
 
 
 async def fail_external_event(client: Client, token: str, reason: str) -> bool:
-    """The same, but the wait raises `ExternalEventError`, so the calls that awaited approval are denied."""
+    """Make the wait that handed out `token` raise `ExternalEventError` with this `reason`.
+
+    The calls that awaited approval are denied. `client`, the result and the errors are as for `resolve_external_event`.
+    """
     return await _answer(client, token, {"reason": reason})
 
 

@@ -30,18 +30,38 @@ _Change: TypeAlias = Callable[[Connection, int, queries.Standing, Progress], Awa
 
 @dataclass(frozen=True)
 class RecoveryInfo:
+    """One recovery.
+
+    Attributes:
+        id: Its id.
+        by: Who made it.
+        created_at: When.
+        reason: Why.
+        filter: The fields of the filter that chose its members.
+        options: The options that it forks with.
+        versions: The versions that the forks of each workflow run on.
+        progress: How far it has got.
+    """
+
     id: str
     by: str
     created_at: datetime
     reason: str | None
     filter: dict[str, Any]
     options: dict[str, Any]
-    versions: dict[str, list[str]]  # that the forks of each workflow run on
+    versions: dict[str, list[str]]
     progress: Progress
 
 
 class Recovery:
-    """Dropping the handle, or the process, doesn't stop the recovery."""
+    """A handle on a recovery, which forks many workflows. `Client.fork_many` and `Client.recovery` give one.
+
+    Dropping the handle, or the process, doesn't stop the recovery. Its methods raise `NotFound` if it doesn't exist.
+
+    Attributes:
+        id: The recovery's id.
+        warnings: What to know about a new one, such as that no live worker has its version.
+    """
 
     def __init__(self, database: Database, id: str, warnings: list[str] | None = None) -> None:
         self._database = database
@@ -57,20 +77,31 @@ class Recovery:
         return self
 
     async def get(self) -> RecoveryInfo:
+        """Who made the recovery, what it forks, and how far it has got."""
         return await recovery_info(self._database, await self._find())
 
     async def versions(self) -> dict[str, list[str]]:
+        """The versions that the forks of each workflow run on."""
         return _versions(await self._find())
 
     async def progress(self) -> Progress:
+        """How far it has got."""
         return await read_progress(self._database, await self._key())
 
     async def enqueued(self, timeout: Duration | None = None) -> Progress:
-        """Wait until every fork exists, or the recovery stops. Helps to create them."""
+        """Wait until every fork exists, or the recovery stops. Helps to create them.
+
+        Raises:
+            ResultTimeout: `timeout` ran out. The recovery goes on.
+        """
         return await self._wait_out({RecoveryState.FORKING}, timeout)
 
     async def finished(self, timeout: Duration | None = None) -> Progress:
-        """Wait until every fork has ended, or the recovery is paused or cancelled."""
+        """Wait until every fork has ended, or the recovery is paused or cancelled.
+
+        Raises:
+            ResultTimeout: `timeout` ran out. The recovery goes on.
+        """
         return await self._wait_out({RecoveryState.FORKING, RecoveryState.RUNNING}, timeout)
 
     async def held(self) -> AsyncIterator[HeldCall]:
@@ -100,9 +131,12 @@ class Recovery:
         await self._steer(new_action("pause", "recovery", self.id, by, reason), revision, pause)
 
     async def resume(self, reason: str | None = None, *, by: str | None = None, revision: int | None = None) -> None:
-        """Go on from a pause, overruling the canary or failure rate that caused it. The arguments are those of `pause`.
+        """Go on from a pause, overruling the canary or failure rate that caused it.
 
-        It never releases a hold, and raises `ControlRefused` at one.
+        `reason`, `by` and `revision` are as for `pause`.
+
+        Raises:
+            ControlRefused: It is at a hold, which only `release` lifts, or it was cancelled.
         """
 
         async def resume(connection: Connection, key: int, recovery: queries.Standing, progress: Progress) -> bool:
@@ -115,9 +149,12 @@ class Recovery:
         await self._steer(new_action("resume", "recovery", self.id, by, reason), revision, resume)
 
     async def release(self, reason: str | None = None, *, by: str | None = None, revision: int | None = None) -> None:
-        """Let the held calls be made, under the canary and the rate again. The arguments are those of `pause`.
+        """Let the held calls be made, under the canary and the rate again.
 
-        Raises `ControlRefused` unless `progress.is_at_hold`, or the hold has been released already.
+        `reason`, `by` and `revision` are as for `pause`.
+
+        Raises:
+            ControlRefused: It hasn't reached a hold, or it was cancelled.
         """
 
         async def release(connection: Connection, key: int, recovery: queries.Standing, progress: Progress) -> bool:
@@ -135,7 +172,7 @@ class Recovery:
     ) -> Progress:
         """Skip the members that are left, withdraw the forks that haven't started, and cancel those that are held.
 
-        The arguments are those of `pause`.
+        `reason`, `by`, `revision` and the errors are as for `pause`.
         """
 
         async def cancel(connection: Connection, key: int, _: queries.Standing, progress: Progress) -> bool:

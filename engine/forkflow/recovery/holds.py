@@ -21,14 +21,23 @@ _AT_ONCE = 1000
 
 @dataclass(frozen=True)
 class HeldCall:
-    """A call that is made as soon as the hold is released."""
+    """A call that is made as soon as the hold is released.
+
+    Attributes:
+        workflow_id: The fork that waits to make it.
+        source_id: That fork's source, or None for a child that was spawned for the first time.
+        step: The step's name.
+        arguments: Its arguments by parameter, or None unless it is an effect.
+        source_arguments: Those of the source's call, or None if the source never made it.
+        has_happened: Whether the source's call took effect. The ledger then won't let this one repeat it.
+    """
 
     workflow_id: str
-    source_id: str | None  # None for a child that the fork has spawned for the first time
+    source_id: str | None
     step: str
-    arguments: dict[str, Any] | None  # by parameter. None unless it is an effect.
-    source_arguments: dict[str, Any] | None  # None if the source never made this call
-    has_happened: bool  # the source's call took effect, so the ledger won't let this one repeat it
+    arguments: dict[str, Any] | None
+    source_arguments: dict[str, Any] | None
+    has_happened: bool
 
 
 async def held_calls(store: Store, request: int) -> AsyncIterator[HeldCall]:

@@ -16,38 +16,63 @@ _MOST_OPEN_CALLS = 20
 
 @dataclass(frozen=True)
 class Doubt:
-    """An effect whose outcome is unknown. A fork of `workflow_id` with `results=` or `rerun=` settles it."""
+    """An effect whose outcome is unknown. A fork with `results=` or `rerun=` settles it.
+
+    Attributes:
+        workflow_id: The workflow to fork.
+        step: The step's name.
+        position: Its place among that workflow's steps, or None if a later call has taken that place.
+        idempotency_key: The key to look for at the provider.
+        arguments: The step's arguments, by parameter.
+        attempted_at: When it was attempted.
+    """
 
     workflow_id: str
     step: str
-    position: int | None  # among that workflow's steps. None if it has a later call in this one's place.
+    position: int | None
     idempotency_key: str
-    arguments: Any  # by parameter
+    arguments: Any
     attempted_at: datetime
 
 
 @dataclass(frozen=True)
 class FailedAttempt:
-    """An attempt that another was to follow. Its step is the one with this name, branch and occurrence."""
+    """An attempt that another was to follow. Its step is the one with this `name`, `branch` and `occurrence`.
+
+    Attributes:
+        number: Which attempt it was, from 1.
+        failed_at: When it failed.
+        error: What it failed with.
+    """
 
     name: str
     branch: str
     occurrence: int
-    number: int  # from 1
+    number: int
     failed_at: datetime
     error: ErrorInfo
 
 
 @dataclass(frozen=True)
 class Doing:
-    """What a live workflow is busy with or waiting for. Each list holds the first few."""
+    """What a live workflow is busy with or waiting for. Each list holds the first few.
 
-    process: str | None  # of the worker that has it
-    running: list[str]  # effects under way, and other steps once they have run for a few seconds
-    retrying: list[str]  # steps between two attempts
-    waiting: list[tuple[str, str | None]]  # the kind of each wait, and its topic or child
-    held_before: str | None  # the step, once it has reached its recovery's hold
-    recovery: str | None  # whose hold or pause it is under
+    Attributes:
+        process: The `host:pid` of the worker that has it.
+        running: Effects under way, and other steps once they have run for a few seconds.
+        retrying: Steps between two attempts.
+        waiting: The kind of each wait, and its topic or child.
+        held_before: The step, once it has reached its recovery's hold.
+        recovery: The recovery whose hold or pause it is under.
+        is_cleaning_up: Whether it was cancelled or has timed out.
+    """
+
+    process: str | None
+    running: list[str]
+    retrying: list[str]
+    waiting: list[tuple[str, str | None]]
+    held_before: str | None
+    recovery: str | None
     is_cleaning_up: bool
 
 

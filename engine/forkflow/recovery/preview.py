@@ -27,15 +27,30 @@ from forkflow.store.queries.recovery import steps_of_version
 
 @dataclass
 class StepPlan:
-    reused: int = 0  # results that the forks keep
-    rerun: int = 0  # calls that succeeded, and would run again
+    """What the planned forks would do with the calls of one step.
+
+    Attributes:
+        reused: Results that the forks keep.
+        rerun: Calls that succeeded, and would run again.
+    """
+
+    reused: int = 0
+    rerun: int = 0
 
 
 @dataclass
 class EffectPlan:
-    kept: int = 0  # effects that happened, and don't run again
-    attempted: int = 0  # those that failed, were undone or are repeated on purpose, and are expected to run
-    verified: int = 0  # those in doubt that a verify function will be asked about
+    """What the planned forks would do with the effects of one step.
+
+    Attributes:
+        kept: Effects that happened, and don't run again.
+        attempted: Those that failed, were undone or are repeated on purpose, and are expected to run.
+        verified: Those in doubt that a verify function will be asked about.
+    """
+
+    kept: int = 0
+    attempted: int = 0
+    verified: int = 0
 
 
 @dataclass

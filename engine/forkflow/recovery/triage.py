@@ -12,17 +12,33 @@ from forkflow.values.causes import describe_cause
 
 @dataclass(frozen=True)
 class FailureGroup:
+    """Unrecovered failures with one cause.
+
+    Attributes:
+        workflow: Their name.
+        version: Their version.
+        failed_step: The step that failed.
+        error: The type of the error.
+        pattern: Its message, with `<id>` and `<n>` in place of ids and numbers.
+        count: How many there are.
+        first_seen: When the first failed.
+        last_seen: When the last did.
+        sample_ids: The ids of a few.
+        filter: Selects exactly this group.
+        status: ERROR, or CANCELLED for forks that were cancelled, which keep the cause that they were made for.
+    """
+
     workflow: str
     version: str | None
     failed_step: str | None
-    error: str  # the type
-    pattern: str  # the message, with ids and numbers folded
+    error: str
+    pattern: str
     count: int
     first_seen: datetime
     last_seen: datetime
     sample_ids: list[str]
-    filter: Filter  # selects exactly this group
-    status: Status  # CANCELLED for forks that were cancelled, which keep the cause that they were made for
+    filter: Filter
+    status: Status
 
 
 async def triage(database: Database, within: Filter) -> list[FailureGroup]:

@@ -30,9 +30,15 @@ class SetAttributes(Operation):
 
 
 def set_attributes(changes: Mapping[str, Any], /) -> Coroutine[object, None, None]:
-    """Add or replace attributes of the running workflow, from its own code or from a step. `...` removes one.
+    """Add or replace attributes of the running workflow, from its own code or from a step.
 
-    await forkflow.set_attributes({"stage": "shipped", "on_hold": ...})
+    Args:
+        changes: The new values, by name. `...` removes an attribute.
+
+    Example:
+        ```python
+        await forkflow.set_attributes({"stage": "shipped", "on_hold": ...})
+        ```
     """
     stored, running = dump_changes(changes), scope.get()
     if isinstance(running, StepCall):

@@ -29,7 +29,11 @@ R = TypeVar("R")
 
 
 class ChildHandle(Generic[R]):
-    """A spawned child. It goes on when its parent ends, unless the parent is cancelled or times out."""
+    """A spawned child. It goes on when its parent ends, unless the parent is cancelled or times out.
+
+    Attributes:
+        id: The child's id.
+    """
 
     def __init__(self, id: str, spawn_id: int, child: Call[R]) -> None:
         self.id, self._spawn_id, self._child = id, spawn_id, child
@@ -170,7 +174,14 @@ def run_child(child: Call[R], task: "WorkflowTask") -> Coroutine[object, None, R
 
 
 def spawn(child: Call[R]) -> Coroutine[object, None, ChildHandle[R]]:
-    """Start a child and go on."""
+    """Start the call `child` as a child workflow, and go on without waiting for it.
+
+    Example:
+        ```python
+        handle = await forkflow.spawn(ship(order))
+        tracking = await handle.result()
+        ```
+    """
     call = _spawning(_Spawn, child, this_task("forkflow.spawn", START_IT))
     spawning = call.begin()
 

@@ -19,7 +19,16 @@ from forkflow.replay.task import WorkflowTask
 
 @dataclass(frozen=True)
 class Current:
-    """The workflow, and perhaps the step, that is running. The defaults are for a step that is called directly."""
+    """The workflow, and perhaps the step, that is running. `current` gives one.
+
+    Attributes:
+        workflow_id: The workflow's id.
+        workflow: Its name.
+        version: The version that it runs on.
+        key: Its key in its queue.
+        step: The step's name, or None in the workflow's own code.
+        attempt: Which attempt of that step this is, from 1.
+    """
 
     workflow_id: str = "direct-call"
     workflow: str = "direct-call"
@@ -47,7 +56,11 @@ class Current:
 
     @property
     def idempotency_key(self) -> str:
-        """The same across retries, crashes and forks for this call with these arguments."""
+        """The same across retries, crashes and forks for this call with these arguments.
+
+        Raises:
+            ForkflowError: No step is running.
+        """
         if self._key_of_step is None:
             raise ForkflowError("Only a step has an idempotency key. Read it inside the step that needs it.")
         return self._key_of_step()

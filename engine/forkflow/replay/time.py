@@ -38,13 +38,24 @@ class Reading(Operation):
 
 
 def sleep(duration: Duration) -> Coroutine[object, None, None]:
-    """Sleep, holding no worker. The wake time survives crashes."""
+    """Sleep for `duration`, holding no worker. The wake time survives crashes.
+
+    Example:
+        ```python
+        await forkflow.sleep(timedelta(days=3))
+        ```
+    """
     length = seconds("A sleep's duration", duration, zero=True)
     task = this_task("forkflow.sleep", "Use asyncio.sleep there.")
     return new_call(Sleep(lambda now: now + length), task).begin()
 
 
 def sleep_until(moment: datetime) -> Coroutine[object, None, None]:
+    """Sleep until `moment`, holding no worker.
+
+    Raises:
+        InvalidArgument: The moment has no time zone.
+    """
     wake_at = check_moment("sleep_until's time", moment).timestamp()
     seconds("The time until sleep_until's", max(wake_at - datetime.now(UTC).timestamp(), 0), zero=True)
     task = this_task("forkflow.sleep_until", "Use asyncio.sleep there.")
@@ -64,9 +75,20 @@ def uuid() -> Coroutine[object, None, UUID]:
 
 
 async def patched(name: str) -> bool:
-    """False where the workflow's history was made by the code before the patch, else True.
+    """Tell old histories from new ones, so that one version's code can change while its workflows are live.
 
-    The answer holds for the rest of this task, and for the tasks that it then spawns.
+    Args:
+        name: Names the change.
+
+    Returns:
+        False where the workflow's history was made by the code before the change, else True. The answer holds for the
+        rest of this task, and for the tasks that it then spawns.
+
+    Example:
+        ```python
+        if await forkflow.patched("check-fraud"):
+            await check_fraud(order)
+        ```
     """
     task = this_task("forkflow.patched", "A step's code may simply change.")
     execution, history = task.execution, task.execution.history

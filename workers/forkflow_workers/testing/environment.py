@@ -22,7 +22,22 @@ _PATIENCE_SECONDS = 30.0
 
 
 class Environment:
-    """The fixture `forkflow_env` gives one. Or write `async with Environment(forkflow_url, app)`."""
+    """A client, workers and a clock that skips, for one test. The fixture `forkflow_env` gives one.
+
+    Args:
+        url: What the fixture `forkflow_url` gives.
+        app: Start a worker of this app.
+
+    Attributes:
+        client: A client. Time is skipped while it awaits a result.
+
+    Example:
+        ```python
+        async with Environment(forkflow_url, app) as env:
+            handle = await env.client.start(bill("c42"))
+            assert await handle.result() == "paid"
+        ```
+    """
 
     client: Client
 
@@ -52,7 +67,7 @@ class Environment:
     # Workers
 
     async def start_worker(self, app: App, **options: Any) -> Worker:
-        """Run one more worker, such as one of another version. The options are those of `Worker`."""
+        """Run one more worker, such as for an `app` of another version. The `options` are those of `Worker`."""
         worker = await Worker(app, self.url, **{"grace": 0, **options}).__aenter__()
         self._workers[worker] = app
         return worker
@@ -66,7 +81,10 @@ class Environment:
                 stopping.push_async_exit(worker)
 
     async def deploy(self, app: App, **options: Any) -> Worker:
-        """Replace the workers with one of this app. With the same app, that shows whether workflows survive replay."""
+        """Replace the workers with one of this `app`, which takes the `options` of `Worker`.
+
+        With the same app, that shows whether workflows survive replay.
+        """
         await self.stop_workers()
         return await self.start_worker(app, **options)
 
@@ -80,9 +98,21 @@ class Environment:
         times: int | None = None,
         when: Callable[..., object] | None = None,
     ) -> Failure:
-        """Make attempts of a step raise instead of running: all of them, the next `times`, or those that `when` picks.
+        """Make attempts of a step raise instead of running.
 
-        `when` names the arguments that it wants, as in `lambda amount: amount > 100`.
+        Args:
+            step: The step, or its name.
+            error: An exception or its class. The default is an `InjectedError`.
+            times: Fail only this many attempts. The default is all.
+            when: Picks the calls to fail. It names the arguments that it wants.
+
+        Raises:
+            InvalidArgument: No running app has a step of this name, or several do.
+
+        Example:
+            ```python
+            env.fail(charge, ProviderDown, times=2, when=lambda cents: cents > 100)
+            ```
         """
         failure = Failure(step if isinstance(step, Step) else self._step_named(step), error, times, when)
         self._failures.callback(failure.remove)
@@ -95,19 +125,26 @@ class Environment:
         return await self._clock.now()
 
     async def skip(self, duration: Duration, *, timeout: Duration = _PATIENCE_SECONDS) -> None:
-        """Let this much time pass, and all that falls due in it happen in order.
+        """Let time pass, and all that falls due in it happen in order.
 
-        `timeout` bounds the real time that the workers may stay busy at any one moment.
+        Args:
+            duration: How much time.
+            timeout: The longest, in real time, that the workers may stay busy at any one moment.
         """
         await self._skipper.skip(seconds("The time to skip", duration, zero=True), seconds("timeout", timeout))
 
     async def skip_to(self, moment: datetime, *, timeout: Duration = _PATIENCE_SECONDS) -> None:
+        """Let time pass until `moment`. `timeout` is as for `skip`.
+
+        Raises:
+            InvalidArgument: The moment has passed, or has no time zone.
+        """
         if check_moment("The time to skip to", moment) < (now := await self.now()):
             raise InvalidArgument(f"Time only goes forward, and it is already {now.isoformat(timespec='seconds')}.")
         await self.skip(moment - now, timeout=timeout)
 
     async def settle(self, *, timeout: Duration = _PATIENCE_SECONDS) -> None:
-        """Return once every workflow has ended or is waiting."""
+        """Return once every workflow has ended or is waiting. `timeout` is as for `skip`."""
         await self.skip(0, timeout=timeout)
 
     def holding_time(self) -> AbstractContextManager[None]:

@@ -40,6 +40,7 @@ class Failure:
         self._function, step.function = step.function, self._call
 
     def stop(self) -> None:
+        """Let the step run again."""
         self._is_stopped = True
 
     def __enter__(self) -> Self:

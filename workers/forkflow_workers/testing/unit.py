@@ -22,8 +22,18 @@ class Fields(TypedDict, total=False):
 def running_as(**fields: Unpack[Fields]) -> AbstractContextManager[None]:
     """In this `with` block, `forkflow.current()` gives these values to code that the test calls directly.
 
-    with running_as(attempt=2, idempotency_key="k1"):
-        await charge(invoice)
+    Args:
+        **fields: Any of `workflow_id`, `workflow`, `version`, `key`, `attributes`, `step`, `attempt` and
+            `idempotency_key`.
+
+    Raises:
+        InvalidArgument: There is no such field.
+
+    Example:
+        ```python
+        with running_as(attempt=2, idempotency_key="k1"):
+            await charge(invoice)
+        ```
     """
     for name in fields.keys() - Fields.__annotations__.keys():
         raise InvalidArgument(f"running_as has no field {name!r}. {suggest(name, Fields.__annotations__)}")
