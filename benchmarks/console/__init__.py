@@ -1,6 +1,7 @@
 """Every command and dashboard page, with a thousand workflows and with a million."""
 
 import asyncio
+import html
 import os
 import re
 import secrets
@@ -60,21 +61,38 @@ async def _time_command(found: Contents, template: str) -> float:
 async def _dashboard(found: Contents) -> AsyncIterator[Timer]:
     token, seen = secrets.token_hex(), set()
     browser = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    browser.addheaders = [("Authorization", f"Bearer {token}")]
+    browser.addheaders = [("Authorization", f"Bearer {token}"), ("Cookie", f"forkflow_csrf={token}")]
 
-    def fetch(url: str) -> None:
+    def fetch(url: str, form: bytes | None = None) -> tuple[str, str]:
+        """The address that it ended at, and the page."""
         try:
-            with browser.open(url, timeout=120) as response:
-                response.read()
+            with browser.open(url, form, timeout=120) as response:
+                return response.url, response.read().decode()
         except OSError as error:
             raise CheckFailed(str(error)) from None
 
     async def time_page(template: str) -> float:
-        url = address + await found.fill_in(template, quote)
+        path, _, action = template.partition(" then ")
+        url = address + await found.fill_in(path, quote)
+        if action:
+            return await time_change(url, *action.split())
         if url not in seen:  # templates are compiled on first use
             seen.add(url)
             await asyncio.to_thread(fetch, url)
         return (await found.site.timed(asyncio.to_thread(fetch, url)))[0]
+
+    async def time_change(url: str, action: str, *fields: str) -> float:
+        """From pressing the button to having the page that follows."""
+        _, page = await asyncio.to_thread(fetch, url)
+        if not (button := re.search(rf'action="({re.escape(action)}[^"]*)"(?: name="packed" value="([^"]*)")?', page)):
+            raise CheckFailed(f"the page has no button for {action}")
+        form = "&".join([html.unescape(button[2] or f"csrf={token}"), *fields]).encode()
+        seconds, (ended_at, _) = await found.site.timed(
+            asyncio.to_thread(fetch, address + html.unescape(button[1]), form)
+        )
+        if action == "/fork" and "/recovery?id=" in ended_at:  # so that the next repeat has the same failures
+            await found.site.client.recovery(ended_at.rpartition("=")[2]).cancel()
+        return seconds
 
     arguments = ("dashboard", "--url", found.site.url, "--port", "0")
     environment = os.environ | {"FORKFLOW_DASHBOARD_TOKEN": token}

@@ -53,6 +53,7 @@ class Contents:
             "fork": await self._ended(await self._client.fork(await self.new_failure())),
             "long": await self._ended(long),
             "recovery": recovery.id,
+            "held": await self._held(steps),
             "ids_file": str(ids_file),
             "middle": await self.site.sql.fetchval(
                 "SELECT id FROM forkflow.run WHERE key >= $1 ORDER BY key LIMIT 1", await self.site.newest_key() // 2
@@ -77,6 +78,25 @@ class Contents:
     async def new_paused_recovery(self) -> str:
         await self._client.recovery(id := await self.new_recovery()).pause()
         return id
+
+    async def new_held_recovery(self) -> str:
+        return await self._held(1)
+
+    async def new_running_queue(self) -> str:
+        await self._client.queue("keyed").resume()
+        return "keyed"
+
+    async def new_paused_queue(self) -> str:
+        await self._client.queue("keyed").pause()
+        return "keyed"
+
+    async def _held(self, count: int) -> str:
+        """A recovery with this many payments at its hold."""
+        handles = await self._client.start_many(app.real_bill(f"c{number}") for number in range(count))
+        paid = Filter(ids=[await self._ended(handle) for handle in handles], status="SUCCESS")
+        recovery = await self._client.fork_many(paid, 0, hold_before="take_payment")
+        require("held forks", (await recovery.finished()).held, count)
+        return recovery.id
 
     async def _ended(self, handle: forkflow.Handle[object]) -> str:
         with suppress(ConnectionError):

@@ -1,4 +1,7 @@
-"""What is timed, in order, by the title of its table. `Contents` fills in the braces."""
+"""What is timed, in order, by the title of its table. `Contents` fills in the braces.
+
+"PAGE then ACTION FIELD..." opens the page, and times its button for that action with those fields typed in.
+"""
 
 PAGES = {
     "Pages": (
@@ -23,6 +26,7 @@ PAGES = {
         "/queues",
         "/schedules",
         "/workers",
+        "/history",
     ),
     "Pages that triage, plan, count or scan": (
         "/failures",
@@ -32,6 +36,21 @@ PAGES = {
         "/parts/count",
         "/parts/backlog",
         "/workflows?error=absent",
+        "/doubts",
+        "/recovery/held?id={held}",
+        "/recovery/held.csv?id={held}",
+    ),
+    "Pages that change things": (
+        "/plan?id={new_failure} then /fork",
+        "/plan?workflow=failing&unrecovered=true&fork.version=absent then /fork fork.canary=1",
+        "/workflow?id={new_sleeper} then /workflow/cancel",
+        "/recovery?id={new_recovery} then /recovery/pause",
+        "/recovery?id={new_paused_recovery} then /recovery/resume",
+        "/recovery?id={new_held_recovery} then /recovery/release",
+        "/recovery?id={new_recovery} then /recovery/cancel",
+        "/queues?of={new_running_queue} then /queue/pause?name=keyed",
+        "/queues?of={new_paused_queue} then /queue/resume?name=keyed",
+        "/schedules then /schedule/trigger",
     ),
 }
 
@@ -41,6 +60,10 @@ COMMANDS = {
         "fork --unrecovered --dry-run",
         "list --workflow fan_out",
         "purge --older-than 30d --dry-run",
+        "purge --older-than 1s --dry-run",
+        "cancel --status pending --dry-run",
+        "doubts",
+        "recoveries held {held}",
     ),
     "Commands": (
         "--help",
@@ -63,11 +86,10 @@ COMMANDS = {
         "queues",
         "schedules",
         "workers",
+        "history",
         "doctor",
         "migrate",
         "fork {failure} --dry-run",
-        "cancel --status pending --dry-run",
-        "purge --older-than 1s --dry-run",
         "start bill customer=c1",
         "send {new_sleeper} news 1",
         "cancel {new_sleeper}",
@@ -76,6 +98,7 @@ COMMANDS = {
         "fork --id {new_failure} --canary 1 --yes",
         "recoveries pause {new_recovery}",
         "recoveries resume {new_paused_recovery} --no-wait",
+        "recoveries release {new_held_recovery} --yes --no-wait",
         "recoveries cancel {new_recovery}",
         "queues pause keyed",
         "queues resume keyed",

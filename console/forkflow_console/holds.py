@@ -57,7 +57,11 @@ def comparison(call: HeldCall) -> str:
         return "happened already"
     if call.source_arguments is None:
         return "not called by its source"
-    return "changed" if differs(call.source_arguments, call.arguments) else "same as its source"
+    before, now = _both(call)
+    changed = [now.get(name) for name in now | before if differs(before.get(name, ABSENT), now.get(name, ABSENT))]
+    if changed and all(isinstance(value, Masked) for value in changed):
+        return "same but for what is encrypted"
+    return "changed" if changed else "same as its source"
 
 
 def summarise(calls: Sequence[HeldCall]) -> HoldSummary:

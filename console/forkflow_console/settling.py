@@ -59,7 +59,7 @@ def settle(doubts: list[Doubt], export: bytes, reading: Reading) -> Settlement:
         raise FieldError("key_column", f"No cell of the column {column!r} holds one of Forkflow's idempotency keys.")
     keys = [_key(doubt, match) for doubt in doubts]
     if reading.rerun_missing:
-        return _missing(step, doubts, rows, reading)
+        return _missing(step, doubts, table, rows.get("", []), reading)
     judge, sharing, outcomes = _Judge(table, reading), Counter(keys), Counter[str]()
     results: defaultdict[str, dict[str, Any]] = defaultdict(dict)
     for doubt, key in zip(doubts, keys, strict=True):
@@ -113,18 +113,20 @@ class _Judge:
         return _FOUND, first.get("", first or None)  # as text, which a worker converts to the annotated type
 
 
-def _missing(step: str, doubts: list[Doubt], rows: dict[str, list[Row]], reading: Reading) -> Settlement:
+def _missing(step: str, doubts: list[Doubt], table: Table, keyless: list[Row], reading: Reading) -> Settlement:
     if reading.match not in (None, KEY):
         raise FieldError("match", "Only an idempotency key can show that an effect is missing from the export.")
     if reading.where or reading.result:
         raise FieldError("where" if reading.where else "result", "It has no meaning for effects that the export lacks.")
-    seen = {doubt.workflow_id for doubt in doubts if doubt.idempotency_key in rows}
+    # Anywhere in any cell, since a key that is overlooked would repeat its effect.
+    keys = {key[0] for row in table.rows for key in _UUID.finditer(" ".join(row.cells).lower())}
+    seen = {doubt.workflow_id for doubt in doubts if doubt.idempotency_key in keys}
     outcomes = Counter(
         "left in doubt: in the export" if doubt.workflow_id in seen else "not in the export, and will run again"
         for doubt in doubts
     )
     notes = _notes(step, outcomes)
-    if keyless := rows.get(""):
+    if keyless:
         notes.append(f"{format_count(len(keyless), 'row')} had no key, first at line {keyless[0].line}. Check those.")
     return Settlement(
         step, {}, list({doubt.workflow_id: None for doubt in doubts if doubt.workflow_id not in seen}), notes

@@ -44,6 +44,8 @@ def test_what_an_export_does_not_prove_stays_in_doubt():
         "1 of charge left in doubt: the export says 'failed'.",
         "1 of charge left in doubt: the result's cell is empty.",
     ]
+    misplaced = f"{EXPORT}009,succeeded,,see key_{C}.\n".encode()
+    assert settle(DOUBTS, misplaced, Reading(rerun_missing=True)).to_rerun == []
     by_invoice = Reading(key_column="invoice", match="invoice.id", every_row=True, result=["id=ref", "cents=paid"])
     assert settle(DOUBTS, b"invoice,ref,paid\nbb,x,5\n", by_invoice).results == {"b": {"2": {"id": "x", "cents": "5"}}}
 
@@ -87,6 +89,9 @@ async def test_the_command_line_settles_from_an_export(cli, client, url, export,
         assert "--where: Say which rows" in (await cli("settle", file, "--result", "amount", code=2)).text
         found = "settle", file, "--where", "status=succeeded", "--result", "amount"
         assert "the export says 'pending'" in (await cli(*found, code=4)).text
+        file.write_bytes(export.replace(b"77;", b"1,077;"))
+        assert "doesn't fit the code" in (await cli(*found, "--yes", code=4)).text
+        file.write_bytes(export)
         await cli(*found, "--yes", "--reason", "Checked")
         await cli("settle", "-", "--rerun-missing", "--yes", stdin=export)
     assert await results(client) == {"paid": "paid paid 77", "lost": "lost paid 40"}

@@ -11,7 +11,7 @@ from forkflow_console.terminal.session import Session
 from forkflow_console.terminal.waiting import on_interrupt, read_duration
 from forkflow_console.text import format_count
 from forkflow_console.views.listing import DETAIL_WIDTH, show_workflows
-from forkflow_console.views.parts import COUNT_TO, capped, status
+from forkflow_console.views.parts import status
 
 _LIVE = (Status.PENDING, Status.RUNNING, Status.WAITING)
 _ENDED = (Status.SUCCESS, Status.ERROR, Status.CANCELLED)
@@ -102,12 +102,18 @@ async def purge(
             session.out.say("Others stay too. --json lists them.")
         if any(each.reason == "unrecovered" for each in deleted.kept):
             session.out.say("--include-failures deletes unrecovered failures too.")
-        if live := await session.client.count(_among(selected.filter, _LIVE), at_most=COUNT_TO):
-            session.out.say(f"{capped(live)} that match stay, because they haven't ended.")
     elif dry_run:
         session.out.say("Nothing was changed.")
+    matching_live = session.client.list(_among(selected.filter, _LIVE), limit=_SAMPLES, fold=1)
+    live = [info.id async for info in matching_live] if not (age or dry_run) else []
+    for id in live:
+        session.out.say(f"{id!r} stays, because it hasn't ended.")
+    if len(live) == _SAMPLES:
+        session.offer("To list all that haven't", "list", flags=selected.flags(_among(selected.filter, _LIVE)))
     stay = [each._asdict() for each in deleted.kept]
-    session.document({"matched": matched, "deleted": int(deleted), "kept": stay, "unknown_ids": selected.unknown_ids})
+    session.document(
+        {"matched": matched, "deleted": int(deleted), "kept": stay, "live": live, "unknown_ids": selected.unknown_ids}
+    )
     return selected.exit()
 
 
