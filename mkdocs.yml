@@ -48,6 +48,7 @@ plugins:
             heading_level: 3
             inherited_members: true
             members_order: source
+            merge_init_into_class: true
             separate_signature: true
             show_bases: false
             show_root_full_path: false

@@ -18,12 +18,13 @@ _FRAME = re.compile(r'^  File "(.*)", line (\d+), in (\S+)\n(?:    (.*)\n)?', re
 
 
 def report_to_sentry(app: App, *, messages: bool = False) -> None:
-    """Send an event for each of the app's workflows that fails, to wherever `sentry_sdk.init()` says.
+    """Send an event for each workflow that fails, to wherever `sentry_sdk.init()` says.
 
-    An event has the workflow's id, name and version, the failed step, and the errors' types and tracebacks. It has
-    no input, result, attribute, local variable or breadcrumb.
+    An event has the workflow's id, name and version, the failed step, and the errors' types and tracebacks. It has no
+    input, result, attribute, local variable or breadcrumb.
 
     Args:
+        app: The app whose workflows to report.
         messages: Also send the errors' messages and lines of source, which may quote a secret or users' data.
 
     Raises:

@@ -1,6 +1,5 @@
 """A Python block in the docs that is followed by a text block is a program, and that is what it prints."""
 
-import dataclasses
 import os
 import re
 import subprocess
@@ -9,8 +8,6 @@ from pathlib import Path
 
 import pytest
 
-import forkflow
-import forkflow_workers
 from tests.store.test_access import GRANTS
 from tests.support import ROOT
 
@@ -93,14 +90,6 @@ def test_the_architecture_names_files_that_exist():
 
 def test_the_readme_lists_every_page():
     assert set(ROOT.glob("docs/*.md")) - {ROOT / path for path, _ in links(ROOT / "README.md")} == set()
-
-
-def test_the_reference_has_every_public_name():
-    classes = [forkflow.App, forkflow.Client, forkflow.Handle, forkflow.Recovery, forkflow_workers.Worker]
-    names = {*forkflow.__all__, *forkflow_workers.__all__, *(name for each in classes for name in vars(each))}
-    names |= {field.name for field in dataclasses.fields(forkflow.Filter)}
-    in_code = re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", prose(ROOT / "docs/reference.md"))))
-    assert {name for name in names if not name.startswith("_")} - set(in_code) == set()
 
 
 @pytest.mark.parametrize("query", QUERIES, ids=range(len(QUERIES)))

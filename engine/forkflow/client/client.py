@@ -399,7 +399,7 @@ class Client(Reader):
     ) -> Recovery:
         """Create a recovery, which forks every match and skips those that `fork` would refuse.
 
-        It also takes the other options of `fork`.
+        It also takes the other `options` of `fork`.
 
         Args:
             filter: Which workflows.
