@@ -95,7 +95,7 @@ def query_in_thread():
         return cursor.fetchone()[0]
 
 
-@app.step(retry=forkflow.Retry(attempts=2, delay=0))
+@app.step
 async def query_from_loop():
     from asgiref.sync import sync_to_async
 

@@ -168,3 +168,44 @@ async def test_a_callers_open_transaction_holds_up_no_other_workflow(app, client
         await transaction.rollback()
         await locked.result()
     assert sorted(finished) == ["locked", "other"]
+
+
+async def test_transactions_that_share_a_round_trip_with_the_one_before_stay_apart(app, client, url, sql):
+    await sql.execute("CREATE TABLE seat (n integer UNIQUE DEFERRABLE INITIALLY DEFERRED); INSERT INTO seat VALUES (0)")
+
+    async def take(connection, number):
+        assert not await connection.fetchval("SELECT current_setting('my.mark', true)")
+        await connection.execute("SET LOCAL my.mark = 'set'")
+        with suppress(KeyError):
+            async with connection.transaction():
+                await connection.execute("INSERT INTO seat VALUES (0)")
+                raise KeyError
+        await connection.execute("INSERT INTO seat VALUES ($1)", 0 if number % 7 == 0 else number)
+        if number % 11 == 0:
+            raise ValueError
+        return await connection.fetchval("SHOW transaction_isolation")
+
+    plain, strict = app.transaction(take), app.transaction(name="strict", isolation="repeatable_read")(take)
+
+    @app.workflow
+    async def flow():
+        calls = [(plain if number % 5 else strict)(number) for number in range(80)]
+        return [
+            each if isinstance(each, str) else None for each in await asyncio.gather(*calls, return_exceptions=True)
+        ]
+
+    taken = [number for number in range(80) if number % 7 and number % 11]
+    async with Worker(app, url):
+        levels = await (await client.start(flow())).result()
+        is_open = "datname = current_database() AND state = 'idle in transaction' AND query LIKE 'COMMIT; BEGIN%'"
+        await until(lambda: sql.fetchval(f"SELECT count(*) = 0 FROM pg_stat_activity WHERE {is_open}"))
+    assert levels == [("read committed" if n % 5 else "repeatable read") if n in taken else None for n in range(80)]
+    assert await sql.fetchval("SELECT array_agg(n ORDER BY n) FROM seat") == [0, *taken]
+
+
+async def test_a_lost_reply_to_a_commit_that_begins_the_next_is_no_repeat(app, client, url, direct_url, ledger, book):
+    entries = [f"{number:02}" for number in range(60)]
+    async with proxy_to(direct_url) as proxy, Worker(app, proxy.url):
+        proxy.lose_reply_to(b"COMMIT; BEGIN")
+        assert await (await client.start(book(entries))).result() == entries
+    assert (await ledger(), proxy.replies_lost) == (entries, 1)

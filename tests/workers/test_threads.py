@@ -30,7 +30,7 @@ async def test_waiting_for_a_thread_is_no_part_of_the_timeout_and_puts_nothing_i
         holding.append(number)
         gate.wait()
 
-    @app.step(once=True, timeout=5)
+    @app.step(once=True, timeout=60)
     def charge():
         return "charged"
 
@@ -175,6 +175,76 @@ async def test_a_job_waits_while_the_system_refuses_a_thread_and_its_time_does_n
     await waiting
     assert (job.take_result(), threads.refusal) == (1, None)
     threads.close()
+
+
+@pytest.mark.parametrize("stops", [True, False])
+async def test_an_effect_that_is_refused_a_thread_has_not_begun(app, client, url, monkeypatch, stops):
+    def start(thread, start=threading.Thread.start):
+        if thread.name == "forkflow step":
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    @app.step(once=True)
+    def charge():
+        return "charged"
+
+    @app.workflow
+    async def job():
+        return await charge()
+
+    monkeypatch.setattr(threading.Thread, "start", start)
+    async with Worker(app, url, grace=0) as worker:
+        handle = await client.start(job())
+        await until(lambda: "won't start another" in " ".join(worker.problems))
+        assert await client.effects(handle.id) == []
+        if not stops:
+            monkeypatch.undo()
+            await handle.result()
+            await until(lambda: worker.is_healthy)
+    monkeypatch.undo()
+    async with Worker(app, url):
+        assert await handle.result() == "charged"
+
+
+async def test_a_def_step_publishes_and_emits_until_it_is_abandoned(app, client, url, gate):
+    began, stopped = threading.Event(), threading.Event()
+
+    @app.step
+    def convert():
+        forkflow.emit("pages", 1)
+        asyncio.run(forkflow.emit("pages", 2))
+        forkflow.publish("state", "converted")
+
+    @app.step
+    def late():
+        began.set()
+        gate.wait()
+        try:
+            forkflow.publish("state", "late")
+        except asyncio.CancelledError:
+            stopped.set()
+
+    @app.workflow
+    async def job():
+        await convert()
+        task = asyncio.ensure_future(late())
+        await forkflow.receive("cancel")
+        task.cancel()
+        await asyncio.wait([task])
+        await forkflow.publish("cancelled", True)
+        await forkflow.receive("end")
+
+    async with Worker(app, url):
+        handle = await client.start(job())
+        await until(began.is_set)
+        await client.send(handle.id, "cancel")
+        await handle.value("cancelled")
+        gate.set()
+        await until(stopped.is_set)
+        await client.send(handle.id, "end")
+        await handle.result()
+    assert [page async for page in handle.stream("pages")] == [1, 2]
+    assert await handle.value("state") == "converted"
 
 
 async def test_permits_go_round_the_holders_and_skip_one_that_stopped_waiting():

@@ -1,6 +1,7 @@
 """Executes a step that has no result yet: its attempts, their timeouts, and the pauses between them."""
 
 import asyncio
+import sys
 from collections.abc import Callable
 from functools import partial
 from time import monotonic
@@ -50,8 +51,9 @@ class RunStep(Operation):
             if call.checkpoint.status == UNKNOWN:
                 return halt_in_doubt(call, call.checkpoint)
         target = None if step.undoes is None else await execution.ledger.targets.find(self)
-        if not step.runs_on_loop or step.name in execution.host.memory.expected:
-            await self.make_room(call)
+        is_large = step.name in execution.host.memory.expected or execution.history.characters > LIGHT_BYTES
+        if is_large or not step.runs_on_loop:
+            await self.make_room(call, is_large)
         elif not execution.is_open or not execution.host.has_lease():
             await call.permission()
         call.attempt += 1
@@ -86,10 +88,10 @@ class RunStep(Operation):
             pause = self.step.retry.pause_after(last.attempt, _load_retried(last), seed)
             await execution.waits.wait(failed_at + pause)
 
-    async def make_room(self, call: "StepCall") -> None:
+    async def make_room(self, call: "StepCall", is_large: bool) -> None:
         """Wait for what an attempt needs, and for permission. Nothing is recorded or timed until it has them."""
         execution = call.execution
-        if self.name in execution.host.memory.expected:
+        if is_large:
             await execution.host.memory.reserve(call)
         if not self.step.runs_on_loop:
             await execution.host.runners.reserve(call, self.step)
@@ -132,6 +134,8 @@ class RunStep(Operation):
         kwargs: dict[str, Any],
     ) -> Any:
         if is_async and (self.step.runs_on_loop or call.is_verifying or not self.step.runs_in_process):
+            if "django.db" in sys.modules:
+                django_threads.doubt_async_connections()
             running = function(*args, **kwargs) if kwargs else function(*args)
             if self.step.timeout is not None:
                 running = _within(self.step.timeout, self.name, running)
@@ -170,8 +174,6 @@ class RunStep(Operation):
     def failed(self, call: "StepCall", error: BaseException) -> tuple[str, str]:
         """The status of an attempt that raised, and the error to store."""
         error = self.as_failure(error)
-        if self.step.is_async and django_threads.is_django_in_use():
-            django_threads.check_async_connections()
         is_unknown = not isinstance(error, NotAttempted) and self.leaves_doubt(call, error)
         error = error.error if isinstance(error, NotAttempted) else error
         if isinstance(error, ResultLost):

@@ -3,9 +3,12 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from threading import Event
 from typing import TypeVar
 
 T = TypeVar("T")
+
+_is_doubt_queued = Event()
 
 
 def is_django_in_use() -> bool:
@@ -21,11 +24,27 @@ def like_a_request(work: Callable[[], T]) -> T:
         _close_stale_connections()
 
 
-def check_async_connections() -> None:
-    """The ORM's async methods all run in one thread, whose connection nothing else would ever replace."""
-    from asgiref.sync import SyncToAsync
+def doubt_async_connections() -> None:
+    """The ORM's async methods all run in one thread, whose connection nothing else would ever replace.
 
-    SyncToAsync.single_thread_executor.submit(_close_stale_connections)
+    Call this before an async step. Other steps may be using the connection, so it is closed only if it is dead.
+    """
+    if not _is_doubt_queued.is_set() and is_django_in_use():
+        from asgiref.sync import SyncToAsync
+
+        _is_doubt_queued.set()
+        SyncToAsync.single_thread_executor.submit(_test_at_next_use)
+
+
+def _test_at_next_use() -> None:
+    from django.db import connections
+
+    _is_doubt_queued.clear()
+    for connection in connections.all(initialized_only=True):
+        if connection.connection is not None and not connection.in_atomic_block:
+            connection.health_check_enabled, connection.health_check_done = True, False
+            if getattr(connection, "pool", None) and not connection.is_usable():  # Django tests no pooled connection
+                connection.close()
 
 
 def _close_stale_connections() -> None:

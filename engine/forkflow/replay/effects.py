@@ -10,6 +10,7 @@ from forkflow.model.checkpoint import (
     CANCELLED,
     ERROR,
     IN_DOUBT,
+    LIGHT_BYTES,
     RETRYING,
     STARTED,
     SUCCESS,
@@ -72,9 +73,10 @@ class RunEffect(RunStep):
                 raise asyncio.CancelledError
             if must_ask:
                 action, entry = await ledger.ask(call, self)
-            needs_room = not self.step.runs_on_loop or self.name in execution.host.memory.expected
+            is_large = self.name in execution.host.memory.expected or execution.history.characters > LIGHT_BYTES
+            needs_room = is_large or not self.step.runs_on_loop
             if needs_room and action is Action.ATTEMPT:
-                await self.make_room(call)
+                await self.make_room(call, is_large)
             elif not execution.is_open or not execution.host.has_lease():
                 await call.permission()
             call.is_attempting = True

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Container, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -104,10 +105,10 @@ class Memory(Protocol):
         """The steps whose results have lately been large."""
 
     async def reserve(self, call: "StepCall") -> None:
-        """Return once there is room for the result that is expected."""
+        """Return once there is room for its workflow's history, and for the result that is expected."""
 
     def count(self, call: "StepCall", size: int) -> bool:
-        """Note the size of a result. Returns whether there is room for it."""
+        """Note the size of a result. Returns False if it must be set aside."""
 
     def set_aside(self, call: "StepCall", stored: str) -> Awaitable[str]:
         """Move a result out of memory at once, and give it back when there is room."""
@@ -184,6 +185,9 @@ class Host(Protocol):
     def regain_lease(self) -> Awaitable[None]: ...
 
     def has_room_to_linger(self) -> bool: ...
+
+    def in_line(self, execution: "Execution") -> AbstractContextManager[None]:
+        """While it waits for memory or a process, it holds no slot."""
 
     def look(self, waits: "Waits") -> None:
         """Fetch the news that `waits` wants, now and whenever its run is signalled."""

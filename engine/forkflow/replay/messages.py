@@ -1,7 +1,7 @@
 """Messages to a workflow, and the values and streams that it publishes."""
 
 from collections.abc import Callable, Coroutine
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import inf
 from typing import Any, TypeVar, overload
 
@@ -11,6 +11,7 @@ from forkflow.model.checkpoint import ERROR, NOTE, SUCCESS, WAITING, Checkpoint
 from forkflow.model.exposed import Exposed
 from forkflow.model.scope import scope
 from forkflow.model.step import Step, Verifier
+from forkflow.replay.blocking import is_on_loop, run_from_thread
 from forkflow.replay.calling import new_call, this_task
 from forkflow.replay.effects import RunEffect
 from forkflow.replay.exposure import encrypt_now
@@ -152,13 +153,14 @@ def send(id: str, topic: str, value: Any = None, *, key: str | None = None) -> C
 
 
 def publish(key: str, value: Any) -> Coroutine[object, None, None]:
-    """Set a value that `handle.value(key)` reads."""
+    """Set a value that `handle.value(key)` reads. A plain `def` step calls it without `await`."""
     return _publish("publish", check_name("A published value's key", key), value)
 
 
 def emit(stream: str, item: Any) -> Coroutine[object, None, None]:
     """Append an item to what `handle.stream(stream)` yields. It works in a workflow and in a step.
 
+    A plain `def` step calls it without `await`, and it blocks until the item is committed.
     If a step runs again and emits again, its new items replace those that it emitted before.
 
     Raises:
@@ -178,7 +180,9 @@ def dump_message(id: str, topic: str, value: Any, key: str | None) -> str:
 def _publish(kind: str, topic: str, value: Any) -> Coroutine[Any, Any, None]:
     stored = seal(dump_plain(value, f"The value for {topic!r} can't be stored: value"))
     if isinstance(step := scope.get(), StepCall):
-        return _note(step, kind, topic, stored)
+        if is_on_loop(step.execution):
+            return _note(step, kind, topic, stored)
+        return run_from_thread(step.execution, partial(_note, step, kind, topic, stored))
     return new_call(Publish(kind, stored), this_task(f"forkflow.{kind}", "It works in steps too."), topic=topic).begin()
 
 

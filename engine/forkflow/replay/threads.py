@@ -136,15 +136,21 @@ class Threads:
     def _call_another(self) -> None:
         with self._lock:
             if self._is_one_coming or not self._waiting:
-                return None
+                return
             self._is_one_coming = True
             if self._idle:
-                return self._idle.pop().release()
+                self._idle.pop().release()
+                return
+        if not self._add_thread():
+            self._tell_loop(self._loop.call_later, _START_AGAIN_SECONDS, self._call_again)
+
+    def _add_thread(self) -> bool:
         try:
             Thread(target=self._serve, name="forkflow step", daemon=True).start()
         except RuntimeError as error:
             self.refusal = str(error)
-            self._tell_loop(self._loop.call_later, _START_AGAIN_SECONDS, self._call_again)
+            return False
+        return True
 
     def _call_again(self) -> None:
         self._is_one_coming, self.refusal = False, self.refusal if self._waiting else None
@@ -199,3 +205,53 @@ class Threads:
         while self._done:
             if not (ended := self._done.popleft().ended).done():
                 ended.set_result(None)
+
+
+class KeptThreads(Threads):
+    """Each job is promised a thread first. An effect that waited for one after its start marker could end in doubt."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._count = self._promised = 0
+        self._line = asyncio.Lock()
+
+    async def reserve(self) -> None:
+        """Return once a thread is kept for one call of `start`. If there is to be none, call `give_back`."""
+        if not self._line.locked() and self._promise():
+            return
+        async with self._line:
+            try:
+                while not self._promise():
+                    if not self._add_thread():
+                        await asyncio.sleep(_START_AGAIN_SECONDS)
+            finally:
+                self.refusal = None
+
+    def give_back(self) -> None:
+        with self._lock:
+            self._promised -= 1
+
+    def _promise(self) -> bool:
+        with self._lock:
+            has_spare = self._count > self._promised
+            self._promised += has_spare
+            return has_spare
+
+    def _add_thread(self) -> bool:
+        has_started = super()._add_thread()
+        with self._lock:
+            self._count += has_started
+        return has_started
+
+    def _run_next(self) -> bool:
+        if has_run := super()._run_next():
+            self.give_back()
+        return has_run
+
+    def _sleep(self, bell: Lock) -> bool:
+        if super()._sleep(bell):
+            return True
+        with self._lock:
+            may_end = self._is_closed or self._count > self._promised
+            self._count -= may_end
+            return not may_end

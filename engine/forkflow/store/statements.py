@@ -2,6 +2,7 @@
 
 $limit, $queue.name        a parameter, or an attribute of one
 $runs::NewRun[]            a list of records, as a select list with a column for each field
+$run::NewRun               one record, likewise
 {Claim}, {Claim - trace}   the names of a record's fields, or of all but some
 {NEVER}                    a constant
 {is_ready}                 another statement
@@ -41,6 +42,7 @@ _SQL_TYPES = {int: "bigint", float: "float8", bool: "boolean", str: "text"}
 
 _NAME = r"\$([a-z_]+(?:\.[a-z_]+)?)"
 _RECORD_LIST = re.compile(r"\$([a-z_]+)::([A-Z]\w+)\[\]")
+_RECORD = re.compile(r"\$([a-z_]+)::([A-Z][a-z]\w+)")
 # asyncpg spends longer on each element of an array than we do on a row, so these are sent as one text each.
 _NUMERIC_ARRAY = re.compile(rf"{_NAME}::((?:bigint|integer|boolean|float8)\[\])")
 _TEXT_COLUMN = re.compile(rf"unnest\({_NAME}::text\[\]\)")
@@ -51,7 +53,7 @@ class Statement(NamedTuple):
     text: str
     parameters: tuple[str, ...]
     record_lists: dict[str, tuple[str, ...]]  # each with the parameters that hold its columns
-    attributes: tuple[str, ...]
+    attributes: dict[str, tuple[str, str]]  # each with its owner and its own name
     numeric_arrays: frozenset[str]
     text_columns: frozenset[str]
 
@@ -59,8 +61,7 @@ class Statement(NamedTuple):
         values = dict(given)
         for name, columns in self.record_lists.items():
             values |= _transpose(columns, values[name])
-        for name in self.attributes:
-            owner, _, attribute = name.partition(".")
+        for name, (owner, attribute) in self.attributes.items():
             values[name] = getattr(values[owner], attribute)
         for name in self.numeric_arrays:
             values[name] = "{" + orjson.dumps(values[name]).decode()[1:-1] + "}"
@@ -79,12 +80,14 @@ def statement(name: str, schema: str, conditions: tuple[str, ...] = ()) -> State
         name: tuple(f"{name}.{field}" for field in RECORDS[record]._fields)
         for name, record in _RECORD_LIST.findall(text)
     }
-    text = _RECORD_LIST.sub(lambda found: _unnest(found[1], RECORDS[found[2]]), text)
+    text = _RECORD_LIST.sub(lambda found: _columns(found[1], RECORDS[found[2]], "unnest({}[])"), text)
+    text = _RECORD.sub(lambda found: _columns(found[1], RECORDS[found[2]], "{}"), text)
     numeric_arrays = frozenset(name for name, _ in _NUMERIC_ARRAY.findall(text))
     text_columns = frozenset(_TEXT_COLUMN.findall(text))
     text = _TEXT_COLUMN.sub(_SPLIT_COLUMN, _NUMERIC_ARRAY.sub(r"$\1::text::\2", text))
     parameters = tuple(dict.fromkeys(re.findall(_NAME, text)))
-    attributes = tuple(name for name in parameters if "." in name and name.partition(".")[0] not in record_lists)
+    dotted = {name: name.partition(".")[::2] for name in parameters if "." in name}
+    attributes = {name: parts for name, parts in dotted.items() if parts[0] not in record_lists}
     text = re.sub(_NAME, lambda found: f"${parameters.index(found[1]) + 1}", text)
     return Statement(in_schema(text, schema), parameters, record_lists, attributes, numeric_arrays, text_columns)
 
@@ -132,9 +135,9 @@ def multirange(numbers: Iterable[int]) -> str:
     return "{" + ",".join(f"[{run[0]},{run[-1]}]" for run in runs) + "}"
 
 
-def _unnest(name: str, record: Any) -> str:
+def _columns(name: str, record: Any, form: str) -> str:
     types = {field: _SQL_TYPES[(get_args(hint) or [hint])[0]] for field, hint in get_type_hints(record).items()}
-    return ", ".join(f"unnest(${name}.{field}::{sql_type}[]) AS {field}" for field, sql_type in types.items())
+    return ", ".join(form.format(f"${name}.{field}::{sql_type}") + f" AS {field}" for field, sql_type in types.items())
 
 
 def _transpose(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> dict[str, Any]:

@@ -38,7 +38,29 @@ class _Pool:
     def __init__(self) -> None:
         self.idle: list[Link] = []
         self.vacancy = asyncio.Semaphore(_CONNECTIONS)
+        self.waiting = 0
         self.is_failing = False
+
+    async def __aenter__(self) -> None:
+        self.waiting += 1
+        try:
+            await self.vacancy.acquire()
+        except BaseException:
+            self.waiting -= 1
+            self._drop_unwanted()
+            raise
+        self.waiting -= 1
+
+    async def __aexit__(self, *_: object) -> None:
+        self.vacancy.release()
+        self._drop_unwanted()
+
+    def _drop_unwanted(self) -> None:
+        """A transaction that was begun for a caller who has stopped waiting mustn't stay open."""
+        if len(self.idle) > self.waiting:
+            for link in [each for each in self.idle if each.is_wanted and not each.is_idle()]:
+                self.idle.remove(link)
+                link.drop()
 
 
 class UserTransactions:
@@ -56,10 +78,10 @@ class UserTransactions:
         kind, isolation = step.connection, step.isolation
         assert kind and isolation
         pool = self._pools[kind.driver]
-        async with pool.vacancy:
+        async with pool:
             if not (link := pool.idle.pop() if pool.idle else await self._open(pool, kind)):
                 return None
-            result, is_reusable = None, False
+            result, is_reusable, link.is_wanted = None, False, False
             deadline = _drop_if_silent(link)  # for BEGIN, and then for all that follows the user's work
             try:
                 async with link.transaction(isolation):
@@ -69,6 +91,8 @@ class UserTransactions:
                     finally:
                         deadline = _drop_if_silent(link)
                     await _finish(step.name, link, partial(write, Borrowed(link.send, self._server.schema), result))
+                    # A pooler would never get its connection back, for our other statements.
+                    link.is_wanted = pool.waiting >= _CONNECTIONS and not self._server.is_pooled
                 if link.is_closed():  # no standby has confirmed the commit
                     raise ConnectionResetError
                 is_reusable = True

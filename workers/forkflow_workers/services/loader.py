@@ -22,7 +22,7 @@ class Loader:
         claim = execution.claim
         size = await self._ask(queries.weigh, execution)
         if (total := size.input_bytes + weight(size.checkpoints, size.value_bytes)) > LIGHT_BYTES:
-            await self.memory.load(claim, total)
+            await self.memory.load(execution, total)
         checkpoints = await self._ask(queries.load_history, execution) if size.checkpoints else []
         return claim._replace(input=await self._ask(queries.load_input, execution), checkpoints=checkpoints)
 

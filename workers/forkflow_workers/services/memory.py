@@ -7,7 +7,8 @@ from collections.abc import Coroutine
 from tempfile import TemporaryFile
 from typing import IO, Any, NamedTuple
 
-from forkflow.model.checkpoint import LIGHT_BYTES, Claim
+from forkflow.model.checkpoint import LIGHT_BYTES, Claim, weight
+from forkflow.replay.execution import Execution
 from forkflow.replay.step_call import StepCall
 
 
@@ -35,15 +36,16 @@ class Memory:
         self._new: deque[_Wish] = deque()
         self._spill = _Spill()
 
-    async def load(self, claim: Claim, size: int) -> None:
+    async def load(self, execution: Execution, size: int) -> None:
         """One that is larger than the whole budget runs with no other beside it."""
-        await self._take(claim.token, size)
-        self._filled[claim.token] = size
+        await self._take(execution, size)
+        self._filled[execution.claim.token] = size
 
     async def reserve(self, call: StepCall) -> None:
-        if expected := self.expected.get(call.operation.name):
-            claim = call.execution.claim
-            await self._take(claim.token, self._wanted(claim, self._filled.get(claim.token, 0) + expected))
+        """Small results aren't counted one by one. They are paid for here, once they add up to a large history."""
+        claim, history = call.execution.claim, call.execution.history
+        filled = max(self._filled.get(claim.token, 0), weight(len(history.outline), history.characters))
+        await self._take(call.execution, self._wanted(claim, filled + self.expected.get(call.operation.name, 0)))
 
     def count(self, call: StepCall, size: int) -> bool:
         name, claim = call.operation.name, call.execution.claim
@@ -54,13 +56,18 @@ class Memory:
         filled = self._filled[claim.token] = self._filled.get(claim.token, 0) + size
         self._usual[claim.workflow] = max(self._usual.get(claim.workflow, 0), filled)
         wanted = self._wanted(claim, filled)
-        if call.operation.once or self._may_have(claim.token, wanted):  # an effect's outcome is never kept waiting
-            self._grant(claim.token, wanted)
-            return True
-        return False
+        if not self._may_have(claim.token, wanted):
+            if not call.operation.once:
+                return False
+            # An effect's outcome is never kept waiting. Its workflow leaves after the commit, to load in its turn.
+            if call.execution.work.count_in_flight == 1:  # another step might be waiting for what it does next
+                call.forget_result()
+                call.execution.drain()
+        self._grant(claim.token, wanted)
+        return True
 
     def set_aside(self, call: StepCall, stored: str) -> Coroutine[Any, Any, str]:
-        return self._take_back(call.execution.claim, self._spill.write(stored))
+        return self._take_back(call.execution, self._spill.write(stored))
 
     def release(self, claim: Claim) -> None:
         if filled := self._filled.pop(claim.token, 0):
@@ -78,20 +85,23 @@ class Memory:
         usual = 0 if claim.token in self._shares else self._usual.get(claim.workflow, 0)
         return min(max(size, usual), self._budget // 2)
 
-    async def _take_back(self, claim: Claim, kept: "str | tuple[int, int]") -> str:
+    async def _take_back(self, execution: Execution, kept: "str | tuple[int, int]") -> str:
+        claim = execution.claim
         try:
-            await self._take(claim.token, self._wanted(claim, self._filled.get(claim.token, 0)))
+            await self._take(execution, self._wanted(claim, self._filled.get(claim.token, 0)))
             return self._spill.read(kept)
         finally:
             self._spill.forget(kept)
 
-    async def _take(self, token: int, size: int) -> None:
+    async def _take(self, execution: Execution, size: int) -> None:
+        token = execution.claim.token
         if self._may_have(token, size):
             return self._grant(token, size)
         wish = _Wish(token, size, asyncio.get_running_loop().create_future())
         (self._growing if token in self._shares else self._new).append(wish)
         try:
-            return await wish.granted
+            with execution.host.in_line(execution):
+                return await wish.granted
         except asyncio.CancelledError:
             self._serve()
             raise

@@ -32,6 +32,7 @@ from forkflow.store.queries.worker import is_worker_live
 from forkflow.values.salts import NO_SALT, new_salt
 from forkflow_workers.services.children import Children
 from forkflow_workers.services.continuations import Continuations
+from forkflow_workers.services.held_up import HeldUp
 from forkflow_workers.services.inbox import Inbox
 from forkflow_workers.services.lease import Lease
 from forkflow_workers.services.ledger import Ledger
@@ -77,7 +78,9 @@ class Pool:
         self.lingering: set[Execution] = set()
         self.look = inbox.look
         self._database = database
-        self.runners = Runners(size, step_processes, lambda: self.on_vacancy())
+        self.held_up = HeldUp(size, lambda: self.on_vacancy())
+        self.in_line = self.held_up.in_line
+        self.runners = Runners(size, step_processes, self.held_up)
         self.has_lease = lease.is_valid
         self.held: dict[int, Execution] = {}  # by token, until the outcome is committed
         self.is_draining = False
@@ -88,7 +91,7 @@ class Pool:
 
     @property
     def free(self) -> int:
-        return max(self.size - len(self.held) + len(self.runners.held_up), 0)
+        return max(self.size - len(self.held) + len(self.held_up.waits), 0)
 
     def submit(self, claim: Claim) -> Execution:
         execution = self.held[claim.token] = Execution(self._app.workflows[claim.workflow], claim, self)

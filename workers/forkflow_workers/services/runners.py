@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from functools import partial
 from time import monotonic
 from typing import Any
@@ -11,9 +11,9 @@ from forkflow.log import logger
 from forkflow.model.checkpoint import WAITING, Outcome
 from forkflow.model.step import Step
 from forkflow.replay.django_threads import is_django_in_use, like_a_request
-from forkflow.replay.execution import Execution
 from forkflow.replay.step_call import StepCall
-from forkflow.replay.threads import Job, Threads
+from forkflow.replay.threads import Job, KeptThreads, Threads
+from forkflow_workers.services.held_up import HeldUp
 from forkflow_workers.services.permits import Permits
 from forkflow_workers.services.step_processes import StepProcess, StepProcesses
 
@@ -25,12 +25,12 @@ _WARN_SECONDS = 30.0
 class Runners:
     """An abandoned thread holds no permit, and a workflow that waits for one holds no slot. So others go on."""
 
-    def __init__(self, threads: int, processes: int, on_vacancy: Callable[[], None]) -> None:
-        self.threads = Threads()
-        self.held_up: Counter[Execution] = Counter()  # those that wait for an abandoned thread
+    def __init__(self, threads: int, processes: int, held_up: HeldUp) -> None:
+        self._threads, self._effect_threads = Threads(), KeptThreads()
+        self._promised: set[StepCall] = set()  # effects that have a thread, and haven't started in it
         self._permits = Permits(threads, own=1)
-        self._processes = StepProcesses(processes, self.threads)
-        self._on_vacancy = on_vacancy
+        self._processes = StepProcesses(processes, self._threads)
+        self._held_up = held_up
         self._reserved: dict[StepCall, StepProcess | None] = {}  # None for a thread
         self._abandoned: dict[Hashable, asyncio.Future[None]] = {}
         self._abandoned_by_step: Counter[str] = Counter()
@@ -51,12 +51,22 @@ class Runners:
                 await execution.wait_until_cancelled()
         if step.runs_in_process and not call.is_verifying:
             self._reserved[call] = await self._processes.take(execution, step)
-            return
-        if not self._permits.take(execution):
-            await self._permits.wait(execution)
-        self._reserved[call] = None
+        else:
+            if not self._permits.take(execution):
+                await self._permits.wait(execution)
+            self._reserved[call] = None
+        if step.once and not call.is_verifying:
+            try:
+                await self._effect_threads.reserve()
+            except BaseException:
+                self.release(call)
+                raise
+            self._promised.add(call)
 
     def release(self, call: StepCall) -> None:
+        if call in self._promised:
+            self._promised.remove(call)
+            self._effect_threads.give_back()
         if call in self._reserved:
             if process := self._reserved.pop(call):
                 self._processes.give_back(call.execution, process)
@@ -65,8 +75,13 @@ class Runners:
 
     def start(self, call: StepCall, step: Step[..., Any], work: "partial[Any]") -> Job:
         if process := self._reserved[call]:
-            return self.threads.start(process.relay(call, step, work))
-        return self.threads.start(partial(like_a_request, work) if is_django_in_use() else work)
+            job = process.relay(call, step, work)
+        else:
+            job = partial(like_a_request, work) if is_django_in_use() else work
+        if call not in self._promised:
+            return self._threads.start(job)
+        self._promised.remove(call)
+        return self._effect_threads.start(job)
 
     def abandon(self, call: StepCall, job: Job) -> None:
         name, key = call.operation.name, job if call.is_verifying else _key(call)
@@ -82,23 +97,17 @@ class Runners:
     async def outlast(self, call: StepCall, patience: float | None = None) -> bool:
         if (ended := self._abandoned.get(_key(call))) is None:
             return True
-        self.held_up[call.execution] += 1
-        self._on_vacancy()
-        try:
+        with self._held_up.waiting(call.execution):
             await asyncio.wait([ended], timeout=patience or _WARN_SECONDS)
             if not ended.done() and patience is None:
                 message = "A step waits for the thread of its last attempt, which hasn't ended"
                 logger().warning(message, workflow_id=call.execution.claim.id, step=call.operation.name)
                 await asyncio.wait([ended])
-        finally:
-            self.held_up[call.execution] -= 1
-            if not self.held_up[call.execution]:
-                del self.held_up[call.execution]
         return ended.done()
 
     def problems(self, patience: float) -> Iterator[str]:
         """Any thread may ask."""
-        if refusal := self.threads.refusal:
+        if refusal := self._threads.refusal or self._effect_threads.refusal:
             yield f"No thread is free, and the system won't start another: {refusal}."
         if monotonic() - self._permits.stuck_since > patience:
             busy = Counter(call.operation.name for call, process in self._reserved.copy().items() if not process)
@@ -113,7 +122,8 @@ class Runners:
 
     def close(self) -> None:
         self._processes.close()
-        self.threads.close()
+        self._threads.close()
+        self._effect_threads.close()
 
 
 def _key(call: StepCall) -> Hashable:

@@ -106,6 +106,7 @@ class Scheduler:
         if not (has_more or self._share.is_under_way()) or monotonic() > self._find_gated_at:
             has_more |= await self._try("the search for queues with limits or keys", self._find_gated)
         self._expects_work = has_more or len(self._sources) > 1 or self._share.is_under_way()
+        self._expects_work |= bool(self._pool.held_up.crowded)
         return has_more
 
     async def _try(self, kind: str, claim: Callable[..., Awaitable[bool]], *arguments: object) -> bool:
@@ -164,7 +165,10 @@ class Scheduler:
         worker, self._asked_at = self._lease.worker, monotonic()
         if worker is None:  # the lease was lost during this turn, and a claim with no worker would never be reaped
             return None
-        taken = await claim(self._connection, worker=worker, abilities=self._abilities, **parameters)
+        abilities = self._abilities
+        if crowded := self._pool.held_up.crowded:
+            abilities = abilities._replace(workflows=[name for name in abilities.workflows if name not in crowded])
+        taken = await claim(self._connection, worker=worker, abilities=abilities, **parameters)
         return taken if worker == self._lease.worker else None  # the lease was lost meanwhile, so these will be reaped
 
     def _hold(self, claims: list[Claim]) -> list[Execution]:

@@ -128,7 +128,8 @@ class StepProcesses:
     async def take(self, execution: Execution, step: Step[..., Any]) -> StepProcess:
         """One that is ready to run the step at once."""
         if not self._permits.take(execution):
-            await self._permits.wait(execution)
+            with execution.host.in_line(execution):
+                await self._permits.wait(execution)
         while self._idle and not self._idle[-1].is_alive:
             self._discard(self._idle.pop())
         self._all.add(process := self._idle.pop() if self._idle else StepProcess())

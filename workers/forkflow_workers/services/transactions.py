@@ -7,6 +7,8 @@ from functools import partial
 from itertools import count
 from typing import Any, TypeAlias
 
+import orjson
+
 from forkflow.log import logger
 from forkflow.model.checkpoint import Checkpoint
 from forkflow.model.connections import Lend
@@ -34,6 +36,7 @@ class Transactions:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._transactions = UserTransactions(database.server)
+        self._settings = orjson.dumps(database.server.settings).decode()
         self.close = self._transactions.close
 
     async def run(
@@ -69,21 +72,13 @@ class Transactions:
     async def _write(self, execution: Execution, in_order: ExitStack, store: Store, written: Written) -> None:
         checkpoint, change = written
         in_order.enter_context(execution.turns.holding(checkpoint.seq))
-        claim, settings = execution.claim, self._database.server.settings
         is_first_try = change.revision is None and change.undoes is None and change.condition == Condition.AS_READ
         write = (
             partial(write_first_try_in_transaction, change=change)
             if is_first_try
             else partial(write_in_transaction, changes=[change])
         )
-        is_accepted = await write(
-            store,
-            runs=[claim.run],
-            tokens=[claim.token],
-            checkpoints=[checkpoint],
-            names=list(settings),
-            values=list(settings.values()),
-        )
+        is_accepted = await write(store, run=execution.claim.run, checkpoint=checkpoint, settings=self._settings)
         if is_accepted is None:
             execution.interrupt()
             raise asyncio.CancelledError

@@ -23,6 +23,8 @@ BlockingSend: TypeAlias = Callable[[str, list[Any]], Sequence[Any]]
 class Link(Protocol):
     """A worker's connection, on which it runs users' transactions one after another."""
 
+    is_wanted: bool  # another transaction is waiting for it, so its BEGIN may go with this one's COMMIT
+
     def transaction(self, isolation: str) -> AbstractAsyncContextManager[object]: ...
 
     def call(self, annotation: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Awaitable[Any]:

@@ -32,6 +32,8 @@ async def _send(connection: AsyncConnection[Any], text: str, arguments: list[Any
 
 
 class _Link(BaseLink):
+    is_wanted = False
+
     def __init__(self, connection: AsyncConnection[Any]) -> None:
         super().__init__(connection)
         self._cutter = Cutter(connection.fileno())

@@ -39,6 +39,8 @@ async def open_link(server: Server) -> Link:
 
 
 class _Link:
+    is_wanted = False
+
     def __init__(self, connection: AsyncConnection, driver: Any) -> None:
         assert connection.sync_connection
         self._connection, self._driver = connection, driver

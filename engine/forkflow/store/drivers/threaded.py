@@ -8,6 +8,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, Protocol
 
+from forkflow.errors import DatabaseUnavailable
 from forkflow.store.drivers import Cutter
 from forkflow.store.errands import Errands, Outcome
 
@@ -35,6 +36,7 @@ class BlockingLink(Protocol):
 class ThreadedLink:
     """A function that outlives its timeout keeps the thread, and loses the connection. So it can commit nothing."""
 
+    is_wanted = False
     _link: BlockingLink
 
     def __init__(self) -> None:
@@ -46,7 +48,10 @@ class ThreadedLink:
     @classmethod
     async def open(cls, connect: Callable[[], BlockingLink]) -> "ThreadedLink":
         self = cls()
-        threading.Thread(target=self._serve, name="forkflow-transaction", daemon=True).start()
+        try:
+            threading.Thread(target=self._serve, name="forkflow-transaction", daemon=True).start()
+        except RuntimeError as error:  # no failure of the transaction, which waits
+            raise DatabaseUnavailable(f"The system won't start a thread for a connection: {error}.") from None
         try:
             await self._errands.run(partial(self._connect, connect))
         except BaseException:

@@ -19,7 +19,7 @@ SELECT client_serial IS NOT NULL FROM pg_stat_ssl WHERE pid = pg_backend_pid();
 DELETE FROM forkflow.message WHERE false;
 
 -- name: apply_settings
-SELECT set_config(name, value, true) FROM unnest($names::text[], $values::text[]) AS setting (name, value);
+SELECT set_config(name, value, true) FROM json_each_text($settings::text::json) AS setting (name, value);
 
 -- name: notify
 SELECT pg_notify($channel, hint) FROM unnest($hints::text[]) AS hint;

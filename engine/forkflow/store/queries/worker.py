@@ -69,12 +69,10 @@ async def write_with_effects(
 async def write_first_try_in_transaction(
     store: Store,
     *,
-    runs: Sequence[int],
-    tokens: Sequence[int],
-    checkpoints: Sequence[Checkpoint],
+    run: int,
+    checkpoint: Checkpoint,
     change: Change,
-    names: Sequence[str],
-    values: Sequence[str],
+    settings: str,
 ) -> bool | None: ...
 
 
@@ -82,12 +80,10 @@ async def write_first_try_in_transaction(
 async def write_in_transaction(
     store: Store,
     *,
-    runs: Sequence[int],
-    tokens: Sequence[int],
-    checkpoints: Sequence[Checkpoint],
+    run: int,
+    checkpoint: Checkpoint,
     changes: Sequence[Change],
-    names: Sequence[str],
-    values: Sequence[str],
+    settings: str,
 ) -> bool | None: ...
 
 

@@ -55,7 +55,7 @@ WITH change AS MATERIALIZED (
     SELECT * FROM (SELECT $changes::Change[]) AS given
     WHERE (SELECT count(*) FROM ({apply_settings}) AS applied) > 0 AND forkflow.lock_claim(run, token)
 ), {change_effects}, checkpoints AS (
-    {insert_checkpoints} WHERE EXISTS (TABLE change) AND NOT EXISTS (TABLE refused)
+    {insert_one_checkpoint} WHERE EXISTS (TABLE change) AND NOT EXISTS (TABLE refused)
 )
 SELECT NOT EXISTS (TABLE refused) FROM change;
 
@@ -72,9 +72,15 @@ WITH held AS MATERIALIZED (
         $change.seq, $change.state, $change.step, $change.digest, $change.arguments, $change.once_per, $change.identity_values
     FROM held ON CONFLICT DO NOTHING RETURNING 1
 ), checkpoints AS (
-    {insert_checkpoints} WHERE EXISTS (TABLE inserted)
+    {insert_one_checkpoint} WHERE EXISTS (TABLE inserted)
 )
 SELECT EXISTS (TABLE inserted) FROM held;
+
+-- name: insert_one_checkpoint
+-- Arrays of one cost both sides more, and the server would plan for them anew each time.
+INSERT INTO forkflow.checkpoint (run, started_at, {Checkpoint - age})
+SELECT $run::bigint, forkflow.clock() - make_interval(secs => age), {Checkpoint - age}
+FROM (SELECT $checkpoint::Checkpoint) AS checkpoint;
 
 -- name: insert_checkpoints
 INSERT INTO forkflow.checkpoint (run, started_at, {Checkpoint - age})
