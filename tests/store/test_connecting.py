@@ -25,7 +25,7 @@ import forkflow
 from forkflow.local import temporary_database
 from forkflow.local.account import Account
 from forkflow.store.dialer import Dialer
-from forkflow.store.url import Host, Url
+from forkflow.store.url import ServerHost, Url
 from forkflow.store.url_options import NAMES
 from forkflow_workers import Worker
 from tests.billing import Billing
@@ -142,13 +142,13 @@ def test_every_option_of_libpq_is_known():
     ],
 )
 def test_hosts_are_read_as_libpq_reads_them(url, hosts):
-    assert list(Url.parse(f"postgresql://{url}").hosts) == [Host(*host) for host in hosts]
+    assert list(Url.parse(f"postgresql://{url}").hosts) == [ServerHost(*host) for host in hosts]
 
 
 def test_no_variable_leads_a_socket_to_another_server(monkeypatch):
     monkeypatch.setenv("PGHOSTADDR", "127.0.0.2")
-    assert Url.parse("postgresql:///db?host=/run/pg").hosts == (Host("/run/pg", "", 5432),)
-    assert Url.parse("postgresql://a/db").hosts == (Host("a", "127.0.0.2", 5432),)
+    assert Url.parse("postgresql:///db?host=/run/pg").hosts == (ServerHost("/run/pg", "", 5432),)
+    assert Url.parse("postgresql://a/db").hosts == (ServerHost("a", "127.0.0.2", 5432),)
 
 
 def test_older_ways_to_ask_for_tls_are_heeded_and_weaken_nothing(monkeypatch):

@@ -20,7 +20,7 @@ from forkflow.store.password import Password
 from forkflow.store.statements import DEFAULT_SCHEMA
 from forkflow.tracing import tracing
 from forkflow_workers.processes.forks import protect_from_forks
-from forkflow_workers.services.wiring import Options, Services
+from forkflow_workers.services.wiring import Services, WorkerOptions
 
 DEFAULT_CONCURRENCY = 500
 DEFAULT_LEASE = 15.0
@@ -80,7 +80,7 @@ class Worker:
         if not isinstance(app, App):
             raise InvalidArgument(f"Worker takes a forkflow.App first, not {type(app).__name__}.")
         self._app, self._url, self._schema, self._password = app, url, schema, password
-        self._options = Options(
+        self._options = WorkerOptions(
             check_integer("concurrency", concurrency),
             None if queues is None else _queue_names(queues),
             seconds("lease", lease),

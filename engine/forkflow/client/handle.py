@@ -11,7 +11,7 @@ from forkflow.model.status import Status
 from forkflow.model.stream import StreamItem
 from forkflow.model.workflow import Workflow, loaded
 from forkflow.runs.streams import item_codec, read_stream, read_values
-from forkflow.store.queries.client import Ending, latest
+from forkflow.store.queries.client import EndedRun, latest
 from forkflow.values.codec import load_plain
 from forkflow.values.exceptions import load_exception
 
@@ -161,13 +161,13 @@ class Handle(Generic[R]):
             raise no_workflow(self.id)
         return Handle(self._client, found.id, self._definition if found.id == self.id else None, found.version)
 
-    def _error(self, row: Ending) -> Exception:
+    def _error(self, row: EndedRun) -> Exception:
         """Its traceback says which workflow failed, and whether that is old news."""
         step = f", at step {row.failed_step!r}" if row.failed_step else ""
         fork = f" It has since been forked as {row.forked_to!r}: see handle.latest()." if row.forked_to else ""
         return load_exception(row.error or "", f"in workflow {self.id!r}{step}.{fork}")
 
-    def _load(self, row: Ending) -> Any:
+    def _load(self, row: EndedRun) -> Any:
         if self._definition:
             return self._definition.results.load(row.result)
         if definition := loaded.get((row.workflow, row.version)):

@@ -9,7 +9,7 @@ from forkflow.client.overview import report_stranded
 from forkflow.errors import DatabaseUnavailable, ForkflowError, InvalidArgument
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Alarm, Hint
-from forkflow.store.queries.client import Ending, endings
+from forkflow.store.queries.client import EndedRun, endings
 
 _REPORT_AFTER_SECONDS = 10.0
 
@@ -17,15 +17,15 @@ _REPORT_AFTER_SECONDS = 10.0
 class Watcher:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._waiters: dict[str, set[asyncio.Future[Ending]]] = {}
+        self._waiters: dict[str, set[asyncio.Future[EndedRun]]] = {}
         self._alarm: Alarm | None = None
         self._task: asyncio.Task[None] | None = None
 
-    async def ending(self, id: str) -> Ending:
+    async def ending(self, id: str) -> EndedRun:
         self._database.check_caller()
         if self._alarm is None:
             self._alarm = self._database.hints.alarm(Hint.FINISHED, Hint.CANCELLED)
-        waiter: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
+        waiter: asyncio.Future[EndedRun] = asyncio.get_running_loop().create_future()
         waiters = self._waiters.setdefault(id, set())
         waiters.add(waiter)
         self._alarm.set()

@@ -20,7 +20,7 @@ from forkflow.store.connection import Connection
 from forkflow.store.database import Database, back_off
 from forkflow.store.hints import Hint
 from forkflow.store.queries import upgrade as queries
-from forkflow.store.queries.upgrade import Batch, Fit, Lane, Upgradable
+from forkflow.store.queries.upgrade import Batch, Fit, Upgradable, UpgradeLane
 
 BATCH_SIZE = 500
 PATIENCE_SECONDS = 30.0
@@ -65,7 +65,7 @@ async def upgrade(database: Database, filter: Filter, version: str | None) -> Up
     return Upgrade(progress.upgraded, problems.commonest_first(), progress.pending)
 
 
-async def adopt(database: Database, lane: Lane, version: str) -> None:
+async def adopt(database: Database, lane: UpgradeLane, version: str) -> None:
     """Every worker of a version makes the same request, so that it is stored once."""
     orphans = Filter(workflow=lane.workflow, version=lane.version, queue=lane.queue, status=["PENDING", "WAITING"])
     await queries.request_upgrade(

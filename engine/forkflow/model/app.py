@@ -20,7 +20,7 @@ from zoneinfo import ZoneInfo
 from forkflow.errors import DefinitionError, suggest
 from forkflow.limits import Duration, check_name, seconds
 from forkflow.model.call import Call
-from forkflow.model.cells import Statement, is_run_again, running_statement
+from forkflow.model.cells import CellStatement, is_run_again, running_statement
 from forkflow.model.failure_hooks import FailureHook, FailureHooks, HookOptions
 from forkflow.model.info import WorkflowInfo
 from forkflow.model.injection import Injection
@@ -92,7 +92,7 @@ class App:
         self.substitutes: dict[Any, Any] = {}  # resources by type
         self.failure_hooks = FailureHooks(self.workflows, self.version)
         self.middleware = Chain()
-        self._origins: dict[tuple[str, str], tuple[object, Statement | None]] = {}  # by kind and name
+        self._origins: dict[tuple[str, str], tuple[object, CellStatement | None]] = {}  # by kind and name
 
     @overload
     def step(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> Step[P, R]: ...

@@ -5,24 +5,24 @@ from types import CodeType
 from typing import NamedTuple
 
 
-class Statement(NamedTuple):
+class CellStatement(NamedTuple):
     """The top-level statement of a notebook or prompt that is being run."""
 
     code: CodeType
     line: int
 
 
-def running_statement() -> Statement | None:
+def running_statement() -> CellStatement | None:
     """None when a file is being run or imported."""
     frame = inspect.currentframe()
     while frame and frame.f_code.co_name != "<module>":
         frame = frame.f_back
     if frame is None or ("__file__" in frame.f_globals and "get_ipython" not in frame.f_globals):
         return None
-    return Statement(frame.f_code, frame.f_lineno)
+    return CellStatement(frame.f_code, frame.f_lineno)
 
 
-def is_run_again(earlier: Statement | None, now: Statement | None) -> bool:
+def is_run_again(earlier: CellStatement | None, now: CellStatement | None) -> bool:
     """A cell's file name follows its text. So within one text, a new run is new code for the same line."""
     if earlier is None or now is None:
         return False

@@ -11,7 +11,7 @@ from forkflow.forks.request import Request
 from forkflow.model.actions import new_action
 from forkflow.model.progress import Progress, RecoveryState
 from forkflow.recovery.controls import Controls
-from forkflow.recovery.guard import Failures
+from forkflow.recovery.guard import FailureCount
 from forkflow.runs.cancelling import announce_cancellation
 from forkflow.store.connection import Connection
 from forkflow.store.database import Database
@@ -28,12 +28,12 @@ _REST_BESIDE_LIVE = 4  # from the start of one to the next, in times as long as 
 _RELEASED_AT_ONCE = 2500
 
 
-class Driver:
+class RecoveryDriver:
     def __init__(self, database: Database, request: Request, controls: Controls) -> None:
         self._database, self._request, self._controls = database, request, controls
 
     @classmethod
-    async def load(cls, database: Database, key: int) -> "Driver":
+    async def load(cls, database: Database, key: int) -> "RecoveryDriver":
         row = await stored_request(database, key=key)
         controls = Controls(**orjson.loads((await queries.recovery(database, request=key)).controls))
         request = Request.load(row)
@@ -105,7 +105,7 @@ class Driver:
             return True, len(forks)
         return False, 0
 
-    async def _allowance(self, connection: Connection, recovery: queries.Standing) -> float:
+    async def _allowance(self, connection: Connection, recovery: queries.RecoveryStanding) -> float:
         controls, allowance = self._controls, inf
         if controls.canary and recovery.is_in_canary:
             allowance = controls.canary - recovery.rationed
@@ -128,7 +128,7 @@ class Driver:
             else:
                 progress = await queries.progress(connection, request=key)
                 is_active = progress.state in (RecoveryState.FORKING, RecoveryState.RUNNING)
-                failures = Failures.of(progress, recovery, controls)
+                failures = FailureCount.of(progress, recovery, controls)
                 reason = str(failures) if failures.are_too_many else None
                 if is_in_canary and not reason:
                     is_in_canary = not await self._has_canary_ended(connection, progress, recovery)
@@ -145,7 +145,9 @@ class Driver:
                 connection, request=key, is_active=is_active, is_in_canary=is_in_canary, seconds=pause
             )
 
-    async def _has_canary_ended(self, connection: Connection, progress: Progress, recovery: queries.Standing) -> bool:
+    async def _has_canary_ended(
+        self, connection: Connection, progress: Progress, recovery: queries.RecoveryStanding
+    ) -> bool:
         key = self._request.key
         if recovery.rationed < (self._controls.canary or 0) and (
             progress.remaining or (recovery.is_releasing and await queries.has_held(connection, request=key))

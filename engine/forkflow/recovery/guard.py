@@ -13,7 +13,7 @@ from forkflow.store.query import Store
 _LEAST_SAMPLE = 20
 
 
-class Failures(NamedTuple):
+class FailureCount(NamedTuple):
     """Only what ended since a guard was last overruled counts. A canary that is cancelled hasn't passed."""
 
     failed: int
@@ -23,7 +23,7 @@ class Failures(NamedTuple):
     limit: float
 
     @classmethod
-    def of(cls, progress: Progress, recovery: queries.Standing, controls: Controls) -> "Failures":
+    def of(cls, progress: Progress, recovery: queries.RecoveryStanding, controls: Controls) -> "FailureCount":
         failed, cancelled = progress.failed - recovery.failed_before, progress.cancelled * recovery.is_in_canary
         ended = failed + cancelled + progress.succeeded - recovery.succeeded_before
         # Failures often end first, so the first few forks aren't judged by themselves.
@@ -49,6 +49,6 @@ async def read_progress(store: Store, key: int) -> Progress:
     progress = await queries.progress(store, request=key)
     if progress.state == RecoveryState.PAUSED and (recovery := await queries.recovery(store, request=key)).is_failing:
         return replace(
-            progress, reason=str(Failures.of(progress, recovery, Controls(**orjson.loads(recovery.controls))))
+            progress, reason=str(FailureCount.of(progress, recovery, Controls(**orjson.loads(recovery.controls))))
         )
     return progress

@@ -14,7 +14,7 @@ from forkflow.limits import Duration, within
 from forkflow.model.actions import NewAction, new_action
 from forkflow.model.progress import Progress, RecoveryState
 from forkflow.model.rules import SkipReason
-from forkflow.recovery.driving import Driver
+from forkflow.recovery.driving import RecoveryDriver
 from forkflow.recovery.guard import read_progress
 from forkflow.recovery.holds import HeldCall, held_calls
 from forkflow.runs.cancelling import announce_cancellation, withdraw_forks
@@ -25,7 +25,8 @@ from forkflow.store.queries import recovery as queries
 from forkflow.store.queries.actions import actions_on, has_action, record_action
 
 _OVER = (RecoveryState.FINISHED, RecoveryState.CANCELLED)
-_Change: TypeAlias = Callable[[Connection, int, queries.Standing, Progress], Awaitable[bool]]  # whether it did anything
+# Returns whether it did anything.
+_Change: TypeAlias = Callable[[Connection, int, queries.RecoveryStanding, Progress], Awaitable[bool]]
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ class Recovery:
             ControlRefused: It has been paused, resumed, released or cancelled since that revision, or has ended since.
         """
 
-        async def pause(connection: Connection, key: int, _: queries.Standing, progress: Progress) -> bool:
+        async def pause(connection: Connection, key: int, _: queries.RecoveryStanding, progress: Progress) -> bool:
             if progress.state in _OVER:
                 return False
             why = reason or f"It was paused by {by or 'hand'}."
@@ -139,7 +140,9 @@ class Recovery:
             ControlRefused: It is at a hold, which only `release` lifts, or it was cancelled.
         """
 
-        async def resume(connection: Connection, key: int, recovery: queries.Standing, progress: Progress) -> bool:
+        async def resume(
+            connection: Connection, key: int, recovery: queries.RecoveryStanding, progress: Progress
+        ) -> bool:
             if progress.is_at_hold:
                 raise ControlRefused(f"{progress.reason} Resuming doesn't lift a hold: check them, and release it.")
             if is_paused := progress.state == RecoveryState.PAUSED:
@@ -157,7 +160,9 @@ class Recovery:
             ControlRefused: It hasn't reached a hold, or it was cancelled.
         """
 
-        async def release(connection: Connection, key: int, recovery: queries.Standing, progress: Progress) -> bool:
+        async def release(
+            connection: Connection, key: int, recovery: queries.RecoveryStanding, progress: Progress
+        ) -> bool:
             if not (progress.is_at_hold or recovery.is_releasing):
                 now = progress.reason or f"It is {progress.state}."
                 raise ControlRefused(f"Recovery {self.id!r} isn't waiting at a hold, so nothing was released. {now}")
@@ -175,7 +180,7 @@ class Recovery:
         `reason`, `by`, `revision` and the errors are as for `pause`.
         """
 
-        async def cancel(connection: Connection, key: int, _: queries.Standing, progress: Progress) -> bool:
+        async def cancel(connection: Connection, key: int, _: queries.RecoveryStanding, progress: Progress) -> bool:
             keys = await queries.cancel_recovery(connection, request=key, reason=SkipReason.CANCELLED)
             await withdraw_forks(connection, keys)
             return progress.state not in _OVER
@@ -213,7 +218,7 @@ class Recovery:
 
     async def _wait_out(self, states: set[RecoveryState], timeout: Duration | None) -> Progress:
         key, pauses = await self._key(), back_off(0.05)
-        driver = await Driver.load(self._database, key)
+        driver = await RecoveryDriver.load(self._database, key)
         state: str | None = RecoveryState.FORKING
 
         async with within(timeout, f"Recovery {self.id!r} is still under way, and goes on without this caller."):
@@ -236,7 +241,7 @@ class Recovery:
         raise NotFound(f"There is no recovery with the id {self.id!r}. List the recoveries to find its id.")
 
 
-async def _go_on(connection: Connection, key: int, recovery: queries.Standing, progress: Progress) -> None:
+async def _go_on(connection: Connection, key: int, recovery: queries.RecoveryStanding, progress: Progress) -> None:
     controls = orjson.loads(recovery.controls)
     await queries.resume_recovery(
         connection,

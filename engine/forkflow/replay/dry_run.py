@@ -14,7 +14,7 @@ from forkflow.model.checkpoint import ERROR, SUCCESS, WAITING, CallId, Checkpoin
 from forkflow.model.stops import ON_OTHER_CODE
 from forkflow.replay.execution import Execution, Phase
 from forkflow.replay.host import Clock, Host
-from forkflow.replay.ledger import Ledger
+from forkflow.replay.ledger import ExecutionLedger
 from forkflow.replay.step_call import StepCall
 from forkflow.values.exceptions import dump_remedies
 from forkflow.values.salts import NO_SALT
@@ -42,7 +42,7 @@ class _AnyCall:
         return True
 
 
-class _NoLedger(Ledger):
+class _NoLedger(ExecutionLedger):
     def update(self, updating: Coroutine[Any, Any, None]) -> None:
         updating.close()
 

@@ -38,7 +38,7 @@ from forkflow.replay.exposure import encrypt_now
 from forkflow.replay.history import History
 from forkflow.replay.holding import note_held
 from forkflow.replay.host import Host
-from forkflow.replay.ledger import Ledger
+from forkflow.replay.ledger import ExecutionLedger
 from forkflow.replay.step_call import StepCall
 from forkflow.replay.stopping import Stopping
 from forkflow.replay.strictness import Strictness
@@ -135,8 +135,8 @@ class Execution:
         return Strictness(self)
 
     @cached_property
-    def ledger(self) -> Ledger:
-        return Ledger(self)
+    def ledger(self) -> ExecutionLedger:
+        return ExecutionLedger(self)
 
     @cached_property
     def blame(self) -> Blame:

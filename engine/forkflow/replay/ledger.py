@@ -49,7 +49,7 @@ _STATES: dict[str, str] = {
 }
 
 
-class Ledger:
+class ExecutionLedger:
     def __init__(self, execution: "Execution") -> None:
         self._execution = execution
         claim = execution.claim

@@ -26,7 +26,7 @@ class Sleep(Operation):
         return await call.commit(SUCCESS, "null")
 
 
-class Reading(Operation):
+class RecordedValue(Operation):
     """A value that differs each time it is read, so replay must use the first."""
 
     def __init__(self, name: str, read: Callable[[], object]) -> None:
@@ -66,12 +66,12 @@ def now() -> Coroutine[object, None, datetime]:
     """The database's time, in UTC, and the same on replay."""
     task = this_task("forkflow.now", "Use datetime.now there.")
     clock = task.execution.host.clock
-    return new_call(Reading("now", lambda: datetime.fromtimestamp(clock.earliest(), UTC)), task).begin()
+    return new_call(RecordedValue("now", lambda: datetime.fromtimestamp(clock.earliest(), UTC)), task).begin()
 
 
 def uuid() -> Coroutine[object, None, UUID]:
     """A random UUID, and the same on replay."""
-    return new_call(Reading("uuid", uuid4), this_task("forkflow.uuid", "Use uuid.uuid4 there.")).begin()
+    return new_call(RecordedValue("uuid", uuid4), this_task("forkflow.uuid", "Use uuid.uuid4 there.")).begin()
 
 
 async def patched(name: str) -> bool:

@@ -18,7 +18,7 @@ from forkflow.store.password import Password, PasswordSource
 from forkflow.store.route import Route, untrusted
 from forkflow.store.statements import DEFAULT_SCHEMA, statement
 from forkflow.store.tls import REQUIRING_MODES, tls_context
-from forkflow.store.url import Host, Url, invalid_url
+from forkflow.store.url import ServerHost, Url, invalid_url
 
 # Failures that say nothing about the statement. It is safe to try again on a new connection.
 TRANSIENT = (
@@ -45,7 +45,7 @@ class Dialer:
     def __init__(self, url: Url, password: Password = None) -> None:
         self.url = url
         self._password = PasswordSource(url, password)
-        self._failed_at: dict[Host, float] = {}
+        self._failed_at: dict[ServerHost, float] = {}
 
     async def connect(
         self, settings: dict[str, str], seconds: float | None, **arguments: Any
@@ -59,7 +59,7 @@ class Dialer:
             "password": await self._password.get(),
             "timeout": timeout,
         }
-        wanted, causes = options["target_session_attrs"], dict[Host, str]()
+        wanted, causes = options["target_session_attrs"], dict[ServerHost, str]()
         for role in ("standby", "any") if wanted == "prefer-standby" else (wanted,):
             for host in self._in_order(list(self.url.hosts)):
                 try:
@@ -94,13 +94,13 @@ class Dialer:
     def unavailable(self, cause: str) -> DatabaseUnavailable:
         return DatabaseUnavailable(f"Can't reach {self.url}: {cause}. Check that it is running, and the URL.")
 
-    def _in_order(self, hosts: list[Host]) -> list[Host]:
+    def _in_order(self, hosts: list[ServerHost]) -> list[ServerHost]:
         """Those that have failed come last, so that only one connection waits for a host that has vanished."""
         if self.url.options.get("load_balance_hosts") == "random":
             random.shuffle(hosts)
         return sorted(hosts, key=lambda host: self._failed_at.get(host, 0))
 
-    async def _connect_to(self, host: Host, **arguments: Any) -> "asyncpg.Connection[Any]":
+    async def _connect_to(self, host: ServerHost, **arguments: Any) -> "asyncpg.Connection[Any]":
         try:
             return await self._open(host, **arguments)
         except ssl.SSLCertVerificationError as error:
@@ -120,7 +120,7 @@ class Dialer:
         except (ValueError, OverflowError, IndexError):
             raise invalid_url() from None  # the parser's own message may quote the password
 
-    async def _open(self, host: Host, **arguments: Any) -> "asyncpg.Connection[Any]":
+    async def _open(self, host: ServerHost, **arguments: Any) -> "asyncpg.Connection[Any]":
         options = self.url.options
         is_socket = host.name.startswith("/")
         mode: Any = "disable" if is_socket else options["sslmode"]
@@ -159,7 +159,7 @@ def cause_of(error: BaseException) -> str:
     return str(error.args[0] if isinstance(error, asyncpg.PostgresError) else str(error) or "it didn't answer in time")
 
 
-async def _addresses(host: Host) -> list[Host]:
+async def _addresses(host: ServerHost) -> list[ServerHost]:
     if host.address or not host.name or host.name.startswith("/"):
         return [host]
     with suppress(ValueError):  # a look-up takes a thread, and steps may be holding them all

@@ -16,7 +16,7 @@ _STEM = re.compile(r"postgres(?:ql)?://(?:(?P<user>[^:@/#]*)(?::(?P<password>[^@
 _HOST = re.compile(r"(?:\[([^\]]+)\]|([^:\[\]]*))(?::([^:]*))?")
 
 
-class Host(NamedTuple):
+class ServerHost(NamedTuple):
     name: str  # or a socket's folder. If it is empty, the usual sockets are tried, and then localhost.
     address: str  # if it is given, the name isn't looked up
     port: int
@@ -29,7 +29,7 @@ class Host(NamedTuple):
 class Url:
     options: dict[str, str] = field(repr=False)  # libpq's, under its names, with Forkflow's defaults
     settings: dict[str, str] = field(repr=False)  # what else the URL has is the server's
-    hosts: tuple[Host, ...] = field(repr=False)
+    hosts: tuple[ServerHost, ...] = field(repr=False)
     _may_show_password: bool = field(repr=False)
 
     @classmethod
@@ -91,7 +91,7 @@ def _read_query(query: str) -> dict[str, str]:
     return {"dbname" if name == "database" else name: value for name, value in found.items()}
 
 
-def _hosts(options: dict[str, str]) -> tuple[Host, ...]:
+def _hosts(options: dict[str, str]) -> tuple[ServerHost, ...]:
     names, addresses, ports = (options.get(name, "").split(",") for name in ("host", "hostaddr", "port"))
     count = max(len(names), len(addresses))
     if ("host" in options and "hostaddr" in options and len(names) != len(addresses)) or len(ports) not in (1, count):
@@ -102,7 +102,7 @@ def _hosts(options: dict[str, str]) -> tuple[Host, ...]:
             raise ValueError
         if address and name.startswith("/"):
             name = ""
-        hosts.append(Host(name, _numeric(address), int(port or 5432)))
+        hosts.append(ServerHost(name, _numeric(address), int(port or 5432)))
     return tuple(hosts[:count])
 
 

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import orjson
 
 from forkflow.model.app import App
-from forkflow.recovery.driving import Driver
+from forkflow.recovery.driving import RecoveryDriver
 from forkflow.replay.dry_run import try_fork
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Hint
@@ -22,12 +22,12 @@ _WATCH_SECONDS = 0.05
 
 async def drive(database: Database) -> NoReturn:
     alarm = database.hints.alarm(Hint.RECOVERY)
-    drivers: dict[int, Driver] = {}
+    drivers: dict[int, RecoveryDriver] = {}
 
     async def turn() -> None:
         nonlocal drivers
         active = await active_recoveries(database)
-        drivers = {key: drivers.get(key) or await Driver.load(database, key) for key in active}
+        drivers = {key: drivers.get(key) or await RecoveryDriver.load(database, key) for key in active}
         if not any([await driver.advance() for driver in drivers.values()]):
             await alarm.wait_at_most(_WATCH_SECONDS if drivers else POLL_SECONDS)
 

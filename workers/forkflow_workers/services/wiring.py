@@ -29,7 +29,7 @@ _RELEASE_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
-class Options:
+class WorkerOptions:
     concurrency: int
     queues: list[str] | None
     lease: float
@@ -40,7 +40,7 @@ class Options:
 
 
 class Services:
-    def __init__(self, app: App, database: Database, options: Options, resources: AsyncExitStack) -> None:
+    def __init__(self, app: App, database: Database, options: WorkerOptions, resources: AsyncExitStack) -> None:
         def own_connection() -> Connection:
             return resources.enter_context(closing(Connection(database.server, max(options.lease, 10))))
 

@@ -15,7 +15,7 @@ from forkflow.store.server import Server
 from forkflow.store.statements import DEFAULT_SCHEMA
 
 
-class Clock:
+class MovableClock:
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -43,7 +43,7 @@ class Clock:
 
 
 @asynccontextmanager
-async def movable_clock(url: str) -> AsyncIterator[Clock]:
+async def movable_clock(url: str) -> AsyncIterator[MovableClock]:
     database = Database(await Server.find(url, DEFAULT_SCHEMA))
     try:
         name = await queries.database_name(database)
@@ -53,6 +53,6 @@ async def movable_clock(url: str) -> AsyncIterator[Clock]:
                 "Use the URL that the fixture forkflow_url gives."
             )
         await queries.make_clock_movable(database)
-        yield Clock(database)
+        yield MovableClock(database)
     finally:
         await database.close()

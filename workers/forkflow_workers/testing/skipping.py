@@ -13,9 +13,9 @@ from forkflow.errors import ForkflowError, ResultTimeout
 from forkflow.log import logger
 from forkflow.replay.asyncio_internals import is_awaited
 from forkflow.store.database import Database, back_off
-from forkflow.store.queries.client import Ending
+from forkflow.store.queries.client import EndedRun
 from forkflow.store.queries.testing import Hop
-from forkflow_workers.testing.clock import Clock
+from forkflow_workers.testing.clock import MovableClock
 
 _LONGEST_PAUSE = 0.05
 _EXPLAIN_AFTER_SECONDS = 10.0
@@ -23,7 +23,7 @@ _NO_SKIP = "Time isn't skipped while a step runs"
 
 
 class Skipper:
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: MovableClock) -> None:
         self._clock = clock
         self._waits: list[tuple[asyncio.Task[Any] | None, str | None]] = []
         self._holds = 0
@@ -112,7 +112,7 @@ class _SkippingWatcher(Watcher):
         super().__init__(database)
         self._skipper, skipper.on_error = skipper, self._fail_all
 
-    async def ending(self, id: str) -> Ending:
+    async def ending(self, id: str) -> EndedRun:
         try:
             with self._skipper.waiting(id):
                 return await super().ending(id)

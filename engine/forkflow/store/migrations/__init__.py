@@ -12,7 +12,7 @@ from importlib.resources import files
 from typing import NamedTuple
 
 
-class Step(NamedTuple):
+class MigrationPart(NamedTuple):
     kind: str
     sql: str
 
@@ -24,13 +24,15 @@ class Step(NamedTuple):
 class Migration(NamedTuple):
     number: int
     oldest_code: int
-    steps: list[Step]
+    steps: list[MigrationPart]
 
     @classmethod
     def parse(cls, number: int, text: str) -> "Migration":
         oldest_code = re.search(r"^-- oldest code: (\d+)$", text, re.MULTILINE)
         parts = ["transaction", *re.split(r"^-- step: (transaction|index|batches|python)$", text, flags=re.MULTILINE)]
-        return cls(number, int(oldest_code[1]) if oldest_code else number, list(map(Step, parts[::2], parts[1::2])))
+        return cls(
+            number, int(oldest_code[1]) if oldest_code else number, list(map(MigrationPart, parts[::2], parts[1::2]))
+        )
 
 
 MIGRATIONS = sorted(

@@ -7,7 +7,7 @@ from forkflow.model.info import MessageInfo
 from forkflow.store.query import Store, query
 
 
-class Ending(NamedTuple):
+class EndedRun(NamedTuple):
     """A workflow that has ended or, with no status, doesn't exist."""
 
     id: str
@@ -40,7 +40,7 @@ class Child(NamedTuple):
 
 
 @query
-async def endings(store: Store, *, ids: Sequence[str]) -> list[Ending]: ...
+async def endings(store: Store, *, ids: Sequence[str]) -> list[EndedRun]: ...
 
 
 @query

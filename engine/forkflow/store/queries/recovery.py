@@ -8,7 +8,7 @@ from forkflow.model.progress import Progress, RecoveryState
 from forkflow.store.query import Conditions, Store, query
 
 
-class Lane(NamedTuple):
+class RecoveryLane(NamedTuple):
     workflow: str
     version: str
     is_needed: bool  # some of its members could be forked
@@ -26,7 +26,7 @@ class RecoveryDetails(NamedTuple):
     controls: str
 
 
-class Standing(NamedTuple):
+class RecoveryStanding(NamedTuple):
     controls: str
     is_cancelled: bool
     paused_because: str | None
@@ -70,11 +70,11 @@ class WaitingMembers(NamedTuple):
 @query
 async def select_members(
     store: Store, *, where: Conditions, request: int, chunk_size: int, statuses: Sequence[str] | None
-) -> list[Lane]: ...
+) -> list[RecoveryLane]: ...
 
 
 @query
-async def preview_members(store: Store, *, where: Conditions, statuses: Sequence[str] | None) -> list[Lane]: ...
+async def preview_members(store: Store, *, where: Conditions, statuses: Sequence[str] | None) -> list[RecoveryLane]: ...
 
 
 @query
@@ -100,19 +100,19 @@ async def active_recoveries(store: Store) -> list[int]: ...
 
 
 @query
-async def recovery(store: Store, *, request: int) -> Standing: ...
+async def recovery(store: Store, *, request: int) -> RecoveryStanding: ...
 
 
 @query
-async def share_recovery(store: Store, *, request: int) -> Standing: ...
+async def share_recovery(store: Store, *, request: int) -> RecoveryStanding: ...
 
 
 @query
-async def lock_recovery(store: Store, *, request: int) -> Standing: ...
+async def lock_recovery(store: Store, *, request: int) -> RecoveryStanding: ...
 
 
 @query
-async def take_check(store: Store, *, request: int) -> Standing | None: ...
+async def take_check(store: Store, *, request: int) -> RecoveryStanding | None: ...
 
 
 @query

@@ -10,7 +10,7 @@ from forkflow.store.queries.fork import NewFork
 from forkflow.store.query import Conditions, Store, query
 
 
-class Failures(NamedTuple):
+class FailureRow(NamedTuple):
     workflow: str
     version: str
     cause: int | None
@@ -30,7 +30,7 @@ class DryRunRequest(NamedTuple):
 
 
 @query
-async def failures(store: Store, *, where: Conditions) -> list[Failures]: ...
+async def failures(store: Store, *, where: Conditions) -> list[FailureRow]: ...
 
 
 @query

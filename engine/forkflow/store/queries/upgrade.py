@@ -8,7 +8,7 @@ from forkflow.store.queries.claim import Abilities
 from forkflow.store.query import Conditions, Store, query
 
 
-class Lane(NamedTuple):
+class UpgradeLane(NamedTuple):
     queue: str
     workflow: str
     version: str
@@ -56,7 +56,7 @@ async def request_upgrade(
 
 
 @query
-async def lanes_to_adopt(store: Store, *, abilities: Abilities) -> list[Lane]: ...
+async def lanes_to_adopt(store: Store, *, abilities: Abilities) -> list[UpgradeLane]: ...
 
 
 @query

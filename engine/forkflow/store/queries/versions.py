@@ -16,7 +16,7 @@ class Declaration(NamedTuple):
     failure_hooks: str | None  # JSON: their names
 
 
-class Standing(NamedTuple):
+class VersionStanding(NamedTuple):
     is_current: bool
     is_overwritten: bool  # another version has applied its declarations since this one did
 
@@ -26,7 +26,7 @@ async def introduce_version(store: Store, *, version: str, workflows: Sequence[D
 
 
 @query
-async def standing(store: Store, *, abilities: Abilities) -> Standing: ...
+async def standing(store: Store, *, abilities: Abilities) -> VersionStanding: ...
 
 
 @query
