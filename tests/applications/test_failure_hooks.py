@@ -112,6 +112,35 @@ async def test_a_hook_that_fails_holds_up_no_other_and_has_no_hooks(app, client,
     assert await client.count() == 3
 
 
+async def test_middleware_finds_the_attributes_in_a_hook_until_the_failure_is_purged(app, client, url, direct_url):
+    tenants = []
+
+    class Tenants(forkflow.Middleware):
+        def step(self, attempt):
+            tenants.append(attempt.attributes["tenant"])
+            yield
+
+    app.use(Tenants())
+
+    @app.on_failure(retry=Retry(1))
+    async def alert(info): ...
+
+    @app.workflow
+    async def bill():
+        raise ValueError
+
+    async with Worker(app, url):
+        for tenant in ("acme", "globex", "initech"):
+            await client.start(bill(), id=tenant, attributes={"tenant": tenant})
+        assert [run.status for run in await hook_runs(client, 3)] == ["SUCCESS"] * 3
+    assert sorted(tenants) == ["acme", "globex", "initech"]
+    assert await client.purge(Filter(ids=["acme"]), keep_failures=False) == 1
+    assert await client.purge(Filter(attributes={"tenant": "globex"}), keep_failures=False) == 2
+    dump = await dump_of(direct_url)
+    assert "acme" not in dump and "globex" not in dump
+    assert await client.count(Filter(attributes={"tenant": "initech"})) == 2
+
+
 def test_a_hook_that_could_not_run_is_refused(app):
     async def two(info, more): ...
 

@@ -15,7 +15,7 @@ from traceback import walk_tb
 from types import FrameType, TracebackType
 from typing import Any
 
-from forkflow.errors import NotApplied, OutcomeUnknown, StepTimeout
+from forkflow.errors import ForkflowError, NotApplied, OutcomeUnknown, StepTimeout
 
 
 class _Verdict(Enum):
@@ -81,7 +81,7 @@ _SLIPS = _names(
     requests="JSONDecodeError",
     aiohttp="ContentTypeError",
     botocore="ResponseParserError",
-    forkflow="UnstorableValue UnloadableValue",
+    forkflow="UnstorableValue UnloadableValue DefinitionError LimitExceeded MissingKey",
 )
 
 # Functions that only open a connection. Many libraries raise the same class there as for a lost reply.
@@ -179,6 +179,8 @@ def _judge(error: BaseException) -> _Verdict:
     if isinstance(error, BaseExceptionGroup):
         return _Verdict.NEUTRAL
     if isinstance(error, OutcomeUnknown | StepTimeout) or not isinstance(error, Exception):
+        return _Verdict.DOUBT
+    if type(error) is ForkflowError:  # a slip, such as `forkflow.sleep` in a step. Its subclasses may be refusals.
         return _Verdict.DOUBT
     if any(attempt.status and not _is_http_refusal(attempt.status) for attempt in _urllib3_attempts(error)):
         return _Verdict.DOUBT

@@ -1,7 +1,8 @@
 """`on_failure`. When `bill` ends as ERROR, the same commit starts a `bill.on_failure` for each hook.
 
 That is a workflow of a tree of its own, so no fork of `bill` takes it for compensation. Its input is only the key
-of the failed run, so purging that run leaves no copy of its data.
+of the failed run, so purging that run leaves no copy of its data. It inherits that run's attributes, since middleware
+relies on them, and the purge erases those too.
 """
 
 import inspect

@@ -9,10 +9,10 @@ ALTER TABLE forkflow.declaration ADD failure_hooks text;  -- JSON: their names
 -- A trigger, so that no way for a workflow to fail can forget its hooks.
 CREATE FUNCTION forkflow.start_failure_hooks() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO forkflow.run (key, root, id, workflow, queue, version, input)
+    INSERT INTO forkflow.run (key, root, id, workflow, queue, version, input, attributes)
     SELECT
         run_key, run_key, format('on_failure~%s.%s', NEW.key, number), NEW.workflow || '.on_failure', 'on_failure', '',
-        format('{"run":%s,"hook":%s}', NEW.key, hook)
+        format('{"run":%s,"hook":%s}', NEW.key, hook), NEW.attributes
     FROM (
         SELECT nextval('forkflow.run_key') AS run_key, hook, number
         FROM forkflow.declaration, json_array_elements(failure_hooks::json) WITH ORDINALITY AS declared (hook, number)

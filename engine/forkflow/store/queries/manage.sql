@@ -111,7 +111,17 @@ WITH RECURSIVE tree (root, key) AS (
 ), messages AS (
     DELETE FROM forkflow.message WHERE mailbox = ANY (ARRAY(SELECT key FROM doomed))
 ), runs AS (
-    DELETE FROM forkflow.run WHERE key = ANY (ARRAY(SELECT key FROM doomed)) RETURNING request
+    DELETE FROM forkflow.run WHERE key = ANY (ARRAY(SELECT key FROM doomed)) RETURNING key, status, request
+), hooks AS (
+    -- Failure hooks are trees of their own, with a copy of the failed workflow's attributes. '/' sorts next after '.'.
+    UPDATE forkflow.run SET attributes = NULL, first_attributes = NULL WHERE key = ANY (ARRAY(
+        SELECT hook.key FROM runs AS failed, LATERAL (
+            SELECT key FROM forkflow.run
+            WHERE id > format('on_failure~%s.', failed.key) AND id < format('on_failure~%s/', failed.key)
+                AND coalesce(first_attributes, attributes) IS NOT NULL OFFSET 0
+        ) AS hook WHERE failed.status = 'ERROR'
+        EXCEPT SELECT key FROM doomed
+    ))
 ), requests AS (
     DELETE FROM forkflow.fork_request WHERE key = ANY (ARRAY(SELECT request FROM runs)) AND filter IS NULL AND NOT EXISTS (
         SELECT FROM forkflow.run WHERE key = ANY (sources) AND key <> ALL (ARRAY(SELECT key FROM doomed)) OFFSET 0
