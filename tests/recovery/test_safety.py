@@ -10,7 +10,7 @@ import forkflow
 from forkflow import ControlRefused, Filter, ForkRefused, InvalidArgument
 from forkflow_workers import Worker
 from tests.billing import Billing
-from tests.support import ended, until, until_status
+from tests.support import dump_of, ended, until, until_status
 from tests.terminal import bill_all
 
 FAILED = Filter(status="ERROR")
@@ -226,3 +226,68 @@ async def test_pinned_matches_leave_later_ones_alone(client):
     await client.cancel("later")
     assert await live.purge() == 1
     assert [info.id async for info in client.list()] == ["later"]
+
+
+async def test_a_child_that_a_held_fork_has_spawned_is_shown_and_protected(app, client, url):
+    outage, charged = [ConnectionError], []
+
+    @app.step
+    async def prepare() -> None:
+        if outage:
+            raise outage.pop()
+
+    @app.step(once=True)
+    async def charge(cents: int) -> None:
+        charged.append(cents)
+
+    @app.workflow
+    async def pay() -> None:
+        await charge(5)
+
+    @app.workflow
+    async def bill() -> None:
+        await prepare()
+        await pay()
+
+    async with Worker(app, url):
+        await ended(await client.start(bill()))
+        recovery = await client.fork_many(FAILED, hold_before="charge")
+        await recovery.finished()
+        (call,) = [call async for call in recovery.held()]
+        assert (call.source_id, call.arguments, call.source_arguments) == (None, {"cents": 5}, None)
+        with pytest.raises(ForkRefused, match=recovery.id):
+            await client.fork(call.workflow_id, cancel=True)
+    assert charged == []
+
+
+async def test_held_forks_can_be_upgraded_and_stay_held(client, url):
+    await failed_at("charge", client, url, ["a"])
+    async with Worker(Billing().app, url):
+        recovery = await client.fork_many(FAILED, hold_before="charge")
+        await recovery.finished()
+    async with Worker((fix := Billing("v2")).app, url):
+        assert (await client.upgrade(Filter(forked_in=recovery.id))).upgraded == 1
+        assert (await recovery.finished()).is_at_hold and len([call async for call in recovery.held()]) == 1
+        await recovery.release()
+        assert ((await recovery.finished()).succeeded, len(fix.charges)) == (1, 1)
+
+
+class Account(pydantic.BaseModel):
+    country: str
+    password: pydantic.SecretStr
+
+
+async def test_an_override_of_one_field_neither_loses_nor_leaks_a_secret(app, client, url, direct_url, monkeypatch):
+    monkeypatch.setenv("FORKFLOW_KEYS", forkflow.new_key())
+
+    @app.workflow
+    async def sign_in(account: Account) -> list:
+        return [account.country, len(account.password.get_secret_value())]
+
+    async with Worker(app, url):
+        await ended(await client.start(sign_in(Account(country="US", password="first-secret")), id="a"))
+        moved = await client.fork("a", 0, input={"account.country": "DE"})
+        assert await moved.result() == ["DE", 12]
+        changed = await client.fork(moved.id, 0, input={"account.password": "the-second-secret"})
+        assert await changed.result() == ["DE", 17]
+    assert "-secret" not in await dump_of(direct_url)

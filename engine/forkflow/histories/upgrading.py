@@ -117,4 +117,4 @@ async def upgrade_batch(database: Database, app: App, batch: Batch) -> list[Prob
 def _held_for_good(app: App, row: Upgradable) -> Misfit | None:
     if (step := row.hold_before) in app.steps or step in app.workflows:
         return None
-    return Misfit(step, "Held", f"A recovery holds it before {step!r}, which this version lacks. Resume that first.")
+    return Misfit(step, "Held", f"A recovery holds it before {step!r}, which this version lacks. Release that first.")

@@ -36,7 +36,10 @@ SELECT
     ) END AS doubts,
     is_branch, coalesce(cardinality(ancestors), 0) AS generation,
     -- A live fork that its recovery doesn't hold back may be moved on.
-    CASE WHEN in_bulk AND (finished_at IS NOT NULL OR held_by IS NOT NULL OR wake_at = {NEVER}) THEN request END AS recovery,
+    CASE
+        WHEN held_by IS NOT NULL AND finished_at IS NULL THEN held_by  -- a child that a held fork spawned has no request
+        WHEN in_bulk AND (finished_at IS NOT NULL OR wake_at = {NEVER}) THEN request
+    END AS recovery,
     ancestors IS NOT NULL AND supersedes IS NULL AND NOT is_branch AS is_withdrawn,
     (SELECT request FROM forkflow.run AS successor WHERE successor.supersedes = run.key) AS superseded_by
 FROM forkflow.run
