@@ -228,6 +228,31 @@ async def test_a_session_cant_leave_its_transaction(app, client, url, entries, m
     assert await entries() == ["right", "right"]
 
 
+async def test_a_transaction_that_gets_no_connection_waits_and_its_worker_says_why(app, client, url, monkeypatch):
+    is_refusing = True
+
+    def start(thread, start=threading.Thread.start):
+        if is_refusing and thread.name == "forkflow-transaction":
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    @app.transaction
+    def book(connection: psycopg.Connection):
+        return forkflow.current().attempt
+
+    @app.workflow
+    async def flow():
+        return await book()
+
+    monkeypatch.setattr(threading.Thread, "start", start)
+    async with Worker(app, url, lease=2) as worker:
+        handle = await client.start(flow())
+        await until(lambda: "transactions through psycopg: The system won't start" in " ".join(worker.problems))
+        is_refusing = False
+        assert await handle.result() == 1
+        await until(lambda: worker.is_healthy)
+
+
 async def test_the_annotation_chooses_the_class_and_the_rows(app, client, url):
     class OwnSession(Session):
         pass

@@ -41,7 +41,7 @@ async def in_a_pool() -> list[int]:
         return pool.map(abs, [-1, -2])
 
 
-@app.step(process=True, timeout=2)
+@app.step(process=True, timeout=4)
 def spin(path: str) -> None:
     helper = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
     Path(path).write_text(f"{os.getpid()} {helper.pid}")
@@ -91,3 +91,7 @@ async def charging(how: str):
         await charge(how, (lambda: None) if how == "unsendable" else None)
     except Declined as error:
         return [error.code, str(error)]
+
+
+@app.workflow
+async def idling(): ...

@@ -103,11 +103,14 @@ async def test_a_claim_that_keeps_failing_is_named_and_stops_no_other(app, clien
     async def reported():
         return [each for info in await client.workers() for each in info.problems if "queue 'limited'" in each]
 
+    async def doctor_objects():
+        code, output = await processes.run("doctor", "--url", url)
+        return code == Exit.FAILED and "isn't healthy" in output
+
     async with Worker(app, url, lease=2) as worker:
         assert '"broken"' in (await until(reported))[0]
         await (await client.start(Call("job", delay=0))).result()
-        code, output = await processes.run("doctor", "--url", url)
-        assert (code, "isn't healthy" in output) == (Exit.FAILED, True)
+        await until(doctor_objects, 60)  # a renewal that comes late carries no problems
         await sql.execute("ALTER TABLE forkflow.queue_start DROP CONSTRAINT broken")
         await until_status(client, stuck.id, "SUCCESS")
         await until(lambda: worker.is_healthy)

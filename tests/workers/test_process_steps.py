@@ -39,6 +39,13 @@ async def test_a_timeout_kills_the_process_and_its_children_and_the_next_step_ge
         assert await waiting.result() == [1, 2]
 
 
+async def test_workflows_that_wait_for_a_process_leave_their_slots_to_other_kinds(client, url, tmp_path):
+    await client.start_many(steps.lingering(str(tmp_path / "pids")) for _ in range(10))
+    async with Worker(steps.app, url, step_processes=1, concurrency=2, grace=0):
+        await (await client.start(steps.idling())).result(timeout=30)
+        assert await client.count(forkflow.Filter(status="RUNNING")) <= 3
+
+
 async def test_a_step_process_dies_with_its_worker(client, url, processes, tmp_path):
     pids = tmp_path / "pids"
     await client.start(steps.lingering(str(pids)))

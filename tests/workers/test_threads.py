@@ -179,8 +179,10 @@ async def test_a_job_waits_while_the_system_refuses_a_thread_and_its_time_does_n
 
 @pytest.mark.parametrize("stops", [True, False])
 async def test_an_effect_that_is_refused_a_thread_has_not_begun(app, client, url, monkeypatch, stops):
+    is_refusing = True
+
     def start(thread, start=threading.Thread.start):
-        if thread.name == "forkflow step":
+        if is_refusing and thread.name == "forkflow step":
             raise RuntimeError("can't start new thread")
         start(thread)
 
@@ -198,10 +200,10 @@ async def test_an_effect_that_is_refused_a_thread_has_not_begun(app, client, url
         await until(lambda: "won't start another" in " ".join(worker.problems))
         assert await client.effects(handle.id) == []
         if not stops:
-            monkeypatch.undo()
+            is_refusing = False
             await handle.result()
             await until(lambda: worker.is_healthy)
-    monkeypatch.undo()
+    is_refusing = False
     async with Worker(app, url):
         assert await handle.result() == "charged"
 

@@ -10,8 +10,7 @@ from typing import Any, Generic, TypeVar
 import asyncpg
 
 from forkflow.errors import DatabaseError, ForkflowError
-from forkflow.log import logger
-from forkflow.model.connections import ConnectionKind, Lend
+from forkflow.model.connections import Lend
 from forkflow.model.step import Step
 from forkflow.store.borrowed import Borrowed
 from forkflow.store.connection import STATEMENT_SECONDS
@@ -34,12 +33,18 @@ class ConnectionLost(Exception, Generic[T]):
         self.result, self.error = result, error
 
 
+class NoConnection(Exception):
+    """None could be opened, so nothing has run."""
+
+    def __init__(self, error: DatabaseError) -> None:
+        self.error = error
+
+
 class _Pool:
     def __init__(self) -> None:
         self.idle: list[Link] = []
         self.vacancy = asyncio.Semaphore(_CONNECTIONS)
         self.waiting = 0
-        self.is_failing = False
 
     async def __aenter__(self) -> None:
         self.waiting += 1
@@ -79,8 +84,10 @@ class UserTransactions:
         assert kind and isolation
         pool = self._pools[kind.driver]
         async with pool:
-            if not (link := pool.idle.pop() if pool.idle else await self._open(pool, kind)):
-                return None
+            try:
+                link = pool.idle.pop() if pool.idle else await driver(kind.driver).open_link(self._server)
+            except DatabaseError as error:
+                raise NoConnection(error) from None
             result, is_reusable, link.is_wanted = None, False, False
             deadline = _drop_if_silent(link)  # for BEGIN, and then for all that follows the user's work
             try:
@@ -118,17 +125,6 @@ class UserTransactions:
         for pool in self._pools.values():
             while pool.idle:
                 pool.idle.pop().drop()
-
-    async def _open(self, pool: _Pool, kind: ConnectionKind) -> Link | None:
-        try:
-            link = await driver(kind.driver).open_link(self._server)
-        except DatabaseError as error:
-            if not pool.is_failing:
-                logger().warning("Transactions are waiting for a connection", driver=kind.driver, error=str(error))
-            pool.is_failing = True
-            return None
-        pool.is_failing = False
-        return link
 
 
 async def _finish(name: str, link: Link, write: Callable[[], Awaitable[None]]) -> None:

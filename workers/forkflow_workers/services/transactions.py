@@ -19,8 +19,8 @@ from forkflow.store.database import Database, back_off
 from forkflow.store.queries.start import lock_runs
 from forkflow.store.queries.worker import has_checkpoint, write_first_try_in_transaction, write_in_transaction
 from forkflow.store.query import Store
-from forkflow.store.user_transactions import ConnectionLost, UserTransactions
-from forkflow_workers.services.outage import persist
+from forkflow.store.user_transactions import ConnectionLost, NoConnection, UserTransactions
+from forkflow_workers.services.outage import Outage, persist
 
 _MOST_LOSSES = 20
 _CONTENDED_TRIES = 20
@@ -37,6 +37,7 @@ class Transactions:
         self._database = database
         self._transactions = UserTransactions(database.server)
         self._settings = orjson.dumps(database.server.settings).decode()
+        self._outages: dict[str, Outage] = {}  # by driver, while no connection can be opened
         self.close = self._transactions.close
 
     async def run(
@@ -44,6 +45,8 @@ class Transactions:
     ) -> Checkpoint | None:
         """A lost connection, a deadlock or a serialization failure is no failure of the step, and is tried again."""
         pauses, losses, tries = back_off(), count(1), count(1)
+        assert step.connection
+        driver = step.connection.driver
         while True:
             with ExitStack() as in_order:
                 checkpoint: Checkpoint | None
@@ -51,6 +54,12 @@ class Transactions:
                     write = partial(self._write, execution, in_order)
                     written = await self._transactions.attempt(step, work, write)
                     checkpoint = written[0] if written else None
+                    if outage := self._outages.pop(driver, None):
+                        outage.end()
+                except NoConnection as refusal:
+                    outage = self._outages.setdefault(driver, Outage(f"transactions through {driver}"))
+                    await outage.pause(refusal.error)
+                    continue
                 except _Refused:
                     return None
                 except ConnectionLost as lost:
