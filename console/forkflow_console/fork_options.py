@@ -98,7 +98,9 @@ class Export:
         option("The column with the step's result, or `field=column` for each field.", "COLUMN", _EXPORT),
     ] = None
     no_result: Annotated[bool, option("The step returns nothing.", None, _EXPORT)] = False
-    rerun_missing: Annotated[bool, option("Instead, run again those that the export lacks.", None, _EXPORT)] = False
+    rerun_missing: Annotated[
+        bool, option("Fork only the workflows with a call that the export lacks, and run that again.", None, _EXPORT)
+    ] = False
 
 
 USUAL_EXPORT = Export()

@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from forkflow import Doubt, Filter, Status
+from forkflow import Client, Doubt, Filter, Status
 from forkflow_console.planning import Order
 from forkflow_console.text import FieldError, format_count, nearest, read_field
 from forkflow_console.text.differences import fields_of
@@ -36,17 +36,39 @@ class Settlement:
     results: dict[str, dict[str, Any]]  # by workflow id and position
     to_rerun: list[str]  # workflow ids
     notes: list[str]  # they account for every effect
+    every_call: bool = False  # some of those have several calls to run again
 
     def order(self, options: dict[str, Any]) -> Order:
-        filter = Filter(ids=[*self.results, *self.to_rerun], status=[Status.ERROR, Status.CANCELLED])
-        if self.to_rerun:
-            return Order(filter, options | {"rerun": [self.step]})
+        filter = Filter(ids=self.to_rerun or list(self.results), status=[Status.ERROR, Status.CANCELLED])
         results = {id: {int(position): value for position, value in each.items()} for id, each in self.results.items()}
-        return Order(filter, options | {"results": results})
+        answers = {"results": results, "rerun": self.to_rerun and [self.step], "every_call": self.every_call}
+        return Order(filter, options | {name: answer for name, answer in answers.items() if answer})
 
 
-def settle(doubts: list[Doubt], export: bytes, reading: Reading) -> Settlement:
-    """Either the effects that the export shows are given results, or those that it lacks run again. Never both."""
+class _Finding(NamedTuple):
+    doubt: Doubt
+    outcome: str
+    result: Any = None
+
+
+_FOUND, _MISSING = "in the export, and will count as done", "not in the export, and will run again"
+
+
+async def settle_matches(client: Client, filter: Filter, export: bytes, reading: Reading) -> Settlement:
+    """Settles the effects in doubt of the filter's matches."""
+    doubts = await client.doubts(filter)
+    settlement = settle(doubts, export, reading)
+    if not settlement.every_call:
+        return settlement
+    parents = {id for id in settlement.to_rerun if await client.count(Filter(parent=id), at_most=1)}
+    return settle(doubts, export, reading, parents) if parents else settlement
+
+
+def settle(doubts: list[Doubt], export: bytes, reading: Reading, parents: Collection[str] = ()) -> Settlement:
+    """Takes the workflows whose calls the export all shows, or with `rerun_missing` those with a call that it lacks.
+
+    `parents` are the workflows that have children.
+    """
     step = _step(doubts, reading.step)
     doubts = [doubt for doubt in doubts if doubt.step == step]
     column, match = reading.key_column or KEY_COLUMN, reading.match or KEY
@@ -57,24 +79,68 @@ def settle(doubts: list[Doubt], export: bytes, reading: Reading) -> Settlement:
         rows[row.cells[index].lower() if match == KEY else row.cells[index]].append(row)
     if match == KEY and not any(map(_UUID.fullmatch, rows)):
         raise FieldError("key_column", f"No cell of the column {column!r} holds one of Forkflow's idempotency keys.")
+    if reading.rerun_missing and match != KEY:
+        raise FieldError("match", "Only an idempotency key can show that an effect is missing from the export.")
+    by_workflow = defaultdict(list)
+    for finding in _findings(doubts, table, rows, reading):
+        by_workflow[finding.doubt.workflow_id].append(finding)
+    settlement = _by_whole_workflows(step, by_workflow, reading.rerun_missing, parents)
+    if reading.rerun_missing and (keyless := rows.get("")):
+        count = format_count(len(keyless), "row")
+        settlement.notes.append(f"{count} had no key, first at line {keyless[0].line}. Check those.")
+    return settlement
+
+
+def _findings(doubts: list[Doubt], table: Table, rows: dict[str, list[Row]], reading: Reading) -> Iterator[_Finding]:
+    match = reading.match or KEY
     keys = [_key(doubt, match) for doubt in doubts]
-    if reading.rerun_missing:
-        return _missing(step, doubts, table, rows.get("", []), reading)
-    judge, sharing, outcomes = _Judge(table, reading), Counter(keys), Counter[str]()
-    results: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+    reads_results = reading.where or reading.every_row or reading.result or reading.no_result
+    judge, sharing = _Judge(table, reading) if reads_results or not reading.rerun_missing else None, Counter(keys)
+    # Anywhere in any cell, since a key that is overlooked would repeat its effect.
+    mentioned = {key[0] for row in table.rows for key in _UUID.finditer(" ".join(row.cells).lower())}
     for doubt, key in zip(doubts, keys, strict=True):
-        outcome, result = judge(rows.get(key, []) if key else [])
+        result = None
+        if judge and key and key in rows:
+            outcome, result = judge(rows[key])
+        elif key in mentioned:
+            outcome = "left in doubt: in the export"
+        else:
+            outcome = _MISSING if reading.rerun_missing else "left in doubt: not in the export"
         if outcome == _FOUND and sharing[key] > 1:
             outcome = f"left in doubt: several effects have the same {match}"
         elif outcome == _FOUND and doubt.position is None:
             outcome = "left in doubt: the workflow has made another call in its place"
-        elif outcome == _FOUND:
-            results[doubt.workflow_id][str(doubt.position)] = result
-        outcomes[outcome] += 1
-    return Settlement(step, dict(results), [], _notes(step, outcomes))
+        yield _Finding(doubt, outcome, result)
 
 
-_FOUND = "in the export, and will count as done"
+def _by_whole_workflows(
+    step: str, by_workflow: dict[str, list[_Finding]], reruns: bool, parents: Collection[str]
+) -> Settlement:
+    """One fork must answer for all the calls that its workflow has in doubt."""
+    missing = {
+        id: sum(each.outcome == _MISSING for each in findings)
+        for id, findings in by_workflow.items()
+        if all(each.outcome in (_FOUND, _MISSING) for each in findings)
+    }
+    every_call = any(count > 1 for id, count in missing.items() if id not in parents)
+    results: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+    outcomes, to_rerun = Counter[str](), []
+    for id, findings in by_workflow.items():
+        obstacle = None
+        if id not in missing:
+            obstacle = "so is another call of its workflow. One run can both give results and rerun what is missing"
+        elif reruns and not missing[id]:
+            obstacle = "in the export"  # where no call is left in doubt, `rerun` could repeat one that succeeded
+        elif every_call and id in parents:
+            obstacle = "its workflow has children, and is left for the next run"  # `every_call` would reach theirs
+        elif reruns:
+            to_rerun.append(id)
+        for doubt, outcome, result in findings:
+            outcomes[f"left in doubt: {obstacle}" if obstacle and outcome in (_FOUND, _MISSING) else outcome] += 1
+            if outcome == _FOUND and not obstacle:
+                results[id][str(doubt.position)] = result
+    notes = [f"{count:,} of {step} {outcome}." for outcome, count in outcomes.most_common()]
+    return Settlement(step, dict(results), to_rerun, notes, every_call)
 
 
 class _Judge:
@@ -100,8 +166,6 @@ class _Judge:
             raise FieldError("result", "Several columns need a field each, as in id=Charge and cents=Amount.")
 
     def __call__(self, rows: list[Row]) -> tuple[str, Any]:
-        if not rows:
-            return "left in doubt: not in the export", None
         wanted = [row for row in rows if all(row.cells[at].casefold() in each for at, each in self._wanted.items())]
         if not wanted:
             return f"left in doubt: the export says {', '.join(repr(rows[0].cells[at]) for at in self._wanted)}", None
@@ -111,26 +175,6 @@ class _Judge:
         if not all(first.values()):
             return "left in doubt: the result's cell is empty", None
         return _FOUND, first.get("", first or None)  # as text, which a worker converts to the annotated type
-
-
-def _missing(step: str, doubts: list[Doubt], table: Table, keyless: list[Row], reading: Reading) -> Settlement:
-    if reading.match not in (None, KEY):
-        raise FieldError("match", "Only an idempotency key can show that an effect is missing from the export.")
-    if reading.where or reading.result:
-        raise FieldError("where" if reading.where else "result", "It has no meaning for effects that the export lacks.")
-    # Anywhere in any cell, since a key that is overlooked would repeat its effect.
-    keys = {key[0] for row in table.rows for key in _UUID.finditer(" ".join(row.cells).lower())}
-    seen = {doubt.workflow_id for doubt in doubts if doubt.idempotency_key in keys}
-    outcomes = Counter(
-        "left in doubt: in the export" if doubt.workflow_id in seen else "not in the export, and will run again"
-        for doubt in doubts
-    )
-    notes = _notes(step, outcomes)
-    if keyless:
-        notes.append(f"{format_count(len(keyless), 'row')} had no key, first at line {keyless[0].line}. Check those.")
-    return Settlement(
-        step, {}, list({doubt.workflow_id: None for doubt in doubts if doubt.workflow_id not in seen}), notes
-    )
 
 
 def _step(doubts: list[Doubt], named: str | None) -> str:
@@ -146,7 +190,3 @@ def _key(doubt: Doubt, match: str) -> str:
         hint = nearest(match, values) or f"The choices are: {', '.join(list(values)[-30:])}."
         raise FieldError("match", f"The effect in {doubt.workflow_id!r} has no argument {match!r}. {hint}")
     return str(values[match])
-
-
-def _notes(step: str, outcomes: Counter[str]) -> list[str]:
-    return [f"{count:,} of {step} {outcome}." for outcome, count in outcomes.most_common()]

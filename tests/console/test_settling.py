@@ -1,16 +1,20 @@
 """Effects in doubt, settled one by one or from an export, and what waits at a hold. Both front ends."""
 
+import asyncio
 import csv
 import io
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 
+import forkflow
 from forkflow import Doubt, Filter, InvalidArgument
 from forkflow_console.settling import Reading, settle
 from forkflow_workers import Worker
 from tests.billing import Billing
 from tests.dashboard import signed_in
+from tests.support import ended
 from tests.terminal import bill_all, cli_fixture  # noqa: F401
 
 A, B, C = (f"{letter * 8}-0000-4000-8000-000000000000" for letter in "abc")
@@ -98,6 +102,53 @@ async def test_the_command_line_settles_from_an_export(cli, client, url, export,
     assert [customer for customer, *_ in fix.charges] == ["lost"]
     assert [each["workflow_id"] for each in (await cli("doubts", "--json")).json] == ["pending"]
     assert "Checked" in (await cli("history")).text
+
+
+async def test_several_calls_in_doubt_are_settled_together_and_none_repeats(app, cli, client, url):
+    keys, charged, is_down = {}, [], True
+    all_begun = asyncio.Barrier(8)
+
+    @app.step(once_per="invoice")
+    async def charge(invoice: str) -> str:
+        if is_down:
+            keys[invoice] = forkflow.current().idempotency_key
+            await all_begun.wait()
+            raise TimeoutError
+        charged.append(invoice)
+        return "new"
+
+    @app.workflow
+    async def bill(invoices: list[str], of_child: list[str]):
+        return await asyncio.gather(*map(charge, invoices), *(bill([each], []) for each in of_child))
+
+    bills = {
+        "paid": (["p1", "p2"], []),
+        "mixed": (["p3", "a"], []),
+        "lost": (["b", "c"], []),
+        "parent": (["d"], ["p4"]),
+    }
+    async with Worker(app, url):
+        for handle in [await client.start(bill(*bills[id]), id=id) for id in bills]:
+            await ended(handle)
+        for child in [each async for each in client.list(Filter(parent="parent"))]:
+            await ended(client.handle(child.id))
+        is_down = False
+        export = "id,idempotency key\n" + "".join(f"{name},{key}\n" for name, key in keys.items() if name[0] == "p")
+        settle = "settle", "-", "--every-row", "--result", "id", "--yes"
+        shown = await cli(*settle, "--rerun-missing", stdin=export.encode())
+        assert "1 of charge left in doubt: its workflow has children" in shown.text
+        assert await results(client) == {"mixed": ["p3", "new"], "lost": ["new", "new"]}
+        await cli(*settle, "--id", "paid", stdin=export.encode())
+    assert (await results(client))["paid"] == ["p1", "p2"]
+    assert sorted(charged) == ["a", "b", "c"]
+
+
+def test_a_workflow_with_a_call_left_in_doubt_is_not_counted_as_settled():
+    doubts = [replace(doubt, workflow_id="w", position=at) for at, doubt in enumerate(DOUBTS[::2])]
+    for reading in (USUAL, Reading(rerun_missing=True)):
+        found = settle(doubts, EXPORT.encode(), reading)
+        assert (found.results, found.to_rerun) == ({}, [])
+        assert all("left in doubt" in note for note in found.notes)
 
 
 async def test_the_dashboard_settles_from_an_export_and_one_by_one(client, url, export):

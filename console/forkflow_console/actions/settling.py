@@ -4,7 +4,7 @@ from forkflow_console.actions.forking import confirm_and_watch, make_and_show_pl
 from forkflow_console.exits import Exit
 from forkflow_console.fork_options import Caution, Conduct, Export
 from forkflow_console.options import Selection
-from forkflow_console.settling import Reading, settle
+from forkflow_console.settling import Reading, settle_matches
 from forkflow_console.terminal.errors import Refused
 from forkflow_console.terminal.id_files import read_file
 from forkflow_console.terminal.selecting import naming_flags, select
@@ -31,7 +31,7 @@ async def settle_from(
     options, selected = read_options(vars(caution) | given), await select(session, typed)
     reading = Reading(**{name: value for name, value in vars(export).items() if value is not None})
     with naming_flags({"export": repr(path)}):
-        settlement = settle(await session.client.doubts(selected.filter), read_file(path), reading)
+        settlement = await settle_matches(session.client, selected.filter, read_file(path), reading)
     for note in settlement.notes:
         session.out.say(note)
     session.out.say()

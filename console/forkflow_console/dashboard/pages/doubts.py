@@ -9,7 +9,7 @@ import forkflow
 from forkflow_console.dashboard.pages import forking
 from forkflow_console.dashboard.pages.errors import status_of
 from forkflow_console.dashboard.visit import Visit
-from forkflow_console.settling import Reading, Settlement, settle
+from forkflow_console.settling import Reading, Settlement, settle_matches
 
 _PAGE = 50
 
@@ -29,20 +29,18 @@ async def show(visit: Visit, problem: forkflow.ForkflowError | None = None) -> R
 
 async def plan(visit: Visit) -> Response:
     """It changes nothing, and is a POST only for the sake of the file."""
-    is_missing = visit.typed("which") == "missing"
-    where, result = ([] if is_missing else _lines(visit, name) for name in ("where", "result"))
     reading = Reading(
         visit.typed("step"),
         visit.typed("key_column"),
         visit.typed("match"),
-        where,
+        _lines(visit, "where"),
         bool(visit.typed("every_row")),
-        result,
+        _lines(visit, "result"),
         bool(visit.typed("no_result")),
-        is_missing,
+        visit.typed("which") == "missing",
     )
     try:
-        return await _show_plan(visit, settle(await visit.client.doubts(visit.filter()), visit.upload, reading))
+        return await _show_plan(visit, await settle_matches(visit.client, visit.filter(), visit.upload, reading))
     except forking.REFUSALS as problem:
         return await show(visit, problem)
 
