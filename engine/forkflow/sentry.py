@@ -58,9 +58,9 @@ def _without_others_data(event: Any, _hint: object) -> Any:
 def _event(info: WorkflowInfo, messages: bool) -> dict[str, Any]:
     error = info.error or ErrorInfo("Error", "", {}, None, None)
     tags = {"workflow": info.workflow, "workflow_id": info.id, "version": info.version, "step": info.failed_step}
-    place = f"in step {info.failed_step!r} of {info.workflow!r}" if info.failed_step else f"in {info.workflow!r}"
+    where = f"in step {info.failed_step!r} of {info.workflow!r}" if info.failed_step else f"in {info.workflow!r}"
     chain = _exceptions(error, messages)
-    chain[-1]["value"] = error.message if messages else place
+    chain[-1]["value"] = error.message if messages else where
     chain[-1]["mechanism"] = {"type": "forkflow", "handled": False}
     return {
         "event_id": uuid5(NAMESPACE_URL, f"{info.id} {info.finished_at}").hex,  # so Sentry drops a repeat

@@ -46,7 +46,7 @@ async def test_with_bookmarks_all_kinds_of_work_are_found_and_cancelled(app, cli
     app.workflow(name="job")(asyncio.sleep)
     app.workflow(name="endless")(forever)
     async with Worker(app, url) as worker:
-        await until(lambda: worker._services.bookmarks.places is not None)
+        await until(lambda: worker._services.bookmarks.known is not None)
         for options in ({}, {}, {"priority": 5}, {"priority": -5}, {"key": "k"}, {"delay": 0.1}, {"queue": "other"}):
             await (await client.start(Call("job", delay=0.01), **options)).result(timeout=30)
         endless = await client.start(Call("endless"))

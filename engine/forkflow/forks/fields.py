@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from forkflow.errors import InvalidArgument, suggest
-from forkflow.model.info import plain_value
+from forkflow.model.info_loading import plain_value
 from forkflow.model.rules import BY_POSITION
 from forkflow.store.queries import calls as queries
 from forkflow.store.query import Store

@@ -22,7 +22,7 @@ async def plan_all(store: Store, request: Request, members: list[int]) -> Plans:
         children = [key for plan in plans.own if plan.group.is_child for key in plan.members]
         # One that a member's fork takes along is safe if that fork is.
         alone = [key for key in children if key not in refused and key not in plans.parent_of]
-        plans.own, plans.refused = without(plans.own, set(refused)), plans.refused | refused
+        plans.refuse(refused)
         plans.drop(
             {key: why for key, why in refused.items() if key not in replaced}
             | await _of_refused_parents(store, request, alone)

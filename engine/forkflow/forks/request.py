@@ -69,6 +69,10 @@ class Request:
     as_given: dict[str, Override] | None = None  # the overrides before those of single fields were made whole
     planned_calls: Sequence[CallId] = ()  # what `calls_named` gave when the fork of one workflow was planned
 
+    def choose_version(self, live: Versions, workflow: str, source_version: str) -> None:
+        """Fix the version on which the forks of this workflow's runs of `source_version` will run."""
+        self.versions.setdefault(workflow, {})[source_version] = live.choose(workflow, source_version, self.version)
+
     def for_children(self, *, restart: bool) -> "Request":
         """The same say-so, for children that are repaired from their failure or restarted from their first step."""
         undone = [step for step in self.rules.undone if isinstance(step, str)]

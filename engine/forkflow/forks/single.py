@@ -77,7 +77,7 @@ async def _fork(connection: Connection, request: Request, found: list[Found]) ->
     sources, versions = {row.key: row for row in found}, await Versions.now(connection)
     request.versions = {}
     for workflow, version in {(row.workflow, row.version) for row in found}:
-        request.versions.setdefault(workflow, {})[version] = versions.choose(workflow, version, request.version)
+        request.choose_version(versions, workflow, version)
     async with connection.transaction():
         if await request.save(connection, sources=list(sources)):
             forks, _, refused = await fork_all(connection, request, sorted(sources))

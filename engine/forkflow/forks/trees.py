@@ -31,10 +31,14 @@ class Plans:
         while key := self.parent_of.get(key, 0):
             yield key
 
+    def refuse(self, refused: dict[int, ForkRefused]) -> None:
+        """Make no forks of these members' own."""
+        self.own, self.refused = without(self.own, set(refused)), self.refused | refused
+
     def drop(self, refused: dict[int, ForkRefused]) -> None:
         """Leave these members alone, with their descendants."""
         gone = {key for key in self.parent_of if any(each in refused for each in list(self.line(key))[1:])}
-        self.own, self.refused = without(self.own, set(refused)), self.refused | refused
+        self.refuse(refused)
         self.descendants, self.replaced = without(self.descendants, gone), without(self.replaced, gone)
         self.reclaimed, self.handled = (
             [key for key in keys if key not in gone] for keys in (self.reclaimed, self.handled)

@@ -35,9 +35,9 @@ class ReplayReport:
     def __str__(self) -> str:
         lines = [f"Histories that fit: {self.replayed - self.misfits:,} of {self.replayed:,}."]
         for problem in self.problems:
-            place = problem.workflow + (f", step {problem.step}" if problem.step else "")
+            where = problem.workflow + (f", step {problem.step}" if problem.step else "")
             samples = ", ".join(map(repr, problem.sample_ids))
-            lines += ["", f"{problem.error} in {place}: {problem.count:,}, such as {samples}", f"  {problem.message}"]
+            lines += ["", f"{problem.error} in {where}: {problem.count:,}, such as {samples}", f"  {problem.message}"]
         return "\n".join(lines)
 
 

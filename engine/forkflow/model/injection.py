@@ -33,11 +33,11 @@ class Injection:
         self._function, self._owner = function, owner
         namespace = getattr(inspect.unwrap(function), "__globals__", {})
         every = enumerate(signature_of(function).parameters.values())
-        self._places = [
+        self._injected = [
             (index, each) for index, each in every if each.default is INJECTED or _is_inject(each.annotation, namespace)
         ]
-        self.names = tuple(each.name for _, each in self._places)
-        for _, each in self._places:
+        self.names = tuple(each.name for _, each in self._injected)
+        for _, each in self._injected:
             if each.kind not in (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY):
                 raise DefinitionError(f"Parameter {each.name!r} of {owner} is injected, so it must take a keyword.")
             if each.annotation is Parameter.empty:
@@ -46,7 +46,7 @@ class Injection:
     @cached_property
     def _types(self) -> dict[str, Any]:
         try:
-            hints = function_hints(self._function, {each.name: each.annotation for _, each in self._places})
+            hints = function_hints(self._function, {each.name: each.annotation for _, each in self._injected})
         except (NameError, AttributeError, TypeError, SyntaxError) as error:
             raise DefinitionError(f"An Inject annotation of {self._owner} doesn't resolve: {error}.") from None
         return {name: _without_marks(hint) for name, hint in hints.items()}
@@ -62,7 +62,7 @@ class Injection:
         With no `find` each is None, which shows the call's shape before the annotations can be resolved.
         """
         kwargs = dict(kwargs)
-        for index, each in self._places:
+        for index, each in self._injected:
             name = each.name
             if name in kwargs or find is None:
                 resource = kwargs.pop(name, None)

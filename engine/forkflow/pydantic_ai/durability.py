@@ -114,8 +114,8 @@ class ForkflowDurability(BaseDurabilityCapability[AgentDepsT]):
         if not isinstance(task := scope.get(), WorkflowTask):
             return None
         execution = task.execution
-        place = execution.claim.lineage, execution.claim.continued, task.identify("\tagent run")
-        return f"{execution.first_id}:{digest(place) % 2**64:016x}"
+        identity = execution.claim.lineage, execution.claim.continued, task.identify("\tagent run")
+        return f"{execution.first_id}:{digest(identity) % 2**64:016x}"
 
     def get_default_conversation_id(self, run_id: str) -> str | None:
         return conversation_id_from_run_id(run_id) if self.in_durable_context else None

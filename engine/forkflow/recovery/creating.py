@@ -123,5 +123,5 @@ async def select_members(connection: Connection, filter: Filter, request: Reques
         return versions.unknown(conditions.get("workflow", ()))
     for workflow, version, is_needed in lanes:
         if is_needed or request.rules.branch:
-            request.versions.setdefault(workflow, {})[version] = versions.choose(workflow, version, request.version)
+            request.choose_version(versions, workflow, version)
     return _warnings(versions, request)

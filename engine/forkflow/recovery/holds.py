@@ -10,7 +10,7 @@ from forkflow.forks.planning import plan_all
 from forkflow.forks.request import Request
 from forkflow.forks.trees import Plans
 from forkflow.model.checkpoint import ASIDES, FINAL, SUCCESS
-from forkflow.model.info import plain_value
+from forkflow.model.info_loading import plain_value
 from forkflow.store.queries import calls
 from forkflow.store.queries.recovery import live_steps
 from forkflow.store.query import Store

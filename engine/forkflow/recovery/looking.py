@@ -6,7 +6,8 @@ from typing import Any
 
 from forkflow.errors import no_workflow
 from forkflow.model.filter import Filter
-from forkflow.model.info import ErrorInfo, plain_error, plain_value
+from forkflow.model.info import ErrorInfo
+from forkflow.model.info_loading import plain_error, plain_value
 from forkflow.model.status import StepStatus
 from forkflow.store.queries import calls as queries
 from forkflow.store.query import Store

@@ -75,7 +75,7 @@ async def encrypt_exposed(store: Store, exposed: Exposed) -> None:
     claim, encrypt = exposed.claim, exposed.codec.encrypt_plain
 
     def change(cell: Cell, stored: str) -> str:
-        if cell.place != "overrides":
+        if cell.stored_in != "overrides":
             return encrypt(stored)
         if exposed.seq is None:
             return change_overrides(stored, encrypt, lambda _, result: result)
@@ -89,8 +89,8 @@ async def encrypt_exposed(store: Store, exposed: Exposed) -> None:
     else:
         cells = await queries.lineage_cells(store, run=claim.run, seq=exposed.seq)
     # The value that shows the need goes last, so that the next run carries on after a crash.
-    await rewrite(store, [cell for cell in cells if cell.place == "overrides"], change)
-    await rewrite(store, [cell for cell in cells if cell.place != "overrides"], change)
+    await rewrite(store, [cell for cell in cells if cell.stored_in == "overrides"], change)
+    await rewrite(store, [cell for cell in cells if cell.stored_in != "overrides"], change)
 
 
 @lru_cache(maxsize=256)

@@ -19,10 +19,10 @@ async def rotate_keys(store: Store) -> Rotated:
 
     def change(cell: Cell, text: str) -> str:
         rotation.met_unreadable = False
-        if cell.place == "overrides":
+        if cell.stored_in == "overrides":
             text = change_overrides(text, rotation.rotate, lambda _, result: rotation.rotate(result))
         else:
-            text = change_schedule(text, rotation.rotate) if cell.place == "schedule" else rotation.rotate(text)
+            text = change_schedule(text, rotation.rotate) if cell.stored_in == "schedule" else rotation.rotate(text)
         if rotation.met_unreadable:
             unreadable.add(cell)
         return text

@@ -8,16 +8,8 @@ from operator import call, itemgetter
 from types import GenericAlias, NoneType, UnionType
 from typing import Any, Protocol, TypeAlias, TypeVar, cast, get_args
 
-from forkflow.model.info import (
-    EffectInfo,
-    MessageInfo,
-    StepInfo,
-    WorkflowInfo,
-    effect_info,
-    message_info,
-    step_info,
-    workflow_info,
-)
+from forkflow.model.info import EffectInfo, MessageInfo, StepInfo, WorkflowInfo
+from forkflow.model.info_loading import effect_info, message_info, step_info, workflow_info
 from forkflow.store.statements import RECORDS
 
 Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])

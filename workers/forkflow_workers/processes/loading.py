@@ -23,7 +23,7 @@ def load_app(target: str) -> App:
             raise DefinitionError(
                 f"There is no module {name!r} in {Path.cwd()} or installed. Run the command from your project's folder."
             ) from None
-        raise DefinitionError(f"Importing {name!r} failed{_place(error)}: {type(error).__name__}: {error}") from None
+        raise DefinitionError(f"Importing {name!r} failed{_location(error)}: {type(error).__name__}: {error}") from None
     app = getattr(module, attribute, None)
     if not isinstance(app, App):
         apps = [key for key, value in vars(module).items() if isinstance(value, App)]
@@ -31,11 +31,11 @@ def load_app(target: str) -> App:
     return app
 
 
-def _place(error: BaseException) -> str:
+def _location(error: BaseException) -> str:
     """The innermost line that is the user's own. A SyntaxError says its place itself."""
-    places = [
+    locations = [
         f" at {frame.f_code.co_filename}, line {line}"
         for frame, line in traceback.walk_tb(error.__traceback__)
         if not frame.f_globals.get("__name__", "").startswith(("importlib", "forkflow.", "forkflow_workers."))
     ]
-    return places[-1] if places and not isinstance(error, SyntaxError) else ""
+    return locations[-1] if locations and not isinstance(error, SyntaxError) else ""

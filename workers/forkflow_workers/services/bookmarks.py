@@ -23,7 +23,7 @@ _LEAST_PAUSE_SECONDS = 0.05
 
 class Bookmarks:
     def __init__(self, database: Database, abilities: Abilities) -> None:
-        self.places: list[Bookmark] | None = None  # None while claims find the heads by themselves
+        self.known: list[Bookmark] | None = None  # None while claims find the heads by themselves
         self.gated_queues: list[str] = []
         self.on_found: Callable[[], None] = lambda: None
         self._database, self._abilities = database, abilities
@@ -35,22 +35,22 @@ class Bookmarks:
         try:
             pause = await self._search()
         except BaseException:
-            self.places = None  # stale ones would hide work
+            self.known = None  # stale ones would hide work
             raise
         await asyncio.sleep(pause)
 
     async def _search(self) -> float:
         if not await are_dead_runs_kept(self._database, least=_MANY_DEAD_ROWS, age=_OLD_TRANSACTIONS):
-            self.places = None
+            self.known = None
             return _LOOK_SECONDS
         found = await find_bookmarks(self._database, abilities=self._abilities, bulk_limit=1)
         if found.seconds < _SLOW_SECONDS:
-            self.places = None
+            self.known = None
             return _LOOK_SECONDS
         # A lane that is empty for now keeps a bookmark, where its next workflow of ordinary priority will be.
-        places = {place[:4]: place._replace(head_rank=0, head_key=found.newest_key) for place in self.places or ()}
-        places |= {place[:4]: place for place in map(Bookmark._make, found.bookmarks)}
-        self.places, self.gated_queues = list(places.values()), found.gated_queues
+        by_lane = {each[:4]: each._replace(head_rank=0, head_key=found.newest_key) for each in self.known or ()}
+        by_lane |= {each[:4]: each for each in map(Bookmark._make, found.bookmarks)}
+        self.known, self.gated_queues = list(by_lane.values()), found.gated_queues
         if found.bookmarks or found.gated_queues:
             self.on_found()
         return max(_PAUSES_PER_SEARCH * found.seconds, _LEAST_PAUSE_SECONDS)

@@ -128,8 +128,8 @@ class Scheduler:
 
     async def _claim_plain(self, limit: int) -> bool:
         bulk_limit = self._share.room(limit)
-        places = self._bookmarks.places
-        claim = queries.claim if places is None else partial(claim_from_bookmarks, bookmarks=places)
+        bookmarks = self._bookmarks.known
+        claim = queries.claim if bookmarks is None else partial(claim_from_bookmarks, bookmarks=bookmarks)
         held = self._hold(await self._ask(claim, limit=limit, bulk_limit=bulk_limit) or [])
         return len(held) == limit or 0 < bulk_limit <= sum(each.claim.in_bulk for each in held)
 
@@ -144,7 +144,7 @@ class Scheduler:
 
     async def _find_gated(self) -> bool:
         """Returns whether it found a new one."""
-        if self._bookmarks.places is None:
+        if self._bookmarks.known is None:
             queues = set(await queries.gated_queues(self._connection, abilities=self._abilities, bulk_limit=1))
         else:
             queues = set(self._bookmarks.gated_queues)
@@ -181,7 +181,7 @@ class Scheduler:
         """Stop what was cancelled or taken over, and give back what a claim whose reply was lost left with us."""
         self._review_now.clear()
         held = set(self._pool.held)  # only this task adds to it
-        if self._bookmarks.places is None or monotonic() > self._find_lost_at:
+        if self._bookmarks.known is None or monotonic() > self._find_lost_at:
             rows = await held_by(self._connection, worker=self._lease.worker)
             self._find_lost_at = monotonic() + _FIND_LOST_SECONDS
         else:

@@ -15,13 +15,13 @@ from forkflow.replay.step_call import StepCall
 class Blocker(NamedTuple):
     claim: Claim | None  # None if the code is no workflow's or step's own
     step: str | None
-    place: str
+    location: str
 
     def __str__(self) -> str:
         if self.claim is None:
-            return f"The event loop is blocked, at {self.place}."
+            return f"The event loop is blocked, at {self.location}."
         subject = f"Step {self.step!r} of workflow" if self.step else "Workflow"
-        return f"{subject} {self.claim.id!r} is blocking the event loop, at {self.place}."
+        return f"{subject} {self.claim.id!r} is blocking the event loop, at {self.location}."
 
 
 class Watchdog:
@@ -46,12 +46,12 @@ class Watchdog:
 
     def blocker(self) -> Blocker:
         frames = list(traceback.walk_stack(sys._current_frames()[self._thread]))
-        place = f"{frames[0][0].f_code.co_filename}, line {frames[0][1]}"
+        location = f"{frames[0][0].f_code.co_filename}, line {frames[0][1]}"
         for frame, _ in frames:
             if frame.f_globals.get("__name__", "").startswith("forkflow.replay."):
                 running = frame.f_locals.get("self")
                 if isinstance(running, StepCall):
-                    return Blocker(running.execution.claim, running.operation.name, place)
+                    return Blocker(running.execution.claim, running.operation.name, location)
                 if isinstance(running, Execution):
-                    return Blocker(running.claim, None, place)
-        return Blocker(None, None, place)
+                    return Blocker(running.claim, None, location)
+        return Blocker(None, None, location)

@@ -9,7 +9,8 @@ from forkflow.store.query import Store, query
 class Cell(NamedTuple):
     """Where one value is stored. The other fields are the key of its row, as far as its table needs them."""
 
-    place: str  # input, result, error, salt, checkpoint, message, arguments, identity_values, overrides or schedule
+    # One of input, result, error, salt, checkpoint, message, arguments, identity_values, overrides or schedule.
+    stored_in: str
     key: int
     part: int
     name: str
@@ -17,7 +18,7 @@ class Cell(NamedTuple):
 
 
 class Rewrite(NamedTuple):
-    place: str
+    stored_in: str
     key: int
     part: int
     name: str

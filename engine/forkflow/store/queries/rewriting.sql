@@ -11,36 +11,36 @@ SELECT coalesce((SELECT salt FROM made), (SELECT salt FROM forkflow.run WHERE ke
 SELECT key AS root, salt FROM forkflow.run WHERE key = ANY ($roots::bigint[]) AND salt IS NOT NULL;
 
 -- name: text_in_run
-CASE place WHEN 'input' THEN input WHEN 'result' THEN result WHEN 'error' THEN error ELSE salt END;
+CASE stored_in WHEN 'input' THEN input WHEN 'result' THEN result WHEN 'error' THEN error ELSE salt END;
 
 -- name: runs_after
 SELECT key FROM forkflow.run WHERE key > $after ORDER BY key LIMIT $limit;
 
 -- name: encrypted_cells
 -- Of these runs, of their mailboxes, and of the trees whose roots they are.
-SELECT place, cell.key, part, name, octet_length(text) AS size
+SELECT stored_in, cell.key, part, name, octet_length(text) AS size
 FROM unnest($keys::bigint[]) AS wanted (key), LATERAL (
-    SELECT place, key, 0::bigint AS part, '' AS name, text
-    FROM forkflow.run, LATERAL (VALUES ('input', input), ('result', result), ('error', error), ('salt', salt)) AS own (place, text)
+    SELECT stored_in, key, 0::bigint AS part, '' AS name, text
+    FROM forkflow.run, LATERAL (VALUES ('input', input), ('result', result), ('error', error), ('salt', salt)) AS own (stored_in, text)
     WHERE key = wanted.key
     UNION ALL
     SELECT 'checkpoint', run, seq, '', value FROM forkflow.checkpoint WHERE run = wanted.key
     UNION ALL
     SELECT 'message', key, 0, '', value FROM forkflow.message WHERE mailbox = wanted.key
     UNION ALL
-    SELECT place, root, identity, key::text, text
-    FROM forkflow.effect, LATERAL (VALUES ('arguments', arguments), ('identity_values', identity_values)) AS own (place, text)
+    SELECT stored_in, root, identity, key::text, text
+    FROM forkflow.effect, LATERAL (VALUES ('arguments', arguments), ('identity_values', identity_values)) AS own (stored_in, text)
     WHERE root = wanted.key
     OFFSET 0
 ) AS cell
 WHERE strpos(text, ':"gAAAAA') > 0 OR strpos(text, '\"gAAAAA') > 0;  -- how a Fernet token starts
 
 -- name: request_cells
-SELECT 'overrides' AS place, key, 0::bigint AS part, '' AS name, octet_length(overrides) AS size
+SELECT 'overrides' AS stored_in, key, 0::bigint AS part, '' AS name, octet_length(overrides) AS size
 FROM forkflow.fork_request WHERE key > $after AND overrides <> '{}' ORDER BY key LIMIT $limit;
 
 -- name: schedule_cells
-SELECT 'schedule' AS place, 0::bigint AS key, 0::bigint AS part, name, octet_length(definition) AS size
+SELECT 'schedule' AS stored_in, 0::bigint AS key, 0::bigint AS part, name, octet_length(definition) AS size
 FROM forkflow.schedule ORDER BY name;
 
 -- name: lineage_cells
@@ -48,7 +48,7 @@ FROM forkflow.schedule ORDER BY name;
 SELECT cell.*, '' AS name
 FROM forkflow.run AS last, unnest(last.ancestors || last.key) AS each (key),
 LATERAL (SELECT key, request, input FROM forkflow.run WHERE key = each.key OFFSET 0) AS run, LATERAL (
-    SELECT 'input' AS place, run.key, 0::bigint AS part, octet_length(run.input) AS size
+    SELECT 'input' AS stored_in, run.key, 0::bigint AS part, octet_length(run.input) AS size
     WHERE $seq::bigint IS NULL AND run.input IS NOT NULL
     UNION ALL
     SELECT 'checkpoint', run.key, seq, octet_length(value) FROM forkflow.checkpoint WHERE checkpoint.run = run.key AND seq = $seq
@@ -59,21 +59,21 @@ LATERAL (SELECT key, request, input FROM forkflow.run WHERE key = each.key OFFSE
 WHERE last.key = $run;
 
 -- name: message_cells
-SELECT 'message' AS place, key, 0::bigint AS part, '' AS name, octet_length(value) AS size
+SELECT 'message' AS stored_in, key, 0::bigint AS part, '' AS name, octet_length(value) AS size
 FROM forkflow.message WHERE mailbox = $mailbox AND topic = $topic AND number = $number;
 
 -- name: cell_texts
 SELECT cell.number, CASE
-    WHEN place IN ('input', 'result', 'error', 'salt') THEN (
+    WHEN stored_in IN ('input', 'result', 'error', 'salt') THEN (
         SELECT {text_in_run} FROM forkflow.run WHERE key = cell.key
     )
-    WHEN place IN ('arguments', 'identity_values') THEN (
-        SELECT CASE place WHEN 'arguments' THEN arguments ELSE identity_values END FROM forkflow.effect
+    WHEN stored_in IN ('arguments', 'identity_values') THEN (
+        SELECT CASE stored_in WHEN 'arguments' THEN arguments ELSE identity_values END FROM forkflow.effect
         WHERE root = cell.key AND identity = cell.part AND key = cell.name::uuid
     )
-    WHEN place = 'checkpoint' THEN (SELECT value FROM forkflow.checkpoint WHERE run = cell.key AND seq = cell.part)
-    WHEN place = 'message' THEN (SELECT value FROM forkflow.message WHERE key = cell.key)
-    WHEN place = 'overrides' THEN (SELECT overrides FROM forkflow.fork_request WHERE key = cell.key)
+    WHEN stored_in = 'checkpoint' THEN (SELECT value FROM forkflow.checkpoint WHERE run = cell.key AND seq = cell.part)
+    WHEN stored_in = 'message' THEN (SELECT value FROM forkflow.message WHERE key = cell.key)
+    WHEN stored_in = 'overrides' THEN (SELECT overrides FROM forkflow.fork_request WHERE key = cell.key)
     ELSE (SELECT definition FROM forkflow.schedule WHERE name = cell.name)
 END AS text
 FROM (SELECT *, row_number() OVER () - 1 AS number FROM (SELECT $cells::Cell[]) AS given) AS cell WHERE size > 0;
@@ -82,11 +82,11 @@ FROM (SELECT *, row_number() OVER () - 1 AS number FROM (SELECT $cells::Cell[]) 
 -- Takes one value of each row. It passes over a row that has changed or is locked, so it holds up no worker.
 WITH cell AS MATERIALIZED (SELECT $rewrites::Rewrite[]), runs AS (
     UPDATE forkflow.run
-    SET input = CASE place WHEN 'input' THEN cell.new ELSE input END,
-        result = CASE place WHEN 'result' THEN cell.new ELSE result END,
-        error = CASE place WHEN 'error' THEN cell.new ELSE error END,
-        salt = CASE place WHEN 'salt' THEN cell.new ELSE salt END
-    FROM cell WHERE place IN ('input', 'result', 'error', 'salt') AND run.key = ANY (ARRAY(
+    SET input = CASE stored_in WHEN 'input' THEN cell.new ELSE input END,
+        result = CASE stored_in WHEN 'result' THEN cell.new ELSE result END,
+        error = CASE stored_in WHEN 'error' THEN cell.new ELSE error END,
+        salt = CASE stored_in WHEN 'salt' THEN cell.new ELSE salt END
+    FROM cell WHERE stored_in IN ('input', 'result', 'error', 'salt') AND run.key = ANY (ARRAY(
         SELECT key FROM forkflow.run
         WHERE key = cell.key AND cell.old = {text_in_run}
         FOR NO KEY UPDATE SKIP LOCKED
@@ -94,38 +94,38 @@ WITH cell AS MATERIALIZED (SELECT $rewrites::Rewrite[]), runs AS (
     RETURNING 1
 ), effects AS (
     UPDATE forkflow.effect
-    SET arguments = CASE place WHEN 'arguments' THEN cell.new ELSE arguments END,
-        identity_values = CASE place WHEN 'identity_values' THEN cell.new ELSE identity_values END
-    FROM cell WHERE place IN ('arguments', 'identity_values') AND root = ANY (ARRAY[cell.key]) AND identity = cell.part
+    SET arguments = CASE stored_in WHEN 'arguments' THEN cell.new ELSE arguments END,
+        identity_values = CASE stored_in WHEN 'identity_values' THEN cell.new ELSE identity_values END
+    FROM cell WHERE stored_in IN ('arguments', 'identity_values') AND root = ANY (ARRAY[cell.key]) AND identity = cell.part
         AND effect.key = ANY (ARRAY(
             SELECT key FROM forkflow.effect
             WHERE root = cell.key AND identity = cell.part AND key::text = cell.name
-                AND cell.old = CASE place WHEN 'arguments' THEN arguments ELSE identity_values END
+                AND cell.old = CASE stored_in WHEN 'arguments' THEN arguments ELSE identity_values END
             FOR NO KEY UPDATE SKIP LOCKED
         ))
     RETURNING 1
 ), checkpoints AS (
     UPDATE forkflow.checkpoint SET value = cell.new
-    FROM cell WHERE place = 'checkpoint' AND run = ANY (ARRAY[cell.key]) AND seq = ANY (ARRAY(
+    FROM cell WHERE stored_in = 'checkpoint' AND run = ANY (ARRAY[cell.key]) AND seq = ANY (ARRAY(
         SELECT seq FROM forkflow.checkpoint WHERE run = cell.key AND seq = cell.part AND value = cell.old
         FOR NO KEY UPDATE SKIP LOCKED
     ))
     RETURNING 1
 ), messages AS (
     UPDATE forkflow.message SET value = cell.new
-    FROM cell WHERE place = 'message' AND message.key = ANY (ARRAY(
+    FROM cell WHERE stored_in = 'message' AND message.key = ANY (ARRAY(
         SELECT key FROM forkflow.message WHERE key = cell.key AND value = cell.old FOR NO KEY UPDATE SKIP LOCKED
     ))
     RETURNING 1
 ), requests AS (
     UPDATE forkflow.fork_request SET overrides = cell.new
-    FROM cell WHERE place = 'overrides' AND fork_request.key = ANY (ARRAY(
+    FROM cell WHERE stored_in = 'overrides' AND fork_request.key = ANY (ARRAY(
         SELECT key FROM forkflow.fork_request WHERE key = cell.key AND overrides = cell.old FOR NO KEY UPDATE SKIP LOCKED
     ))
     RETURNING 1
 ), schedules AS (
     UPDATE forkflow.schedule SET definition = cell.new
-    FROM cell WHERE place = 'schedule' AND schedule.name = ANY (ARRAY(
+    FROM cell WHERE stored_in = 'schedule' AND schedule.name = ANY (ARRAY(
         SELECT name FROM forkflow.schedule WHERE name = cell.name AND definition = cell.old FOR NO KEY UPDATE SKIP LOCKED
     ))
     RETURNING 1
