@@ -12,7 +12,7 @@ from typing import Any
 
 from forkflow.client.client import Client
 from forkflow.errors import InvalidArgument
-from forkflow.store.errands import Errands, Outcome, blocked_caller
+from forkflow.store.errands import ErrandResult, Errands, blocked_caller
 
 _CLOSING_SECONDS = 5
 
@@ -89,13 +89,13 @@ class Home:
             raise InvalidArgument("The blocking client was called from inside one of its own calls.")
         errands, context = Errands(), copy_context()
         context.run(blocked_caller.set, errands)
-        tasks: list[asyncio.Task[Outcome[Any]]] = []
+        tasks: list[asyncio.Task[ErrandResult[Any]]] = []
 
-        async def outcome() -> Outcome[Any]:
+        async def outcome() -> ErrandResult[Any]:
             try:
-                return Outcome(await run())
+                return ErrandResult(await run())
             except Exception as error:
-                return Outcome(error=error)
+                return ErrandResult(error=error)
 
         def begin() -> None:
             tasks.append(self.loop.create_task(outcome(), context=context))

@@ -12,7 +12,7 @@ from typing import Any
 
 from forkflow.client.bridge import Bridge
 from forkflow.errors import InvalidArgument
-from forkflow.store.errands import Outcome, blocked_caller
+from forkflow.store.errands import ErrandResult, blocked_caller
 
 _ITEMS_AT_ONCE = 500  # changing threads for each one would cost more than reading it
 
@@ -128,10 +128,10 @@ def _iterate(bridge: Bridge, source: AsyncGenerator[Any, None]) -> Iterator[Any]
 
 class _ReadAhead:
     def __init__(self, source: AsyncGenerator[Any, None]) -> None:
-        self._ready: asyncio.Queue[Outcome[Any] | None] = asyncio.Queue(_ITEMS_AT_ONCE)  # None is the end
+        self._ready: asyncio.Queue[ErrandResult[Any] | None] = asyncio.Queue(_ITEMS_AT_ONCE)  # None is the end
         self.task = asyncio.create_task(self._read(source))
 
-    async def take(self) -> list[Outcome[Any] | None]:
+    async def take(self) -> list[ErrandResult[Any] | None]:
         """Wait for one item, and give all that are ready."""
         return [await self._ready.get(), *(self._ready.get_nowait() for _ in range(self._ready.qsize()))]
 
@@ -139,8 +139,8 @@ class _ReadAhead:
         try:
             async with aclosing(source):
                 async for item in source:
-                    await self._ready.put(Outcome(item))
+                    await self._ready.put(ErrandResult(item))
         except Exception as error:
-            await self._ready.put(Outcome(error=error))
+            await self._ready.put(ErrandResult(error=error))
         else:
             await self._ready.put(None)

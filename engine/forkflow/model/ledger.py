@@ -107,7 +107,7 @@ class Undoable(NamedTuple):
     made_by: int
 
 
-class Change(NamedTuple):
+class LedgerChange(NamedTuple):
     """Commits with a checkpoint. If the database refuses it, that checkpoint isn't written either."""
 
     run: int

@@ -29,7 +29,7 @@ from forkflow.model.checkpoint import (
     weight,
 )
 from forkflow.model.exposed import Exposed
-from forkflow.model.ledger import Change
+from forkflow.model.ledger import LedgerChange
 from forkflow.model.scope import scope
 from forkflow.model.workflow import Workflow
 from forkflow.replay.blame import Blame, Ending
@@ -277,7 +277,7 @@ class Execution:
         if not answer.done():
             answer.set_result(self.work.is_blocked)
 
-    def record(self, checkpoint: Checkpoint, change: Change | None = None) -> "asyncio.Future[bool | None]":
+    def record(self, checkpoint: Checkpoint, change: LedgerChange | None = None) -> "asyncio.Future[bool | None]":
         """Resolves on commit. It resolves to True instead if the ledger refused the change."""
         self.history.append(checkpoint)
         committed = self.last_write = self.host.write(self.claim.run, self.claim.token, checkpoint, change)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from forkflow.model.checkpoint import Checkpoint, Claim
 from forkflow.model.connections import Lend
 from forkflow.model.exposed import Exposed
-from forkflow.model.ledger import Answer, Change, Question, Undoable
+from forkflow.model.ledger import Answer, LedgerChange, Question, Undoable
 from forkflow.model.middleware import Chain
 from forkflow.model.resources import Resources
 from forkflow.model.step import Step
@@ -40,7 +40,7 @@ class Clock:
         return self._monotonic() + self._most_offset
 
 
-class Doubt(NamedTuple):
+class ChildDoubt(NamedTuple):
     """An effect in a child, or further down, whose outcome is unknown."""
 
     step: str
@@ -49,7 +49,7 @@ class Doubt(NamedTuple):
 
 class ChildFailure(NamedTuple):
     is_forked: bool  # since it was seen to fail, so the parent should go on waiting
-    doubt: Doubt | None
+    doubt: ChildDoubt | None
 
 
 class Children(Protocol):
@@ -70,7 +70,7 @@ class Children(Protocol):
     def take_failure(self, parent: Claim, id: str) -> "asyncio.Future[ChildFailure]":
         """The parent is about to see that its child didn't succeed, so recoveries leave that child alone."""
 
-    def abandon(self, parent: Claim, id: str) -> "asyncio.Future[Doubt | None]":
+    def abandon(self, parent: Claim, id: str) -> "asyncio.Future[ChildDoubt | None]":
         """Release the effects of a child whose result the parent will never receive."""
 
 
@@ -82,7 +82,7 @@ class Ledger(Protocol):
     def release(self, lineage: int, call: int, seq: int) -> Awaitable[object]:
         """The entry of this call, unless a checkpoint after `seq` has claimed it."""
 
-    def claim(self, change: Change) -> Awaitable[object]: ...
+    def claim(self, change: LedgerChange) -> Awaitable[object]: ...
 
     def is_tree_busy(self, claim: Claim, until: float) -> Awaitable[bool]:
         """Whether any other workflow of its tree can go on just now."""
@@ -136,7 +136,7 @@ class Transactions(Protocol):
         self,
         execution: "Execution",
         step: Step[..., Any],
-        work: Callable[[Lend], Awaitable[tuple[Checkpoint, Change]]],
+        work: Callable[[Lend], Awaitable[tuple[Checkpoint, LedgerChange]]],
     ) -> Checkpoint | None:
         """Commit what `work` does on a connection together with what it returns. None if the ledger refused that."""
 
@@ -174,7 +174,7 @@ class Host(Protocol):
         """The whole claim of a large workflow, once there is memory for it."""
 
     def write(
-        self, run: int, token: int, checkpoint: Checkpoint, change: Change | None, /
+        self, run: int, token: int, checkpoint: Checkpoint, change: LedgerChange | None, /
     ) -> "asyncio.Future[bool | None]":
         """Resolves on commit, or to True if the change was refused. Commits keep the order of these calls."""
 

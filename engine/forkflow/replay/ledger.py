@@ -23,7 +23,7 @@ from forkflow.model.checkpoint import (
     first_seq,
 )
 from forkflow.model.connections import Lend
-from forkflow.model.ledger import Action, Answer, Change, Condition, Entry, Question, call_number, decide
+from forkflow.model.ledger import Action, Answer, Condition, Entry, LedgerChange, Question, call_number, decide
 from forkflow.model.status import EffectState
 from forkflow.model.step import Step
 from forkflow.replay.effect import Effect
@@ -213,7 +213,7 @@ class ExecutionLedger:
     async def transact(
         self, call: "StepCall", step: Step[..., Any], work: Callable[[Lend], Awaitable[Checkpoint]]
     ) -> Checkpoint | None:
-        async def work_and_change(lend: Lend) -> tuple[Checkpoint, Change]:
+        async def work_and_change(lend: Lend) -> tuple[Checkpoint, LedgerChange]:
             return (checkpoint := await work(lend)), self._change(call, checkpoint, True)
 
         self.unconfirmed += 1
@@ -228,13 +228,13 @@ class ExecutionLedger:
             call.forget_result()
         return checkpoint
 
-    def undoing(self, checkpoint: Checkpoint, target: Target) -> Change | None:
+    def undoing(self, checkpoint: Checkpoint, target: Target) -> LedgerChange | None:
         """The change that goes with the success of a plain step."""
         claim = self._execution.claim
         if target.key is None or claim.is_branch:
             return None
         self.targets.note_undone(target)
-        return Change(
+        return LedgerChange(
             claim.run,
             claim.token,
             checkpoint.seq,
@@ -244,7 +244,7 @@ class ExecutionLedger:
             undone_identity=target.identity,
         )
 
-    async def _commit(self, call: "StepCall", checkpoint: Checkpoint, change: Change) -> Checkpoint | None:
+    async def _commit(self, call: "StepCall", checkpoint: Checkpoint, change: LedgerChange) -> Checkpoint | None:
         effect, before, call.checkpoint = call.operation.effect, call.checkpoint, checkpoint
         may_be_refused = effect.condition is not Condition.OWN
         self.unconfirmed += may_be_refused
@@ -258,7 +258,7 @@ class ExecutionLedger:
         self.writes[call.operation.name] += 1
         return checkpoint
 
-    def _change(self, call: "StepCall", checkpoint: Checkpoint, is_attempt: bool) -> Change:
+    def _change(self, call: "StepCall", checkpoint: Checkpoint, is_attempt: bool) -> LedgerChange:
         claim, effect = self._execution.claim, call.operation.effect
         target, is_own = effect.target, effect.condition is Condition.OWN
         has_undone = target is not None and is_attempt and checkpoint.status == SUCCESS
@@ -282,7 +282,7 @@ class ExecutionLedger:
         described = (
             _UNCHANGED if is_own else (call_number(call.id), call.operation.name, call.digest, *effect.description)
         )
-        return tuple.__new__(Change, fields + described)  # which is several times quicker than calling the class
+        return tuple.__new__(LedgerChange, fields + described)  # which is several times quicker than calling the class
 
     # Claims that change with no checkpoint. Replay makes these again, so a crash loses none.
 

@@ -132,7 +132,21 @@ def receive(topic: str, timeout: Duration | None = None) -> Coroutine[object, No
 @overload
 def receive(topic: str, timeout: Duration | None = None, *, type: type[T]) -> Coroutine[object, None, T]: ...
 def receive(topic: str, timeout: Duration | None = None, *, type: Any = Any) -> Coroutine[object, None, Any]:
-    """The next message on `topic`, checked and rebuilt as `type`. Raises TimeoutError if none comes in time."""
+    """Wait for the next message on a topic, holding no worker.
+
+    Args:
+        topic: The topic that the sender names.
+        timeout: The longest to wait. The default is for ever.
+        type: Check the message and rebuild it as this type.
+
+    Raises:
+        ReceiveTimeout: No message came in time.
+
+    Example:
+        ```python
+        approval = await forkflow.receive("approval", timeout=timedelta(days=2), type=Approval)
+        ```
+    """
     limit = None if timeout is None else seconds("receive's timeout", timeout, zero=True)
     codec = _message_codec(check_name("A topic", topic), type)
     task = this_task("forkflow.receive", "Receive in the workflow, and pass the message to the step.")
@@ -145,7 +159,13 @@ def receive(topic: str, timeout: Duration | None = None, *, type: Any = Any) -> 
 
 
 def send(id: str, topic: str, value: Any = None, *, key: str | None = None) -> Coroutine[object, None, None]:
-    """Send a message to a workflow, exactly once."""
+    """Send `value` on `topic` to the workflow with this `id`, exactly once.
+
+    A second message with the same `key` is ignored.
+
+    Raises:
+        UnstorableValue: The value can't be stored.
+    """
     stored = dump_message(id, topic, value, key)
     task = this_task("forkflow.send", "Use client.send there.")
     arguments = {"topic": topic, "id": id, "value": value, "key": key}
@@ -153,14 +173,17 @@ def send(id: str, topic: str, value: Any = None, *, key: str | None = None) -> C
 
 
 def publish(key: str, value: Any) -> Coroutine[object, None, None]:
-    """Set a value that `handle.value(key)` reads. A plain `def` step calls it without `await`."""
+    """Set the `value` that `Handle.value` reads under this `key`. It works in a workflow and in a step.
+
+    Raises:
+        UnstorableValue: The value can't be stored.
+    """
     return _publish("publish", check_name("A published value's key", key), value)
 
 
 def emit(stream: str, item: Any) -> Coroutine[object, None, None]:
-    """Append an item to what `handle.stream(stream)` yields. It works in a workflow and in a step.
+    """Append an `item` to a `stream`, which `Handle.stream` reads. It works in a workflow and in a step.
 
-    A plain `def` step calls it without `await`, and it blocks until the item is committed.
     If a step runs again and emits again, its new items replace those that it emitted before.
 
     Raises:

@@ -10,14 +10,14 @@ from typing import Any, Generic, TypeVar, cast
 T = TypeVar("T")
 
 
-class Outcome(Generic[T]):
+class ErrandResult(Generic[T]):
     """What a call returned or raised. A future can't carry every exception, and some would stop its loop."""
 
     def __init__(self, value: T | None = None, error: BaseException | None = None) -> None:
         self._value, self._error = value, error
 
     @classmethod
-    def of(cls, function: Callable[[], T], catching: type[BaseException] = Exception) -> "Outcome[T]":
+    def of(cls, function: Callable[[], T], catching: type[BaseException] = Exception) -> "ErrandResult[T]":
         try:
             return cls(function())
         except catching as error:
@@ -33,13 +33,13 @@ class Errands:
     """The thread calls `serve`, and makes the calls in the order that they were asked for."""
 
     def __init__(self) -> None:
-        self._queue: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Outcome[Any]]] | None] = SimpleQueue()
+        self._queue: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[ErrandResult[Any]]] | None] = SimpleQueue()
         self._is_finished = False
 
-    def add(self, function: Callable[[], T]) -> "asyncio.Future[Outcome[T]]":
-        answer: asyncio.Future[Outcome[T]] = asyncio.get_running_loop().create_future()
+    def add(self, function: Callable[[], T]) -> "asyncio.Future[ErrandResult[T]]":
+        answer: asyncio.Future[ErrandResult[T]] = asyncio.get_running_loop().create_future()
         if self._is_finished:
-            answer.set_result(Outcome(error=ConnectionResetError("the connection is closed")))
+            answer.set_result(ErrandResult(error=ConnectionResetError("the connection is closed")))
         else:
             self._queue.put((function, answer))
         return answer
@@ -56,16 +56,16 @@ class Errands:
     def serve(self) -> None:
         while errand := self._queue.get():
             function, answer = errand
-            outcome = Outcome[Any](error=asyncio.CancelledError())
+            outcome = ErrandResult[Any](error=asyncio.CancelledError())
             try:
-                outcome = Outcome.of(function)
+                outcome = ErrandResult.of(function)
             finally:
                 with suppress(RuntimeError):  # the loop has closed
                     answer.get_loop().call_soon_threadsafe(_settle, answer, outcome)
         self._queue.put(None)  # for a thread that is interrupted now, and so serves again
 
 
-def _settle(answer: "asyncio.Future[Outcome[T]]", outcome: Outcome[T]) -> None:
+def _settle(answer: "asyncio.Future[ErrandResult[T]]", outcome: ErrandResult[T]) -> None:
     if not answer.done():
         answer.set_result(outcome)
 

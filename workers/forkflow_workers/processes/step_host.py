@@ -28,7 +28,7 @@ from forkflow_workers.processes.forks import protect_from_forks
 from forkflow_workers.processes.logs import configure_logs
 
 
-class Address(NamedTuple):
+class ImportPath(NamedTuple):
     """Where a step's function can be imported from."""
 
     module: str
@@ -44,8 +44,8 @@ class Address(NamedTuple):
         return inner.function if isinstance(inner, Step) else found
 
 
-class Attempt(NamedTuple):
-    address: Address
+class ProcessAttempt(NamedTuple):
+    address: ImportPath
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     current: dict[str, Any]
@@ -101,12 +101,12 @@ def _die_with_the_worker() -> None:
 def _answer(request: bytes) -> bytes:
     reply: Reply
     try:
-        asked: Address | Attempt = pickle.loads(request)
-        function = (asked if isinstance(asked, Address) else asked.address).find()
+        asked: ImportPath | ProcessAttempt = pickle.loads(request)
+        function = (asked if isinstance(asked, ImportPath) else asked.address).find()
     except BaseException as error:
         reply = Raised(dump_exception(error), leaves_doubt=False)
     else:
-        reply = Returned() if isinstance(asked, Address) else _attempt(function, asked)
+        reply = Returned() if isinstance(asked, ImportPath) else _attempt(function, asked)
     for stream in (sys.stdout, sys.stderr):  # this process ends by being killed
         with suppress(Exception):
             stream.flush()
@@ -116,7 +116,7 @@ def _answer(request: bytes) -> bytes:
         return pickle.dumps(Returned(trouble=str(error)))
 
 
-def _attempt(function: Callable[..., Any], attempt: Attempt) -> Reply:
+def _attempt(function: Callable[..., Any], attempt: ProcessAttempt) -> Reply:
     scope.set(attempt)
     stand_in.set(attempt.current)
     try:

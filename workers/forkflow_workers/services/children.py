@@ -9,7 +9,7 @@ from forkflow.forks.respawning import spawn_again
 from forkflow.model.checkpoint import TIMED_OUT, Claim
 from forkflow.model.start import Start
 from forkflow.replay.execution import Execution
-from forkflow.replay.host import ChildFailure, Doubt
+from forkflow.replay.host import ChildDoubt, ChildFailure
 from forkflow.runs.cancelling import announce_cancellation, cancel_descendants, cancel_trees
 from forkflow.runs.starting import announce, insert
 from forkflow.store.connection import Connection
@@ -55,7 +55,7 @@ class Children:
         """The parent has failed of it, so it isn't handled after all."""
         return self._jobs.add(self._set_handled, (ChildId(parent.mailbox, id), None))
 
-    def abandon(self, parent: Claim, id: str) -> "asyncio.Future[Doubt | None]":
+    def abandon(self, parent: Claim, id: str) -> "asyncio.Future[ChildDoubt | None]":
         return self._jobs.add(self._abandon, ChildId(parent.mailbox, id))
 
     async def _spawn(self, batch: list[Spawn]) -> dict[int, Any]:
@@ -98,14 +98,14 @@ class Children:
         # Read afterwards, so that it sees a fork which the mark had to wait for.
         return await self._standing(list(children))
 
-    async def _abandon(self, children: list[ChildId]) -> dict[int, Doubt | None]:
+    async def _abandon(self, children: list[ChildId]) -> dict[int, ChildDoubt | None]:
         await ledger.release_children(self._database, children=children)
         return {index: failure.doubt for index, failure in (await self._standing(children)).items()}
 
     async def _standing(self, children: list[ChildId]) -> dict[int, ChildFailure]:
         standing = dict.fromkeys(range(len(children)), ChildFailure(False, None))
         for index, is_forked, step, id in await ledger.children_standing(self._database, children=children):
-            standing[index] = ChildFailure(is_forked, Doubt(step, id) if step and id else None)
+            standing[index] = ChildFailure(is_forked, ChildDoubt(step, id) if step and id else None)
         return standing
 
 

@@ -9,7 +9,7 @@ import orjson
 
 from forkflow.model.app import App
 from forkflow.model.checkpoint import Claim
-from forkflow.model.ledger import Answer, Change, Question, Undoable
+from forkflow.model.ledger import Answer, LedgerChange, Question, Undoable
 from forkflow.store.database import Database
 from forkflow.store.queries import ledger as queries
 from forkflow_workers.services.jobs import Jobs
@@ -32,7 +32,7 @@ class Ledger:
     def release(self, lineage: int, call: int, seq: int) -> "asyncio.Future[object]":
         return self._jobs.add(self._release, queries.Unreceived(lineage, call, seq))
 
-    def claim(self, change: Change) -> Awaitable[None]:
+    def claim(self, change: LedgerChange) -> Awaitable[None]:
         return self._query(queries.claim_effect, change=change)
 
     def is_tree_busy(self, claim: Claim, until: float) -> Awaitable[bool]:

@@ -20,7 +20,7 @@ from forkflow.replay.step_call import StepCall
 from forkflow.replay.threads import Threads
 from forkflow.values.exceptions import load_exception
 from forkflow_workers.processes import logs
-from forkflow_workers.processes.step_host import Address, Attempt, Raised, Reply, serve
+from forkflow_workers.processes.step_host import ImportPath, ProcessAttempt, Raised, Reply, serve
 from forkflow_workers.services.permits import Permits
 
 _LOOK_SECONDS = 0.2
@@ -30,7 +30,7 @@ class StepProcess:
     """A thread talks to it, so the event loop never waits for a pipe."""
 
     def __init__(self) -> None:
-        self.loaded: set[Address] = set()
+        self.loaded: set[ImportPath] = set()
         self.is_reusable = False  # only between one whole reply and the next request
         self._process: BaseProcess | None = None
         self._trouble: Exception | None = None
@@ -48,9 +48,9 @@ class StepProcess:
             with self._lock:
                 if self._process is None and not self._is_killed:
                     self._start()
-            if isinstance(reply := pickle.loads(self._ask(pickle.dumps(Address.of(step)))), Raised):
+            if isinstance(reply := pickle.loads(self._ask(pickle.dumps(ImportPath.of(step)))), Raised):
                 raise load_exception(reply.error)
-            self.loaded.add(Address.of(step))
+            self.loaded.add(ImportPath.of(step))
         except Exception as error:
             self.is_reusable = False
             self._trouble = DefinitionError(
@@ -63,7 +63,7 @@ class StepProcess:
         self.is_reusable = False
         fields = {name: value for name, value in vars(current()).items() if not name.startswith("_")}
         fields |= {"idempotency_key": call.idempotency_key(), "attributes": dict(current().attributes)}
-        attempt = Attempt(Address.of(step), work.args, work.keywords, fields, step.not_applied)
+        attempt = ProcessAttempt(ImportPath.of(step), work.args, work.keywords, fields, step.not_applied)
         return partial(self._attempt, call, attempt)
 
     def kill(self) -> None:
@@ -84,7 +84,7 @@ class StepProcess:
             process.start()
         self._process = process
 
-    def _attempt(self, call: StepCall, attempt: Attempt) -> Any:
+    def _attempt(self, call: StepCall, attempt: ProcessAttempt) -> Any:
         name, may_have_acted = call.operation.name, False
         try:
             if self._trouble:
@@ -134,7 +134,7 @@ class StepProcesses:
             self._discard(self._idle.pop())
         self._all.add(process := self._idle.pop() if self._idle else StepProcess())
         try:
-            if Address.of(step) not in process.loaded:
+            if ImportPath.of(step) not in process.loaded:
                 process.is_reusable = False
                 await self._threads.start(partial(process.load, step)).ended
         except BaseException:
@@ -157,7 +157,7 @@ class StepProcesses:
         self._all.discard(process)
 
 
-def _pickled(name: str, attempt: Attempt) -> bytes:
+def _pickled(name: str, attempt: ProcessAttempt) -> bytes:
     try:
         return pickle.dumps(attempt)
     except Exception as error:

@@ -12,7 +12,7 @@ import orjson
 from forkflow.log import logger
 from forkflow.model.checkpoint import Checkpoint
 from forkflow.model.connections import Lend
-from forkflow.model.ledger import Change, Condition
+from forkflow.model.ledger import Condition, LedgerChange
 from forkflow.model.step import Step
 from forkflow.replay.execution import Execution
 from forkflow.store.database import Database, back_off
@@ -25,7 +25,7 @@ from forkflow_workers.services.outage import Outage, persist
 _MOST_LOSSES = 20
 _CONTENDED_TRIES = 20
 
-Written: TypeAlias = tuple[Checkpoint, Change]
+Written: TypeAlias = tuple[Checkpoint, LedgerChange]
 
 
 class _Refused(Exception):

@@ -15,7 +15,7 @@ from typing import Any, NoReturn, TypeAlias, cast
 
 from forkflow.errors import DatabaseError
 from forkflow.model.checkpoint import Checkpoint, Outcome, failure
-from forkflow.model.ledger import Change
+from forkflow.model.ledger import LedgerChange
 from forkflow.store.connection import Connection, is_bad_row
 from forkflow.store.hints import Hint, Hints
 from forkflow.store.queries import worker as queries
@@ -28,7 +28,7 @@ _BATCH_ROWS = 300
 _ROW_CHARACTERS = BATCH_CHARACTERS // _BATCH_ROWS
 _BUSY_SECONDS = 0.002
 
-Write: TypeAlias = tuple[int, int, Checkpoint | Outcome, "asyncio.Future[bool | None] | None", Change | None]
+Write: TypeAlias = tuple[int, int, Checkpoint | Outcome, "asyncio.Future[bool | None] | None", LedgerChange | None]
 
 
 class Writer:
@@ -61,7 +61,7 @@ class Writer:
         return sum(map(len, self._batches)) + self._sending
 
     def write(
-        self, run: int, token: int, record: Checkpoint | Outcome, change: Change | None = None
+        self, run: int, token: int, record: Checkpoint | Outcome, change: LedgerChange | None = None
     ) -> "asyncio.Future[bool | None]":
         """Resolves on commit, in order. To True if the ledger refused the change, and so the checkpoint too.
 
@@ -168,7 +168,7 @@ class Writers:
         return min(self.live.sending_since, self.in_bulk.sending_since)
 
     def write(
-        self, run: int, token: int, record: Checkpoint | Outcome, change: Change | None = None
+        self, run: int, token: int, record: Checkpoint | Outcome, change: LedgerChange | None = None
     ) -> "asyncio.Future[bool | None]":
         return (self.in_bulk if token in self._bulk_tokens else self.live).write(run, token, record, change)
 

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from forkflow.errors import DatabaseUnavailable
 from forkflow.store.drivers import Cutter
-from forkflow.store.errands import Errands, Outcome
+from forkflow.store.errands import ErrandResult, Errands
 
 
 class BlockingLink(Protocol):
@@ -72,7 +72,7 @@ class ThreadedLink:
 
     async def call(self, annotation: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         work = partial(copy_context().run, self._link.call, annotation, lambda first: function(first, *args, **kwargs))
-        self._running = self._errands.add(lambda: Outcome.of(work, BaseException))
+        self._running = self._errands.add(lambda: ErrandResult.of(work, BaseException))
         return (await self._running).unwrap().unwrap()
 
     def send(self, text: str, arguments: list[Any]) -> Awaitable[Sequence[Any]]:

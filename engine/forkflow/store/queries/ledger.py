@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from forkflow.model.info import EffectInfo
-from forkflow.model.ledger import Change, Entry, Question, Undoable
+from forkflow.model.ledger import Entry, LedgerChange, Question, Undoable
 from forkflow.store.queries.start import ChildId
 from forkflow.store.query import Store, query
 
@@ -42,7 +42,7 @@ async def release_unreceived(store: Store, *, calls: Sequence[Unreceived]) -> No
 
 
 @query
-async def claim_effect(store: Store, *, change: Change) -> None: ...
+async def claim_effect(store: Store, *, change: LedgerChange) -> None: ...
 
 
 @query

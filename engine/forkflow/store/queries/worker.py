@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from forkflow.model.checkpoint import Checkpoint, Outcome
-from forkflow.model.ledger import Change
+from forkflow.model.ledger import LedgerChange
 from forkflow.store.queries.claim import Abilities
 from forkflow.store.query import Store, query
 
@@ -60,7 +60,7 @@ async def write_with_effects(
     ended_runs: Sequence[int],
     ended_tokens: Sequence[int],
     outcomes: Sequence[Outcome],
-    changes: Sequence[Change],
+    changes: Sequence[LedgerChange],
     is_repeat: bool,
 ) -> list[Unwritten]: ...
 
@@ -71,7 +71,7 @@ async def write_first_try_in_transaction(
     *,
     run: int,
     checkpoint: Checkpoint,
-    change: Change,
+    change: LedgerChange,
     settings: str,
 ) -> bool | None: ...
 
@@ -82,7 +82,7 @@ async def write_in_transaction(
     *,
     run: int,
     checkpoint: Checkpoint,
-    changes: Sequence[Change],
+    changes: Sequence[LedgerChange],
     settings: str,
 ) -> bool | None: ...
 

@@ -3,7 +3,7 @@ WITH {lock_claims}, refused AS (SELECT NULL::bigint AS run, NULL::bigint AS seq 
 
 -- name: write_with_effects
 WITH {lock_claims}, change AS MATERIALIZED (
-    SELECT * FROM (SELECT $changes::Change[]) AS checkpoint WHERE {is_to_be_written}
+    SELECT * FROM (SELECT $changes::LedgerChange[]) AS checkpoint WHERE {is_to_be_written}
 ), {change_effects}, {write_batch};
 
 -- name: lock_claims
@@ -52,7 +52,7 @@ UNION ALL SELECT NULL, false, run, seq FROM refused;
 -- name: write_in_transaction
 -- Inside a user's transaction, which takes the engine's settings only now. NULL means that the claim is lost.
 WITH change AS MATERIALIZED (
-    SELECT * FROM (SELECT $changes::Change[]) AS given
+    SELECT * FROM (SELECT $changes::LedgerChange[]) AS given
     WHERE (SELECT count(*) FROM ({apply_settings}) AS applied) > 0 AND forkflow.lock_claim(run, token)
 ), {change_effects}, checkpoints AS (
     {insert_one_checkpoint} WHERE EXISTS (TABLE change) AND NOT EXISTS (TABLE refused)
