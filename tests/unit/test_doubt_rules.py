@@ -27,7 +27,7 @@ import pydantic
 import pytest
 
 from forkflow.errors import NonRetryableError, NotApplied, OutcomeUnknown, StepTimeout
-from forkflow.model import doubt
+from forkflow.model import doubt, library_errors, tracebacks
 from forkflow.model.doubt import leaves_doubt
 
 
@@ -265,8 +265,9 @@ def test_an_error_that_cannot_be_examined_leaves_doubt():
     assert leaves_doubt(type("RpcError", (Exception,), {"__module__": "grpc"})())
 
 
-def test_no_library_is_imported():
-    nodes = list(ast.walk(ast.parse(inspect.getsource(doubt))))
+@pytest.mark.parametrize("module", [doubt, library_errors, tracebacks])
+def test_no_library_is_imported(module):
+    nodes = list(ast.walk(ast.parse(inspect.getsource(module))))
     modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     modules |= {name.name for node in nodes if isinstance(node, ast.Import) for name in node.names}
-    assert {each for each in modules if each.partition(".")[0] not in sys.stdlib_module_names} == {"forkflow.errors"}
+    assert {each.partition(".")[0] for each in modules} - sys.stdlib_module_names <= {"forkflow"}

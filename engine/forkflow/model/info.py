@@ -237,7 +237,7 @@ class VersionInfo:
 
     Attributes:
         name: What its `App` was given.
-        introduced_at: When it was introduced, or last made current.
+        introduced_at: When it was introduced.
         workers: How many live workers it has.
         is_current: Whether it is the current version.
         current_for: The names of the workflows whose starts go to it.

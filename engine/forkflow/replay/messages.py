@@ -164,6 +164,7 @@ def send(id: str, topic: str, value: Any = None, *, key: str | None = None) -> C
     A second message with the same `key` is ignored.
 
     Raises:
+        NotFound: There is no such workflow.
         UnstorableValue: The value can't be stored.
     """
     stored = dump_message(id, topic, value, key)

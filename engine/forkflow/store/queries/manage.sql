@@ -77,16 +77,20 @@ SELECT pg_advisory_xact_lock('forkflow.run'::regclass::oid::bigint);
 -- name: keep_purges_out
 SELECT pg_advisory_xact_lock_shared('forkflow.run'::regclass::oid::bigint);
 
+-- name: rest_of_tree
+-- The recursive part of a `tree (root, key)`: each member's forks and children.
+SELECT root, relative.key FROM tree AS member, LATERAL (
+    {forks_of_member}
+    UNION ALL SELECT key FROM forkflow.run WHERE parent = member.key
+    OFFSET 0
+) AS relative;
+
 -- name: purge
 -- With $in_part, the roots are children in a tree that stays, and so must every effect that it may yet ask about.
 WITH RECURSIVE tree (root, key) AS (
     SELECT key, key FROM unnest($roots::bigint[]) AS key
     UNION
-    SELECT root, relative.key FROM tree AS member, LATERAL (
-        {forks_of_member}
-        UNION ALL SELECT key FROM forkflow.run WHERE parent = member.key
-        OFFSET 0
-    ) AS relative
+    {rest_of_tree}
 ), doomed AS MATERIALIZED (
     SELECT unnest(array_agg(member.key)) AS key
     FROM tree AS member, LATERAL (SELECT * FROM forkflow.run WHERE key = member.key OFFSET 0) AS run
@@ -159,11 +163,7 @@ WITH RECURSIVE matching AS MATERIALIZED (
 ), tree (root, key) AS (
     SELECT root, root FROM matching
     UNION
-    SELECT root, relative.key FROM tree AS member, LATERAL (
-        {forks_of_member}
-        UNION ALL SELECT key FROM forkflow.run WHERE parent = member.key
-        OFFSET 0
-    ) AS relative
+    {rest_of_tree}
 ), judged AS MATERIALIZED (
     SELECT member.root, min(id) FILTER (WHERE run.key = member.root) AS root_id, CASE
         WHEN bool_or(finished_at IS NULL) THEN 'live'
