@@ -74,7 +74,7 @@ async def test_mistakes_get_the_flag_the_nearest_name_and_an_exit_code(cli, clie
         "list --wrkflow bill": (2, "--workflow"),
         "recoveries wach x": (2, "Did you mean 'watch'"),
         "list bill": (2, "doesn't take 'bill'"),
-        "list --status eror": (2, "--status: Filter's status can't be 'eror'. Did you mean 'error'?"),
+        "list --status eror": (2, "--status: It can't be 'eror'. Did you mean 'error'?"),
         "list --workflow bil": (3, "Did you mean 'bill'"),
         "failures --failed-step chrge": (3, "Did you mean 'charge'"),
         "cancel --queue defalt --yes": (3, "Did you mean 'default'"),

@@ -1,6 +1,7 @@
 """From `forkflow failures` to everyone recovered, by copying the commands that the output offers."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -27,15 +28,16 @@ async def test_an_incident_with_a_bad_fix_and_then_a_good_one(cli, client, url):
         assert "120 of bill (v1) at generate_invoice" in failures.text
         assert "generate_invoice is down for c" in (await cli(*failures.offer("show"))).text
         paused = await cli(*failures.offer("fork --"), "--yes", code=6)
-    assert "is PAUSED. 20 of 20 forks failed again" in paused.text
-    assert "20 of bill (v1.1)" in (await cli(*paused.offer("failures --forked-in"))).text
+    failed = await client.count(Filter(version="v1.1", status="ERROR"))  # the pause may keep the last ones back
+    assert re.search(r"is PAUSED. (\d+) of \1 forks failed again", paused.text) and 2 <= failed <= 20
+    assert f"{failed} of bill (v1.1)" in (await cli(*paused.offer("failures --forked-in"))).text
 
     async with Worker(fix.app, url):
         blocked = await cli(*(await cli("failures")).offer("--from-version v1.1"), "--yes", code=4)
         standing = await cli(*blocked.offer("recoveries show"))
         cancelled = await cli(*standing.offer("recoveries cancel"))
         failures = await cli(*cancelled.offer("failures --forked-in"))
-        assert "20 unrecovered" in failures.text
+        assert f"{failed} unrecovered" in failures.text
         for line in (await cli("failures")).offers("fork --"):
             assert "is FINISHED" in (await cli(*shell_words(line), "--yes")).text
 

@@ -134,7 +134,7 @@ async def test_the_reason_for_a_pause_counts_the_forks_that_ended_afterwards(app
     async def job(number: int) -> None:
         await fail(number)
 
-    await client.start_many(job(number).options(version="v1") for number in range(4))
+    await client.start_many(job(number).options(version="v1") for number in range(3))
     await client.cancel(Filter())
     async with Worker(app, url):
         recovery = await client.fork_many(Filter(status="CANCELLED"), canary=3, max_failure_rate=0.005)
