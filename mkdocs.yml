@@ -48,6 +48,7 @@ plugins:
             heading_level: 3
             members_order: source
             merge_init_into_class: true
+            overloads_only: true
             separate_signature: true
             show_bases: false
             show_root_full_path: false

@@ -36,13 +36,14 @@ class Worker:
     Args:
         app: The app.
         url: As for `forkflow.connect`.
-        concurrency: The most workflows to run at once.
+        concurrency: The most workflows to run at once. The default is 500.
         queues: The queues to take work from. The default is all.
-        lease: If this worker dies, others take over its workflows after this long.
-        grace: When it stops, steps in flight get this long to finish.
+        lease: If this worker dies, others take over its workflows after this long. The default is 15 seconds.
+        grace: When it stops, steps in flight get this long to finish. The default is 10 seconds.
         schema: As for `forkflow.connect`.
         password: As for `forkflow.connect`.
         loaded_mib: Large workflows take turns, so that their inputs, histories and results add up to about this.
+            The default is 128.
         step_processes: How many processes the steps with `process=True` share. The default is one for each core.
         max_block: If a step blocks the event loop for this long, the worker gives its workflows up. The default is six
             leases.

@@ -17,7 +17,7 @@ class connect:
     Args:
         url: A `postgresql://` URL, with no driver's name. The default is FORKFLOW_DATABASE_URL, and without that the
             local database.
-        schema: The schema that holds Forkflow's tables.
+        schema: The schema that holds Forkflow's tables. The default is "forkflow".
         migrate: Create or upgrade the schema. If false, a schema that is missing or old is an error.
         password: Replaces the URL's. For one that rotates, give a function, plain or async, that returns it: each new
             connection calls it.

@@ -69,7 +69,7 @@ class App:
     """One version of a set of steps, workflows, queues and schedules.
 
     Args:
-        version: Names this version of the code. A workflow runs only on workers of its own version.
+        version: Names this version of the code, by default "default". A workflow runs only on its version's workers.
         adopt: Have its workers upgrade the workflows whose own version has no live worker.
 
     Example:

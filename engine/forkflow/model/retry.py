@@ -30,7 +30,7 @@ class Retry:
     """How often a step is attempted, and how long it pauses in between.
 
     Args:
-        attempts: How many in all.
+        attempts: How many in all. The default is 3.
         delay: The first pause.
         backoff: Each pause is this many times the last.
         max_delay: The longest pause, unless `RetryAfter` asks for more.

@@ -131,7 +131,7 @@ class Step(LooksAsync, Generic[P, R]):
             function: It gets the step's arguments, and may have `Inject` parameters of its own. It returns the step's
                 result if the effect happened, and raises `NotApplied` if it didn't. Any other error leaves the outcome
                 unknown.
-            delay: How long after the attempt it is asked.
+            delay: How long after the attempt it is asked. The default is 5 seconds.
 
         Raises:
             DefinitionError: This isn't a `once` step, or the function doesn't take its arguments.

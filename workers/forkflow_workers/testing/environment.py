@@ -129,7 +129,8 @@ class Environment:
 
         Args:
             duration: How much time.
-            timeout: The longest, in real time, that the workers may stay busy at any one moment.
+            timeout: The longest, in real time, that the workers may stay busy at any one moment. The default is
+                30 seconds.
         """
         await self._skipper.skip(seconds("The time to skip", duration, zero=True), seconds("timeout", timeout))
 

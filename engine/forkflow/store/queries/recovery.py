@@ -29,7 +29,6 @@ class RecoveryDetails(NamedTuple):
 class RecoveryStanding(NamedTuple):
     controls: str
     is_cancelled: bool
-    paused_because: str | None
     paused_by_hand: bool
     is_failing: bool
     rationed: int
