@@ -127,14 +127,14 @@ async def test_the_reason_for_a_pause_counts_the_forks_that_ended_afterwards(app
     @app.step
     async def fail(number: int) -> None:
         started.append(number)
-        await (gate.wait() if number else until(lambda: len(started) == 3))
+        await (gate.wait() if number != started[0] else until(lambda: len(started) == 3))
         raise ValueError
 
     @app.workflow
     async def job(number: int) -> None:
         await fail(number)
 
-    await client.start_many(job(number).options(version="v1") for number in range(3))
+    await client.start_many(job(number).options(version="v1") for number in range(4))
     await client.cancel(Filter())
     async with Worker(app, url):
         recovery = await client.fork_many(Filter(status="CANCELLED"), canary=3, max_failure_rate=0.005)
