@@ -189,12 +189,13 @@ async def test_an_empty_recovery_is_finished(client):
 async def test_a_recovery_takes_turns_with_live_traffic(client, url):
     billing = Billing(broken=["charge"])
     await run_customers(client, url, billing, 300)
-    await (await client.fork_many(FAILED)).enqueued()
-    billing.charges.clear()
+    await (recovery := await client.fork_many(FAILED)).enqueued()
     live = await client.start(billing.bill("live"))
     async with Worker(billing.app, url, concurrency=4):
         await live.result()
-    assert [customer for customer, _, _ in billing.charges].index("live") < 8
+    claimed_at = (await live.get()).started_at
+    forks = [info async for info in client.list(Filter(forked_in=recovery.id))]
+    assert sum(bool(fork.started_at and fork.started_at < claimed_at) for fork in forks) < 4
 
 
 async def test_a_live_workflow_does_not_wait_for_a_recoverys_commit(client, url, sql):

@@ -156,4 +156,6 @@ def test_the_manuals_examples_pass(run_pytest):
     page = (ROOT / "docs" / "testing.md").read_text()
     files = dict(re.findall(r"```(?:python|toml)\n# (\S+)\n(.*?)```", page, re.DOTALL))
     output = run_pytest(files, *ASYNCIO)
-    assert re.search(rf"^{page.count('async def test_')} passed in", output, re.MULTILINE), output
+    assert re.search(
+        rf"^{sum(text.count('async def test_') for text in files.values())} passed in", output, re.MULTILINE
+    ), output
