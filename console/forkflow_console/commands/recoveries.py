@@ -17,13 +17,13 @@ NoWait = Annotated[bool, option("Don't watch it afterwards.")]
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class Answer:
+class ControlFlags:
     reason: Reason = None
     by: Annotated[str | None, option("Who, for the record. Default: user@host.", "NAME")] = None
     revision: Annotated[int | None, option("Refuse if it has been steered since it had this revision.", "N")] = None
 
 
-_UNSIGNED = Answer()
+_UNSIGNED = ControlFlags()
 
 
 @recoveries.default
@@ -79,7 +79,7 @@ async def pause(
     id: RecoveryId,
     /,
     *,
-    answer: Answer = _UNSIGNED,
+    answer: ControlFlags = _UNSIGNED,
     json: Json = False,
     url: Url = None,
     schema: Schema = DEFAULT_SCHEMA,
@@ -97,7 +97,7 @@ async def resume(
     id: RecoveryId,
     /,
     *,
-    answer: Answer = _UNSIGNED,
+    answer: ControlFlags = _UNSIGNED,
     no_wait: NoWait = False,
     timeout: Timeout = None,
     json: Json = False,
@@ -118,7 +118,7 @@ async def release(
     id: RecoveryId,
     /,
     *,
-    answer: Answer = _UNSIGNED,
+    answer: ControlFlags = _UNSIGNED,
     yes: Yes = False,
     no_wait: NoWait = False,
     timeout: Timeout = None,
@@ -144,7 +144,7 @@ async def cancel(
     id: RecoveryId,
     /,
     *,
-    answer: Answer = _UNSIGNED,
+    answer: ControlFlags = _UNSIGNED,
     json: Json = False,
     url: Url = None,
     schema: Schema = DEFAULT_SCHEMA,

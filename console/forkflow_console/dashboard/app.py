@@ -26,10 +26,19 @@ _LONGEST_FIELD = 2**26  # a confirmation carries its plan's members
 
 
 class Dashboard:
-    """Needs either `token`, or `authenticate`, which takes the request and returns the user's name.
+    """The web dashboard, as an ASGI app to serve or to mount in your own.
 
-    `database` is a URL or an open client. With a URL it connects on the first request, since an app that is mounted in
-    another hears of no start-up.
+    Args:
+        database: A URL or an open client. With a URL it connects on the first request, since an app that is mounted in
+            another hears of no start-up. The default is as for `forkflow.connect`.
+        schema: As for `forkflow.connect`.
+        token: What users sign in with, of 16 characters or more.
+        authenticate: In place of a token, a function that takes the request and returns the user's name.
+        allowed_hosts: The names that browsers reach it by. `*.example.com` works. The default is loopback alone.
+        read_only: Refuse every change, and migrate nothing.
+
+    Raises:
+        InvalidArgument: It has both `token` and `authenticate`, or neither.
     """
 
     def __init__(

@@ -159,14 +159,22 @@ def load_plain(text: str) -> Any:
 
 
 def to_json(value: Any) -> str:
-    """A value as Forkflow stores it: JSON, with tags such as `{"$decimal": "1.50"}` for what JSON lacks.
+    """A `value` as Forkflow stores it: JSON, with tags such as `{"$decimal": "1.50"}` for what JSON lacks.
 
     Secrets are masked.
+
+    Raises:
+        UnstorableValue: The value can't be stored.
     """
     return dump_plain(value, "value", _Masking)
 
 
 def from_json(text: str) -> Any:
+    """The value that `text` spells, as `to_json` writes it.
+
+    Raises:
+        InvalidArgument: The text isn't such JSON.
+    """
     try:
         return load_plain(text)
     except (*UNREADABLE, RecursionError) as error:

@@ -33,10 +33,22 @@ _caches: list[Any] = []
 
 
 def register_type(cls: type[T], *, dump: Callable[[T], Any], load: Callable[[Any], T]) -> None:
-    """Let values of `cls` be stored wherever an annotation names it.
+    """Let values of a class, and of its subclasses, be stored wherever an annotation names it.
 
-    `dump` turns an instance into plain data, and must give the same data for equal instances. `load` does the reverse.
-    Register a class in every process that handles it, before a worker starts. Its subclasses are covered too.
+    Register it in every process that handles it, before a worker starts.
+
+    Args:
+        cls: The class.
+        dump: Turns an instance into plain data. It must give the same data for equal instances.
+        load: Does the reverse.
+
+    Raises:
+        DefinitionError: Forkflow already stores this class.
+
+    Example:
+        ```python
+        forkflow.register_type(Money, dump=str, load=Money.parse)
+        ```
     """
     if not isinstance(cls, type) or not callable(dump) or not callable(load):
         raise DefinitionError("Write register_type(Money, dump=str, load=Money.parse), with a class and two functions.")

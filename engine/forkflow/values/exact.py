@@ -8,7 +8,7 @@ import orjson
 from forkflow.values.flatten import Flattener, tree_json
 from forkflow.values.generating import Inexact
 from forkflow.values.hints import class_hints
-from forkflow.values.plans import Plan, plan_for
+from forkflow.values.plans import ValuePlan, plan_for
 from forkflow.values.shapes import shape_of
 from forkflow.values.snapshot import snapshot
 from forkflow.values.tags import CLASS, ENUM, BadValue, Tree, untag
@@ -34,7 +34,7 @@ class _Arguments:
     def load(self, tree: Tree, read: Callable[[Tree], Any], depth: int) -> Any:
         return {name: self._plan(name).load(item, read, 1) for name, item in tree.items()}
 
-    def _plan(self, name: str) -> Plan:
+    def _plan(self, name: str) -> ValuePlan:
         if not name.isidentifier() or not (plan := self._plans.get(name, self._other)).is_exact:
             raise Inexact
         return plan
@@ -42,7 +42,7 @@ class _Arguments:
 
 class ExactCodec:
     def __init__(self, plan: Any) -> None:
-        self._plan: Plan = plan
+        self._plan: ValuePlan = plan
 
     def round_trip(self, value: Any, wants_copy: bool = True) -> tuple[str, Any] | None:
         plan = self._plan

@@ -45,11 +45,11 @@ _LEAST_BYTES: dict[type, Callable[[Any], int]] = {
 }
 
 
-class Refused(BadValue):
+class FinalBadValue(BadValue):
     """No other spelling of the value may be tried."""
 
 
-class TooLarge(Refused):
+class TooLarge(FinalBadValue):
     def __init__(self) -> None:
         super().__init__(
             f"is past the limit of {MAX_VALUE_BYTES // 2**20} MiB for a value. "
@@ -57,7 +57,7 @@ class TooLarge(Refused):
         )
 
 
-class TooDeep(Refused):
+class TooDeep(FinalBadValue):
     def __init__(self) -> None:
         super().__init__(f"is past the limit of {MAX_NESTING} levels of nesting, or contains itself")
 
@@ -138,7 +138,7 @@ class Flattener:
 
     def secret(self, value: Any, depth: int) -> Tree:
         if not keys():
-            raise Refused(f"is {a_type(value)}, which is stored encrypted, and {SET_A_KEY}")
+            raise FinalBadValue(f"is {a_type(value)}, which is stored encrypted, and {SET_A_KEY}")
         return {SECRET: encrypt_secret(type(value), self.inside_secret(value, depth))}
 
     def inside_secret(self, value: Any, depth: int) -> Tree:
@@ -147,19 +147,19 @@ class Flattener:
         try:
             return self.flatten(value.get_secret_value(), depth + 1)
         except BadValue:  # whose path and problem may quote the secret
-            raise Refused(f"is {a_type(value)} whose value can't be stored. {USE_A_KNOWN_TYPE}") from None
+            raise FinalBadValue(f"is {a_type(value)} whose value can't be stored. {USE_A_KNOWN_TYPE}") from None
         finally:
             self.in_model = was_in_model
 
     def hidden(self, tree: Tree) -> Tree:
         """A field that its model's serializer hides, and that couldn't be rebuilt from what that gives."""
         if not keys():
-            raise Refused(f"is hidden by its model's serializer, so it is stored encrypted, and {SET_A_KEY}")
+            raise FinalBadValue(f"is hidden by its model's serializer, so it is stored encrypted, and {SET_A_KEY}")
         return encrypt_tree(tree)
 
     def foreign(self, value: Any, depth: int) -> Tree:
         if type(value) is Masked:
-            raise Refused("is the mask of an encrypted value. Pass the value itself")
+            raise FinalBadValue("is the mask of an encrypted value. Pass the value itself")
         advice = _AWAIT_IT if isawaitable(value) else USE_A_KNOWN_TYPE
         raise BadValue(f"is {a_type(value)}, which can't be stored. {advice}")
 
@@ -240,7 +240,7 @@ class Flattener:
                 raise BadValue("is an extra field whose name can't be stored").under(name)
             try:
                 tree[name] = self.flatten(serialized[name] if serialized and name in serialized else item, depth + 1)
-            except Refused as bad:
+            except FinalBadValue as bad:
                 raise bad.under(name) from None
             except BadValue as bad:
                 try:

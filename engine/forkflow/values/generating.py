@@ -120,7 +120,7 @@ class _Writer:
         return [*lines, f"    return {otherwise}"], variables
 
 
-class Store(_Writer):
+class Dump(_Writer):
     def admits(self, shape: Shape, item: str, level: int) -> str:
         size = f"len({item})" if shape.kind == "list" else f"sum(map(len, {item}), len({item}))"
         return f"{super().admits(shape, item, level)} and not walk.spend({size}, depth + {level})"
@@ -177,7 +177,7 @@ class Store(_Writer):
         return [*lines, "return tree"]
 
 
-class Describe(Store):
+class Describe(Dump):
     """It never gives up after it has begun, since a second walk of each level would take exponential time."""
 
     def otherwise(self, item: str, level: int) -> str:
@@ -255,7 +255,7 @@ class Copy(_Writer):
 
 
 class Duplicate(Copy):
-    """For a value that `Store` has just found to be exactly its annotation, so it checks nothing."""
+    """For a value that `Dump` has just found to be exactly its annotation, so it checks nothing."""
 
     def admits(self, shape: Shape, item: str, level: int) -> str:
         return "True"

@@ -12,7 +12,7 @@ from uuid import UUID
 
 from forkflow.limits import MAX_NESTING
 from forkflow.values.conversions import cached_by_class
-from forkflow.values.generating import Copy, Describe, Digest, Duplicate, Load, Store
+from forkflow.values.generating import Copy, Describe, Digest, Dump, Duplicate, Load
 from forkflow.values.models import Model
 from forkflow.values.records import record_of
 from forkflow.values.shapes import Shape, shape_of
@@ -21,7 +21,7 @@ _SHARED = frozenset({str, int, bool, float, bytes, Decimal, UUID, date, timedelt
 DEEPEST_PLAN = MAX_NESTING // 2  # below this, a walk checks the limit on nesting at each level
 
 
-class Plan:
+class ValuePlan:
     """Each function is generated when it is first wanted. Trees may hold UUIDs and dates, which orjson spells."""
 
     def __init__(self, shape: Shape) -> None:
@@ -34,7 +34,7 @@ class Plan:
     @cached_property
     def store(self) -> Callable[[Any, Any, int], Any]:
         """From a value, a Flattener and a depth to its tree. Raises Inexact."""
-        return Store().function(self._shape)
+        return Dump().function(self._shape)
 
     @cached_property
     def load(self) -> Callable[[Any, Callable[[Any], Any], int], Any]:
@@ -62,11 +62,11 @@ class Plan:
         return Copy().function(self._shape)
 
 
-plan_for = cached_by_class(Plan)
+plan_for = cached_by_class(ValuePlan)
 
 
 @cached_by_class
-def plan_of(cls: type) -> Plan | None:
+def plan_of(cls: type) -> ValuePlan | None:
     """Of a dataclass or a model."""
     return plan_for(shape) if record_of(cls) and (shape := shape_of(cls)).kind == "record" else None
 

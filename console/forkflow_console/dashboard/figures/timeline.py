@@ -17,7 +17,7 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Row:
+class TimelineRow:
     step: StepInfo
     left: float
     width: float
@@ -26,7 +26,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Timeline:
-    rows: list[Row]
+    rows: list[TimelineRow]
     cuts: list[float]  # where a long idle gap is drawn short
 
 
@@ -49,7 +49,9 @@ def draw_timeline(workflow: WorkflowInfo, steps: list[StepInfo]) -> Timeline:
 
     scale = (100 - _LEAST_WIDTH) / max(elapsed(busy[-1].end), 1e-6)
     rows = [
-        Row(step, round(scale * elapsed(start), 2), round(max(_LEAST_WIDTH, scale * (end - start)), 2), end - start)
+        TimelineRow(
+            step, round(scale * elapsed(start), 2), round(max(_LEAST_WIDTH, scale * (end - start)), 2), end - start
+        )
         for step, (start, end) in zip(steps, spans, strict=True)
     ]
     return Timeline(rows, [round(scale * (elapsed(gap.start) + cut_to / 2), 2) for gap in long_gaps])
