@@ -252,6 +252,7 @@ class _Cutter:
         after_failure = self.cleanup | with_consequences((self.fatal | self.unknown) & dropped, self.calls)[1]
         after_failure |= {row for row in dropped if self.call_at.get(row.reacts_to or 0) in dropped}
         after_failure |= self._after_handled_errors(dropped) - targets
+        after_failure |= self._possible_fallbacks(dropped)
         return {
             row
             for row in (after_failure & dropped) - self.supplied.keys() - self.mismatched
@@ -268,6 +269,16 @@ class _Cutter:
             row
             for row in (with_consequences(handled, self.calls)[1] if first_effects else ())
             if any(name != row.name and seq <= row.began_after for name, seq in first_effects.items())
+        }
+
+    def _possible_fallbacks(self, dropped: set[Checkpoint]) -> set[Checkpoint]:
+        """Effects and children that followed another's failure. They may have done what the fork would try again."""
+        failed = {row for row in dropped if row.status == ERROR and (row.once or row.spawn_id)}
+        return {
+            row
+            for name in {row.name for row in failed}
+            for row in with_consequences({row for row in failed if row.name == name}, self.calls)[1]
+            if row.name != name and (row.once or row.spawn_id)
         }
 
     def _refuse_unknown(self, to_verify: set[Checkpoint]) -> None:
