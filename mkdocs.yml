@@ -55,3 +55,51 @@ plugins:
             show_root_heading: true
             show_signature_annotations: true
             show_source: false
+
+nav:
+  - Home: index.md
+  - Tutorial:
+      - Quickstart: quickstart.md
+  - Guides to building:
+      - Writing workflows: workflows.md
+      - Effects: effects.md
+      - Sleep and timeouts: time.md
+      - Sagas: sagas.md
+      - Child workflows: children.md
+      - Messages and progress: messages.md
+      - Endless workflows: continuing.md
+      - Transactions: transactions.md
+      - Queues: queues.md
+      - Schedules: schedules.md
+      - Resources: resources.md
+      - Middleware: middleware.md
+      - Testing: testing.md
+  - Guides to other tools:
+      - Django: django.md
+      - FastAPI: fastapi.md
+      - Agents: agents.md
+      - Coming from Celery: from-celery.md
+      - Coming from DBOS: from-dbos.md
+  - Guides to operating:
+      - Recovering from failures: recovery.md
+      - Repairing wrong results: repairing.md
+      - Versions and deploys: versions.md
+      - Running in production: production.md
+      - Your PostgreSQL: postgresql.md
+      - Dashboard: dashboard.md
+      - Observability: observability.md
+      - Alerts: alerts.md
+  - Explanations:
+      - How replay works: replay.md
+      - How a fork is cut: cut.md
+      - How the ledger works: ledger.md
+      - Guarantees: guarantees.md
+      - Architecture: architecture.md
+  - Reference:
+      - API reference: reference.md
+      - Forking: forking.md
+      - Values: values.md
+      - Command line: command-line.md
+      - Local database: local-database.md
+      - Performance: performance.md
+      - Glossary: glossary.md
