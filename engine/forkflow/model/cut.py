@@ -61,7 +61,7 @@ class Source(NamedTuple):
     keeps_attempts: bool = False  # a step that is between two attempts goes on counting and waiting
 
 
-class Children(NamedTuple):
+class ChildrenAtCut(NamedTuple):
     """By spawn id."""
 
     repair: set[int]  # the fork waits for these again, so they are forked if they have failed
@@ -96,7 +96,7 @@ class Cut(NamedTuple):
     reruns: dict[Checkpoint, Rerun]  # the effects that `rerun` is about
     denied: dict[int, Checkpoint]  # the calls in doubt that `rerun` says had no effect, by position
     repeats: dict[CallId, int]
-    children: Children
+    children: ChildrenAtCut
     undoes_elsewhere: set[str]  # dropped steps that reversed an effect outside this workflow and its descendants
 
 
@@ -375,9 +375,9 @@ class _Cutter:
 
     def _children(
         self, kept: list[Checkpoint], dropped: set[Checkpoint], undone: set[Checkpoint], rulings: dict[int, Ruling]
-    ) -> Children:
+    ) -> ChildrenAtCut:
         if self.rules.branch:
-            return Children(set(), set(), set(), set(), {})
+            return ChildrenAtCut(set(), set(), set(), set(), {})
         inherited = {row.spawn_id for row in (*kept, *self.supplied) if row.spawn_id}
         ended = [row for row in kept if row.kind != "spawn" and row.status in FINAL]
         settled = {row.spawn_id for row in (*ended, *self.supplied) if row.spawn_id}
@@ -385,4 +385,6 @@ class _Cutter:
         repair = {child for child in inherited - settled if self.source.has_failed or child in awaited_again}
         restart = {row.spawn_id for row in self.source.rows if row.spawn_id} - inherited
         failed = {row.spawn_id for row in (*ended, *self.supplied) if row.spawn_id and row.status != SUCCESS}
-        return Children(repair, restart, restart | failed, {row.spawn_id for row in undone if row.spawn_id}, rulings)
+        return ChildrenAtCut(
+            repair, restart, restart | failed, {row.spawn_id for row in undone if row.spawn_id}, rulings
+        )
