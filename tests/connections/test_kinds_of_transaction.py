@@ -90,6 +90,19 @@ async def test_writes_commit_or_roll_back_with_the_checkpoint(client, sql, entri
     assert await entries() == sorted([*KINDS, *(f"{kind} afterwards" for kind in KINDS)])
 
 
+@pytest.mark.parametrize("statements", [["COMMIT"], ["COMMIT", "SELECT 1 / 0"]])
+async def test_a_transaction_that_commits_by_itself_is_in_doubt_and_no_fork_repeats_it(
+    client, sql, entries, worker, book, statements
+):
+    await worker()
+    handles = await book(*statements)
+    assert {(await ended(handle)).error.type for handle in handles} == {"OutcomeUnknown"}
+    for handle in handles:
+        with pytest.raises(forkflow.ForkRefused, match="isn't known whether"):
+            await client.fork(handle.id)
+    assert await entries() == KINDS
+
+
 @pytest.mark.parametrize("succeed", [True, False], ids=["the commit ends", "the commit fails"])
 async def test_a_worker_that_is_killed_at_the_commit_writes_once(sql, entries, worker, book, succeed):
     await entries.stall_commits()

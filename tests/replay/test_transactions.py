@@ -119,7 +119,7 @@ async def test_a_transaction_that_goes_wrong_fails_its_workflow(app, client, url
     async with Worker(app, url):
         handle = await client.start(flow())
         assert (await ended(handle)).failed_step == "book"
-    assert [step.status for step in await handle.steps()] == ["ERROR"]
+    assert [step.status for step in await handle.steps()] == ["UNKNOWN" if mistake == "own commit" else "ERROR"]
     assert await sql.fetchval("SELECT count(*) FROM once_only") == 0
 
 

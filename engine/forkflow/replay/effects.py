@@ -231,7 +231,7 @@ class RunEffect(RunStep):
 
 
 class RunTransaction(RunEffect):
-    """It commits together with its checkpoint and its entry, so it needs no marker and is never in doubt."""
+    """It commits together with its checkpoint and its entry, so it needs no marker."""
 
     kind = "transaction"
 

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 
 import asyncpg
 
-from forkflow.errors import DatabaseError, ForkflowError
+from forkflow.errors import DatabaseError, ForkflowError, OutcomeUnknown
 from forkflow.model.connections import Lend
 from forkflow.model.step import Step
 from forkflow.store.borrowed import Borrowed
@@ -88,7 +88,7 @@ class UserTransactions:
                 link = pool.idle.pop() if pool.idle else await driver(kind.driver).open_link(self._server)
             except DatabaseError as error:
                 raise NoConnection(error) from None
-            result, is_reusable, link.is_wanted = None, False, False
+            result, is_reusable, has_escaped, link.is_wanted = None, False, False, False
             deadline = _drop_if_silent(link)  # for BEGIN, and then for all that follows the user's work
             try:
                 async with link.transaction(isolation):
@@ -97,6 +97,7 @@ class UserTransactions:
                         result = await work(partial(link.call, kind.annotation))
                     finally:
                         deadline = _drop_if_silent(link)
+                        has_escaped = not link.is_closed() and link.has_escaped()
                     await _finish(step.name, link, partial(write, Borrowed(link.send, self._server.schema), result))
                     # A pooler would never get its connection back, for our other statements.
                     link.is_wanted = pool.waiting >= _CONNECTIONS and not self._server.is_pooled
@@ -105,6 +106,11 @@ class UserTransactions:
                 is_reusable = True
                 return result
             except Exception as error:
+                if has_escaped:
+                    raise OutcomeUnknown(
+                        f"Transaction {step.name!r} ended its own transaction, so its writes may have committed "
+                        "without its checkpoint. Leave COMMIT and ROLLBACK to Forkflow."
+                    ) from error
                 if link.is_closed():
                     # SQLAlchemy closes a connection when a timeout interrupts its statement.
                     if result is None and isinstance(error, TimeoutError) and not error.errno:

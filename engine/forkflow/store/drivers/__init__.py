@@ -37,6 +37,9 @@ class Link(Protocol):
     def is_intact(self) -> bool:
         """Whether the transaction that we began is still open."""
 
+    def has_escaped(self) -> bool:
+        """Whether a statement of the user's has ended it, which may have been a COMMIT."""
+
     def is_idle(self) -> bool:
         """Whether the server has no transaction open, so that the next may begin."""
 

@@ -72,6 +72,9 @@ class _Link:
     def is_intact(self) -> bool:
         return self._connection.is_in_transaction()
 
+    def has_escaped(self) -> bool:
+        return self.is_idle()
+
     def is_idle(self) -> bool:
         return not self._connection.is_in_transaction()
 

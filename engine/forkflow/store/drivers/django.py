@@ -104,6 +104,9 @@ class _BlockingLink:
     def is_intact(self) -> bool:
         return not (self._connection.needs_rollback or self._begin.has_ended())
 
+    def has_escaped(self) -> bool:
+        return self._begin.has_ended()
+
     def is_idle(self) -> bool:
         return bool(self._driver.info.transaction_status == _IDLE)
 

@@ -72,6 +72,9 @@ class BaseLink:
     def is_intact(self) -> bool:
         return not self.is_idle()
 
+    def has_escaped(self) -> bool:
+        return self.is_idle()
+
     def is_idle(self) -> bool:
         return is_idle(self._connection)
 

@@ -108,6 +108,9 @@ class Guarded:
     def is_intact(self) -> bool:
         return bool(self._transaction and self._transaction.is_active and not self._begin.has_ended())
 
+    def has_escaped(self) -> bool:
+        return bool(self._transaction and self._transaction.is_active and self._begin.has_ended())
+
     def close(self) -> None:
         if not self._connection.closed:
             self._connection.invalidate()

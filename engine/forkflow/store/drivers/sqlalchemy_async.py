@@ -47,6 +47,7 @@ class _Link:
         self._guarded = Guarded(connection.sync_connection, lambda: not driver.is_in_transaction())
         self._is_in_use = False
         self.is_intact, self.is_idle = self._guarded.is_intact, self._guarded.is_idle
+        self.has_escaped = self._guarded.has_escaped
 
     @asynccontextmanager
     async def transaction(self, isolation: str) -> AsyncIterator[None]:

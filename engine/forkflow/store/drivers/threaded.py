@@ -26,6 +26,8 @@ class BlockingLink(Protocol):
 
     def is_intact(self) -> bool: ...
 
+    def has_escaped(self) -> bool: ...
+
     def is_idle(self) -> bool: ...
 
     def fileno(self) -> int: ...
@@ -83,6 +85,9 @@ class ThreadedLink:
 
     def is_intact(self) -> bool:
         return not self._is_abandoned() and self._link.is_intact()
+
+    def has_escaped(self) -> bool:
+        return not self._is_abandoned() and self._link.has_escaped()
 
     def is_idle(self) -> bool:
         return not self._is_abandoned() and self._link.is_idle()
