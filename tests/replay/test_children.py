@@ -356,5 +356,6 @@ async def test_a_child_that_was_spawned_anew_and_cancelled_before_it_started_is_
     await until_status(client, fork.id, "WAITING")
     await fork.cancel()
     await client.queue("default").update(rate=None)
+    await until_status(client, fork.id, "CANCELLED")
     await (await client.fork(fork.id)).result()
     assert family.charges() == [1, 1, 1]
