@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from asyncio.subprocess import PIPE
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
@@ -17,7 +18,7 @@ from benchmarks.rig import app
 from benchmarks.rig.bench import Bench, by_name
 from benchmarks.rig.checks import require
 from benchmarks.rig.deployment import Deployment, deployment, peak_megabytes, python
-from benchmarks.rig.meter import median_and_p99, timed
+from benchmarks.rig.meter import median_and_p99, timed, top_statements
 from benchmarks.rig.tables import Ratio
 from benchmarks.workload import PERIOD
 
@@ -75,7 +76,7 @@ async def _play(bench: Bench, count: int, *, is_beside_live: bool) -> Recovery:
         if is_beside_live:
             quiet = asyncio.create_task(asyncio.sleep(QUIET_SECONDS * min(bench.options.scale, 1)))
             latencies["Before"] = await _serve(site, customers, quiet.done)
-        async with python("-c", _OPERATOR, site.url, stdout=asyncio.subprocess.PIPE) as operator:
+        async with top_statements(site.sql), python("-c", _OPERATOR, site.url, stdout=PIPE) as operator:
             peaks = asyncio.create_task(peak_megabytes(psutil.Process(operator.pid), worker))
             if is_beside_live:
                 latencies["During"] = await _serve(site, customers, peaks.done)

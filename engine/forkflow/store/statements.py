@@ -45,6 +45,8 @@ _RECORD_LIST = re.compile(r"\$([a-z_]+)::([A-Z]\w+)\[\]")
 _RECORD = re.compile(r"\$([a-z_]+)::([A-Z][a-z]\w+)")
 # asyncpg spends longer on each element of an array than we do on a row, so these are sent as one text each.
 _NUMERIC_ARRAY = re.compile(rf"{_NAME}::((?:bigint|integer|boolean|float8)\[\])")
+# As a plain expression, such a text would be parsed again for each row that a scan tests.
+_SEARCHED_ARRAY = re.compile(r"(?<=ANY \(|ALL \()(\$[a-z_.]+::text::(\w+\[\]))")
 _TEXT_COLUMN = re.compile(rf"unnest\({_NAME}::text\[\]\)")
 _SPLIT_COLUMN = r"unnest((string_to_array($\1::text, $boundary::text, $null_mark::text))[2:])"
 
@@ -85,6 +87,7 @@ def statement(name: str, schema: str, conditions: tuple[str, ...] = ()) -> State
     numeric_arrays = frozenset(name for name, _ in _NUMERIC_ARRAY.findall(text))
     text_columns = frozenset(_TEXT_COLUMN.findall(text))
     text = _TEXT_COLUMN.sub(_SPLIT_COLUMN, _NUMERIC_ARRAY.sub(r"$\1::text::\2", text))
+    text = _SEARCHED_ARRAY.sub(r"(SELECT \1)::\2", text)
     parameters = tuple(dict.fromkeys(re.findall(_NAME, text)))
     dotted = {name: name.partition(".")[::2] for name in parameters if "." in name}
     attributes = {name: parts for name, parts in dotted.items() if parts[0] not in record_lists}

@@ -26,7 +26,7 @@ from forkflow_workers.services.writer import Writers
 
 T = TypeVar("T")
 
-_BATCH = 300
+_BATCH = 160
 _FIND_GATED_SECONDS = 0.05
 _FIND_LOST_SECONDS = 10.0  # while there are bookmarks
 

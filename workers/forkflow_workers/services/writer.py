@@ -23,8 +23,8 @@ from forkflow.store.statements import BATCH_CHARACTERS
 from forkflow_workers.services.outage import Outage
 from forkflow_workers.services.share import RecoveryShare, reply_now
 
-# Less than a full pool, so that Python runs some workflows while the server commits for the others.
-_BATCH_ROWS = 300
+# A third of a full pool, so that Python runs some workflows while the server commits for the others.
+_BATCH_ROWS = 160
 _ROW_CHARACTERS = BATCH_CHARACTERS // _BATCH_ROWS
 _BUSY_SECONDS = 0.002
 
