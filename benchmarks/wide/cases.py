@@ -156,6 +156,7 @@ class Case:
 
 
 CASES = {
+    "dicts": Case("Small dicts", "documents", 8000, 380),
     "pydantic": Case("Pydantic models", "models", 3000, 350, partial(make_invoice, InvoiceModel, LineModel)),
     "dataclasses": Case("Dataclasses", "records", 3000, 350, partial(make_invoice, Invoice, Line)),
     "payload_1kb": Case("Values of 1 KB", "documents", 4000, 350, partial(make_document, size=1000)),

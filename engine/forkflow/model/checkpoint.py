@@ -10,6 +10,8 @@ from forkflow.values.exceptions import dump_exception
 # A call is its task's path, the step's name, and how many calls of that name the task made before.
 CallId: TypeAlias = tuple[str, str, int]
 
+BESIDE = 1_000_000  # added to a call's occurrence when a result beyond the cut has its id
+
 SUCCESS: Final = "SUCCESS"
 ERROR: Final = "ERROR"
 CANCELLED: Final = "CANCELLED"
@@ -97,7 +99,7 @@ def paths_to(task: str) -> list[str]:
 
 
 def describe(call: CallId) -> str:
-    task, name, occurrence = call
+    task, name, occurrence = call[0], call[1], call[2] % BESIDE
     details = [f"call {occurrence + 1}"] * bool(occurrence) + [f"task {task}"] * bool(task)
     return f"step {name!r}" + (f" ({', '.join(details)})" if details else "")
 

@@ -7,6 +7,7 @@ from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from forkflow.model.checkpoint import (
+    BESIDE,
     ERROR,
     LIGHT_BYTES,
     NOTE,
@@ -23,8 +24,6 @@ from forkflow.model.rules import load_repeats
 
 if TYPE_CHECKING:
     from forkflow.replay.step_call import StepCall
-
-_BESIDE = 1_000_000  # added to a call's occurrence when a result beyond the cut has its id
 
 
 class History:
@@ -148,7 +147,7 @@ class _BeyondCut:
 
     def free_id(self, id: CallId) -> CallId:
         while id in self._ids:
-            id = (id[0], id[1], id[2] + _BESIDE)
+            id = (id[0], id[1], id[2] + BESIDE)
         return id
 
     def take(self, id: CallId, call: "StepCall") -> Checkpoint | None:

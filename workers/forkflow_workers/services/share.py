@@ -2,11 +2,12 @@
 
 A live workflow waits for several commits in a row, and each takes a few turns of the event loop. So a recovery has a
 connection of its own for its large batches, and beside live traffic only a few of its workflows go on in each turn.
+While a live workflow is committing, they leave it the processor.
 """
 
 import asyncio
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from math import inf
 from time import monotonic
 from typing import NoReturn, TypeAlias
@@ -15,8 +16,10 @@ from forkflow.model.checkpoint import Claim
 
 Reply: TypeAlias = tuple["asyncio.Future[bool | None]", bool | None]  # to a workflow that waits for its commit
 
-_REPLIES_IN_A_TURN = 8
-_CLAIMS_BESIDE_LIVE = 50  # these all begin in one turn
+_REPLIES_IN_A_TURN = 2
+_CLAIMS_BESIDE_LIVE = 10  # these all begin in one turn
+_WAITING_SHARE = 0.5  # the most of its time that a recovery spends waiting for live commits
+_WAIT_SECONDS, _SAVED_UP_SECONDS = 0.001, 0.1
 _LIVE_SECONDS = 2.0  # how long live traffic counts as present after its last claim
 _RETRY_SECONDS = 0.02
 _UNDER_WAY_SECONDS = 1.0
@@ -29,7 +32,9 @@ def reply_now(replies: Iterable[Reply]) -> None:
 
 
 class RecoveryShare:
-    def __init__(self, slots: int) -> None:
+    def __init__(self, slots: int, is_live_committing: Callable[[], bool]) -> None:
+        self._is_live_committing = is_live_committing
+        self._may_wait_from = -inf
         self.held: set[int] = set()  # the tokens of the claims that are part of a recovery
         self._slots = slots - (slots + 8) // 10  # a tenth stays free
         self._live_at = self._bulk_at = -inf  # when each was last claimed
@@ -76,6 +81,13 @@ class RecoveryShare:
         while True:
             await self._has_replies.wait()
             while self._replies:
+                await self._give_way()
                 reply_now(self._replies.popleft() for _ in range(min(len(self._replies), _REPLIES_IN_A_TURN)))
                 await asyncio.sleep(0)
             self._has_replies.clear()
+
+    async def _give_way(self) -> None:
+        while self._is_live_committing() and (began := monotonic()) > self._may_wait_from:
+            await asyncio.sleep(_WAIT_SECONDS)
+            waited = monotonic() - began
+            self._may_wait_from = max(self._may_wait_from, began - _SAVED_UP_SECONDS) + waited / _WAITING_SHARE

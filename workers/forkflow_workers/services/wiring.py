@@ -56,12 +56,12 @@ class Services:
             database.server, abilities, options.lease, options.max_block, on_loss=lambda: self.pool.interrupt_all()
         )
         self._abilities, self.declarations = abilities, Declarations(app, database, abilities, self.lease)
-        self._share = share = RecoveryShare(options.concurrency)
+        self._share = share = RecoveryShare(options.concurrency, lambda: self.writer.live.backlog > 0)
         live, in_bulk = (
             Writer(own_connection(), hints, lambda *refusal: self.pool.interrupt(*refusal), self._vacate, each)
             for each in (None, share)
         )
-        self.writer = Writers(live, in_bulk, share)
+        self.writer: Writers = Writers(live, in_bulk, share)
         self.inbox = Inbox(own_connection(), hints)
         self.loader = Loader(database, Memory(options.loaded_bytes))
         self.pool: Pool = Pool(

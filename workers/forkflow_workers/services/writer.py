@@ -83,7 +83,7 @@ class Writer:
                 if not self._batches:
                     await asyncio.sleep(_BUSY_SECONDS)
                 while self._share and self._share.unsent_replies > self.backlog:  # the batch is still growing
-                    await asyncio.sleep(0)
+                    await asyncio.sleep(_BUSY_SECONDS)
                 batch, self._put_off = self._put_off + self._take_batch(), []
                 self._sending, self.sending_since = len(batch), monotonic()
                 await self._commit(batch)
