@@ -1,6 +1,6 @@
 """How Forkflow alone behaves at scale, feature by feature."""
 
-from benchmarks.features import agents, middleware, recovery, streams, upgrades, vocabulary
+from benchmarks.features import agents, effects, middleware, recovery, streams, upgrades, vocabulary
 from benchmarks.rig.bench import by_name
 
 SCENARIOS = by_name(
@@ -9,6 +9,9 @@ SCENARIOS = by_name(
     vocabulary.many_messages,
     vocabulary.queues,
     middleware.middleware,
+    effects.large_ledger,
+    effects.verify,
+    effects.encryption,
     recovery.triage,
     recovery.fork_shapes,
     upgrades.upgrade,

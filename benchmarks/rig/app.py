@@ -66,6 +66,23 @@ async def real_bill(customer: str) -> Invoice:
     return await workload.bill(real_steps, customer, workload.PERIOD)
 
 
+@app.step(once_per="invoice")
+async def collect(invoice: int, times_out: bool) -> int:
+    if times_out:
+        raise TimeoutError
+    return invoice
+
+
+@collect.verify(delay=0)
+async def find_payment(invoice: int, times_out: bool) -> int:
+    return invoice
+
+
+@app.workflow
+async def collect_all(count: int, times_out: bool = False) -> int:
+    return sum(await asyncio.gather(*(collect(invoice, times_out) for invoice in range(count))))
+
+
 @app.workflow
 async def sleeper() -> None:
     await forkflow.sleep(30 * 86400)
