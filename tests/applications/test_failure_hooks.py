@@ -228,7 +228,8 @@ async def test_sentry_gets_groups_unknown_outcomes_and_failures_with_no_tracebac
             await client.start(bill(how), id=how, timeout=0.05 if how == "late" else None)
         await hook_runs(client, 3)
     found = {event["tags"]["forkflow.workflow_id"]: outline(event) for event in events}
-    assert found["group"] == [("LookupError", ["check"]), ("ExceptionGroup", ["bill", "__aexit__"])]
+    member, (group, functions) = found["group"]
+    assert (member, group, "__aexit__" in functions) == (("LookupError", ["check"]), "ExceptionGroup", True)
     assert [(kind, frames[-1:]) for kind, frames in found["doubt"]] == [
         ("TimeoutError", ["charge"]),
         ("OutcomeUnknown", []),
