@@ -47,3 +47,5 @@ async def encryption(bench: Bench) -> None:
         for column, variables in cases.items():
             async with deployment(bench) as site:
                 table.add("Run", column, await site.billing_rate(bills, **variables))
+                readable = await site.sql.fetchval("SELECT count(*) FROM forkflow.run WHERE result LIKE '%cents%'")
+            require("results in plain text", readable, 0 if variables else len(bills))

@@ -277,3 +277,32 @@ async def test_a_cycle_is_collected_however_few_objects_follow_it():
         await until(lambda: is_alive() is None, 10)
     finally:
         gc.enable()
+
+
+async def test_a_step_that_outlasts_its_cancellation_does_not_stop_the_worker(app, client, url):
+    has_begun, may_end, has_ended = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+    @app.step
+    async def slow_to_stop():
+        try:
+            has_begun.set()
+            await asyncio.Event().wait()
+        finally:
+            await may_end.wait()
+
+    @app.workflow
+    async def flow(is_slow):
+        try:
+            return await slow_to_stop() if is_slow else "quick"
+        finally:
+            has_ended.set()
+
+    async with Worker(app, url, concurrency=1):
+        slow = await client.start(flow(True))
+        await has_begun.wait()
+        await client.cancel(slow.id, force=True)
+        assert await (await client.start(flow(False))).result() == "quick"  # so the worker has given up on the step
+        has_ended.clear()
+        may_end.set()
+        await has_ended.wait()
+        assert await (await client.start(flow(False))).result(timeout=20) == "quick"

@@ -393,6 +393,8 @@ class Execution:
         else:
             self.tasks.cancel_calls()  # as at the end of asyncio.run
             self._decide(Ending(SUCCESS, seal(result) if encrypts_all() else result))
+        if self.is_closed:  # it outlasted its cancellation, and the host may already have heard
+            return
         if self._unwinding or self.work.has_company or self.work.is_in_flight or self.tasks.has_steps:
             self._close_when_saved()
         else:  # nothing is left to unwind
