@@ -41,7 +41,7 @@ class Proxy:
         except OSError:  # the database is down
             return
         ends = {client_writer, server_writer}
-        armed = doomed = False
+        armed, doomed = False, None  # `doomed` has what was asked for, until this connection has lost its reply
 
         def passes_request(data):
             nonlocal armed, doomed
@@ -49,15 +49,15 @@ class Proxy:
                 request, after = self._lose_reply_to
                 armed = armed or after in data
                 if armed and request in data:
-                    doomed, self._lose_reply_to = True, None
+                    doomed, self._lose_reply_to = (self._lose_reply_to, None), None
             return True
 
         def passes_reply(data):
             nonlocal doomed
             if self._lose_reply_with and self._lose_reply_with in data:
-                doomed, self._lose_reply_with = True, None
-            is_lost = doomed and data[-6:-1] == _READY_FOR_QUERY  # the commit is done
-            self.replies_lost += is_lost
+                doomed, self._lose_reply_with = (None, self._lose_reply_with), None
+            if is_lost := bool(doomed) and data[-6:-1] == _READY_FOR_QUERY:  # the commit is done
+                self.replies_lost, doomed = self.replies_lost + 1, None
             return not is_lost
 
         async def receive(reader, passes, in_transit):
@@ -86,6 +86,8 @@ class Proxy:
             for task in deliveries + receptions:
                 task.cancel()
             _close(ends)
+            if doomed:  # it broke before its reply came, so another must lose one
+                self._lose_reply_to, self._lose_reply_with = doomed
             self._writers -= ends
             self._silenced -= ends
 
