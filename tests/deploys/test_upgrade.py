@@ -1,5 +1,6 @@
 import asyncio
 import json
+from contextlib import suppress
 
 import pytest
 from pydantic import SecretStr
@@ -168,3 +169,36 @@ async def test_timers_continued_histories_and_clean_up_go_on_after_an_upgrade(cl
         await clock.skip(days=31)
         assert await kept.result() == "v2"
     assert log == ["v2", "v2"]
+
+
+async def test_a_parent_that_waits_for_a_cancelled_childs_clean_up_is_upgraded(client, url):
+    def release(version):
+        app = forkflow.App(version)
+
+        @app.workflow
+        async def saga():
+            try:
+                await forkflow.receive("never")
+            finally:
+                await forkflow.receive("end")
+
+        @app.step
+        async def fall_back(): ...
+
+        @app.workflow
+        async def trip():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(saga(), 0.3)
+            await fall_back()
+
+        return app
+
+    async def has_given_up():
+        return [step.status for step in await client.steps("trip")] == ["CANCELLED"]
+
+    async with Worker(release("v1"), url):
+        await client.start(forkflow.Call("trip"), id="trip")
+        await until(has_given_up)
+    async with Worker(release("v2"), url):
+        result = await client.upgrade(forkflow.Filter(workflow="trip"), "v2")
+    assert (result.problems, result.pending, (await client.get("trip")).version) == ([], 0, "v2")

@@ -102,17 +102,17 @@ class DryRun(Execution):
 
     async def _play_on(self) -> Outcome | None:
         running = self._running
-        if self.is_closed and not self._unwinding:  # at the cut, in `perform`, and its code is slow to unwind
-            await self._unwind()
         try:
             give_up_at = monotonic() + _PATIENCE_SECONDS
-            while not running.done() and not await self._is_at_the_cut(running):
+            while not running.done() and not self.is_closed and not await self._is_at_the_cut(running):
                 if monotonic() > give_up_at:
                     return None
                 await asyncio.wait([running], timeout=0.001)
             new_calls = (call.id for call in self.unanswered if call.checkpoint is None)
             self.stopped_before = next(new_calls, self.stopped_before)
         finally:
+            if self.is_closed and not self._unwinding and not running.done():  # in `perform`, and slow to unwind
+                await self._unwind()
             self.interrupt()
             outcome = await running
         return outcome

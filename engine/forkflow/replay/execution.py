@@ -100,6 +100,7 @@ class Execution:
     last_write: "asyncio.Future[bool | None] | None" = None
     _refusals = 0
     _is_outline_sure = True
+    _has_told_host = False
     _deadline: asyncio.TimerHandle | None = None
     _body: "asyncio.Task[None] | None" = None
     _unwinding: "asyncio.Task[None] | None" = None
@@ -393,14 +394,12 @@ class Execution:
         else:
             self.tasks.cancel_calls()  # as at the end of asyncio.run
             self._decide(Ending(SUCCESS, seal(result) if encrypts_all() else result))
-        if self.is_closed:  # it outlasted its cancellation, and the host may already have heard
-            return
         if self._unwinding or self.work.has_company or self.work.is_in_flight or self.tasks.has_steps:
             self._close_when_saved()
         else:  # nothing is left to unwind
             scope.set(None)
             self._enter(Phase.CLOSED)
-            self.host.is_over(self)
+            self._tell_host()
 
     def _check_all_awaited(self) -> None:
         if call := self.tasks.never_awaited():  # outside a workflow it needs no await, so this slip is easy
@@ -463,6 +462,12 @@ class Execution:
             if unfinished := unfinished + self.tasks.cancel_all():
                 await asyncio.wait(unfinished, timeout=_UNWIND_SECONDS)
         finally:
+            self._tell_host()
+
+    def _tell_host(self) -> None:
+        """Only once, since code that outlasts its cancellation ends after the execution has."""
+        if not self._has_told_host:
+            self._has_told_host = True
             self.host.is_over(self)
 
     def _outcome(self) -> Outcome:
