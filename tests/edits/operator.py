@@ -121,7 +121,10 @@ class Operator:
         if "didn't take effect" in remedy.consequence:
             doubts = [each for each in await self._doubts() if each["step"] in options["rerun"]]
             return remedy if doubts and not any(self._provider.with_key(each["key"]) for each in doubts) else None
-        return remedy if "any other new arguments" in remedy.consequence and self._is_as_it_was_paid() else None
+        if "any other new arguments" in remedy.consequence and self._is_as_it_was_paid():
+            # She has checked today's code, so she keeps no list of items that earlier code made.
+            return replace(remedy, options=options | {"from_step": 0})
+        return None
 
     async def _doubts(self, id=None):
         return [each for each in await self._case.pool.fetch(_IN_DOUBT, self._root) if id in (None, each["id"])]

@@ -223,6 +223,29 @@ async def test_nothing_escapes_when_a_root_stops_while_its_tree_is_growing(app, 
         await until(all_have_ended)
 
 
+async def test_a_child_is_stopped_although_its_parent_succeeds_before_it_hears(app, client, url, sql):
+    @app.step
+    async def be_asked_to_stop():  # as a cancellation does, but with no hint to the worker
+        await sql.execute("UPDATE forkflow.run SET stop_reason = 'CANCELLED' WHERE id = 'parent'")
+
+    @app.workflow
+    async def child():
+        await forkflow.sleep(3600)
+
+    @app.workflow
+    async def parent():
+        await be_asked_to_stop()
+        await forkflow.spawn(child())
+
+    async with Worker(app, url):
+        await ended(await client.start(parent(), id="parent"))
+
+        async def all_have_ended():
+            return await client.count(LIVE) == 0
+
+        await until(all_have_ended)
+
+
 async def test_a_workflow_can_cancel_its_children(app, client, url):
     @app.workflow
     async def child():

@@ -32,7 +32,8 @@ checkpoints AS (
     -- One that would wait is ready again at once if it was signalled after it last looked.
     SET status = CASE WHEN signals > outcome.signals_seen OR {missed_stop} THEN 'PENDING' ELSE outcome.status END,
         wake_at = CASE WHEN (signals > outcome.signals_seen) IS NOT TRUE AND NOT {missed_stop} THEN to_timestamp(outcome.wake_at) END,
-        wake_delay = make_interval(secs => outcome.wake_delay), result = outcome.result, failed_step = outcome.failed_step,
+        wake_delay = make_interval(secs => outcome.wake_delay), failed_step = outcome.failed_step,
+        result = CASE WHEN NOT {missed_stop} THEN outcome.result END,
         error = CASE WHEN NOT {missed_stop} THEN outcome.error END,
         blame = outcome.blame, shape = outcome.shape, cause = CASE WHEN NOT {missed_stop} THEN outcome.cause END,
         worker = NULL, token = NULL, crashes = 0, solo_crashes = NULL,
@@ -46,8 +47,12 @@ SELECT token, is_busy IS TRUE AS is_busy, NULL::bigint AS run, NULL::bigint AS s
 UNION ALL SELECT NULL, false, run, seq FROM refused;
 
 -- name: missed_stop
--- It was asked to stop, and its worker hadn't heard. Unless it has succeeded, it is replayed with that knowledge.
-(run.stop_reason IS DISTINCT FROM outcome.stop_reason AND run.stop_reason IS NOT NULL AND outcome.status <> 'SUCCESS');
+-- It was asked to stop, and its worker hadn't heard. It is replayed with that knowledge, unless it has succeeded and has
+-- no child. One that it spawned after the request hasn't been asked.
+(run.stop_reason IS DISTINCT FROM outcome.stop_reason AND run.stop_reason IS NOT NULL AND (
+    outcome.status <> 'SUCCESS'
+    OR (SELECT true FROM forkflow.run AS child WHERE child.parent = coalesce(run.mailbox, run.key) LIMIT 1) IS NOT NULL
+));
 
 -- name: write_in_transaction
 -- Inside a user's transaction, which takes the engine's settings only now. NULL means that the claim is lost.
