@@ -18,6 +18,7 @@ from benchmarks.rig.bench import Bench, by_name
 from benchmarks.rig.checks import CheckFailed, require
 from benchmarks.rig.deployment import FORKFLOW, python
 from benchmarks.rig.tables import Ratio
+from forkflow_console.exits import Exit
 
 Timer = Callable[[str], Awaitable[float]]  # makes a request, checks that it worked, and gives the seconds it took
 
@@ -52,7 +53,8 @@ async def _time_command(found: Contents, template: str) -> float:
     async def run() -> None:
         async with python(*FORKFLOW, *arguments, env=environment, stdin=DEVNULL, stdout=PIPE, stderr=PIPE) as process:
             _, errors = await process.communicate()
-        require(f"the exit code, after {errors.decode()!r}", process.returncode, 0)
+        if (template, process.returncode) != ("doctor", Exit.FAILED):  # it may find fault with this database
+            require(f"the exit code, after {errors.decode()!r}", process.returncode, 0)
 
     return (await found.site.timed(run()))[0]
 
