@@ -62,7 +62,7 @@ def outcomes(callers, *script, new_loop=asyncio.new_event_loop, tls=None, **opti
         with Provider(caller.protocol, *script, tls=tls) as provider:
             error = await error_of(call(caller.charge, Endpoint(provider.port, **options)))
             if script[0] == "hang":
-                provider.wait_for_charges(1)
+                await asyncio.to_thread(provider.wait_for_charges, 1)  # or the other callers would stall
             return provider.charges > 0, leaves_doubt(error)
 
     async def all_outcomes():
