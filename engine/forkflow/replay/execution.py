@@ -292,9 +292,7 @@ class Execution:
     def give_back(self, waiting: Outcome) -> None:
         """Unload once the steps in flight are saved."""
         if self.is_open:
-            self.ending = waiting
-            self._enter(Phase.ENDING)
-            self._close_when_saved()
+            self._give_back(waiting)
 
     def halt(self, error: BaseException, at: Checkpoint | None = None, *, mismatched: bool = False) -> None:
         """Fail the workflow with an error that its code can't catch."""
