@@ -46,6 +46,27 @@ async def test_workflows_that_wait_for_a_process_leave_their_slots_to_other_kind
         assert await client.count(forkflow.Filter(status="RUNNING")) <= 3
 
 
+async def test_a_worker_whose_processes_all_hang_says_so(client, url, tmp_path, monkeypatch):
+    monkeypatch.setattr("forkflow_workers.services.runners._PROCESS_PATIENCE", 0)
+
+    async def stored():
+        return [each for info in await client.workers() for each in info.problems if "No process is free" in each]
+
+    pids = tmp_path / "pids"
+    hung = await client.start(steps.lingering(str(pids)))
+    async with Worker(steps.app, url, step_processes=1, lease=4, grace=0) as worker:
+        await until(pids.exists, 60)
+        assert not await stored()  # nothing waits yet
+        waiting = await client.start(steps.pooling())
+        assert "step 'linger' holds 1" in (await until(stored))[0]
+        with monkeypatch.context() as patch:
+            patch.setattr(steps.linger, "timeout", 3600)
+            assert "No process is free" not in " ".join(worker.problems)
+        await client.cancel(hung.id, force=True)
+        await waiting.result()
+        await until(lambda: worker.is_healthy)
+
+
 async def test_a_step_process_dies_with_its_worker(client, url, processes, tmp_path):
     pids = tmp_path / "pids"
     await client.start(steps.lingering(str(pids)))

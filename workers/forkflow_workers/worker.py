@@ -122,6 +122,7 @@ class Worker:
         try:
             await asyncio.wait([self._task, started], return_when=asyncio.FIRST_COMPLETED)
         except asyncio.CancelledError:
+            self.stop()  # in case a lifespan swallows the cancellation
             self._task.cancel()
             await self._join()
             raise

@@ -10,6 +10,7 @@ from forkflow.errors import DatabaseUnavailable, ForkflowError, InvalidArgument
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Alarm, Hint
 from forkflow.store.queries.client import EndedRun, endings
+from forkflow.store.tasks import end_tasks
 
 _REPORT_AFTER_SECONDS = 10.0
 
@@ -40,9 +41,7 @@ class Watcher:
 
     async def close(self) -> None:
         self._fail_all(InvalidArgument("The client was closed while this call was waiting for a result."))
-        if self._task:
-            self._task.cancel()
-            await asyncio.gather(self._task, return_exceptions=True)
+        await end_tasks(self._task)
 
     async def _watch(self, alarm: Alarm) -> None:
         report_at = monotonic() + _REPORT_AFTER_SECONDS

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 
 from forkflow.store.connection import Connection
 from forkflow.store.server import Server
+from forkflow.store.tasks import end_tasks
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -42,11 +43,9 @@ class Batcher(Generic[T, R]):
 
     async def close(self) -> None:
         self._is_closed = True
-        if self._sender:
-            self._sender.cancel()
         self._answer(len(self._waiting), {})
         self._connection.close()
-        await asyncio.gather(*filter(None, [self._sender]), return_exceptions=True)
+        await end_tasks(self._sender)
 
     async def _send_all(self) -> None:
         while self._waiting:

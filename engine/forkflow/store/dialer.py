@@ -63,7 +63,8 @@ class Dialer:
         for role in ("standby", "any") if wanted == "prefer-standby" else (wanted,):
             for host in self._in_order(list(self.url.hosts)):
                 try:
-                    addresses = await asyncio.wait_for(_addresses(host), timeout)
+                    async with asyncio.timeout(timeout):  # Python 3.11's wait_for can swallow a cancellation
+                        addresses = await _addresses(host)
                 except (OSError, UnicodeError) as error:
                     addresses, causes[host] = [], cause_of(error)
                 for address in self._in_order(addresses):

@@ -14,6 +14,7 @@ from forkflow.store.dialer import TRANSIENT
 from forkflow.store.loops import require_loop
 from forkflow.store.queries.setup import notify
 from forkflow.store.server import Server
+from forkflow.store.tasks import end_tasks
 
 POLL_SECONDS = 0.5
 _GAP_SECONDS = 0.005  # NOTIFY takes a lock on the whole cluster, so each process spaces its own out
@@ -79,15 +80,12 @@ class Hints:
             alarms.discard(alarm)
 
     async def close(self) -> None:
-        tasks = [task for task in (self._sender, self._listener) if task]
         try:
             if self._sender:
                 await asyncio.wait([self._sender], timeout=0.5)
         finally:
-            for task in tasks:
-                task.cancel()
             self._connection.close()
-        await asyncio.gather(*tasks, return_exceptions=True)
+            await end_tasks(self._sender, self._listener)
 
     def _ring(self, hint: str) -> None:
         for alarm in self._alarms.get(hint, ()):

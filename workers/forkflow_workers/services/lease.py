@@ -17,6 +17,7 @@ from forkflow.store.migrations import schema_version
 from forkflow.store.queries import worker as queries
 from forkflow.store.queries.claim import Abilities
 from forkflow.store.server import Server
+from forkflow.store.tasks import end_tasks
 from forkflow_workers.services.outage import Outage
 from forkflow_workers.services.watchdog import Watchdog
 
@@ -69,9 +70,9 @@ class Lease:
     async def _renew_until_stopped(self) -> None:
         renewing = asyncio.create_task(self._renew_forever())
         await asyncio.wait([renewing, asyncio.wrap_future(self._stop)], return_when=asyncio.FIRST_COMPLETED)
-        renewing.cancel()
-        with suppress(asyncio.CancelledError):
-            await renewing
+        if renewing.done():
+            renewing.result()  # it ends only by failing
+        await end_tasks(renewing)
         await self._give_up()
         self._connection.close()
 

@@ -20,6 +20,8 @@ from forkflow_workers.services.step_processes import StepProcess, StepProcesses
 MOST_ABANDONED = 1000  # threads of one step
 _COME_BACK_SECONDS = 5.0
 _WARN_SECONDS = 30.0
+# Processes are few and meant for long work, so all are often busy. A false alarm could get that work killed.
+_PROCESS_PATIENCE = 20  # times that for threads
 
 
 class Runners:
@@ -113,6 +115,7 @@ class Runners:
             busy = Counter(call.operation.name for call, process in self._reserved.copy().items() if not process)
             for name, count in busy.most_common(1):
                 yield f"No thread is free: {count:,} are in step {name!r}, and none has ended for {patience:g} seconds."
+        yield from self._processes.problems(_PROCESS_PATIENCE * patience)
         for name, count in dict.copy(self._abandoned_by_step).items():
             if count >= MOST_ABANDONED:
                 yield (

@@ -4,11 +4,13 @@ import multiprocessing
 import os
 import pickle
 import signal
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from multiprocessing.process import BaseProcess
 from threading import Lock
+from time import monotonic
 from typing import Any, cast
 
 from forkflow.errors import DefinitionError, ForkflowError, UnstorableValue
@@ -124,6 +126,7 @@ class StepProcesses:
         self._permits, self._threads = Permits(size, own=0), threads
         self._idle: list[StepProcess] = []
         self._all: set[StepProcess] = set()
+        self._busy: dict[StepProcess, Step[..., Any]] = {}
 
     async def take(self, execution: Execution, step: Step[..., Any]) -> StepProcess:
         """One that is ready to run the step at once."""
@@ -133,11 +136,13 @@ class StepProcesses:
         while self._idle and not self._idle[-1].is_alive:
             self._discard(self._idle.pop())
         self._all.add(process := self._idle.pop() if self._idle else StepProcess())
+        self._busy[process] = step
         try:
             if ImportPath.of(step) not in process.loaded:
                 process.is_reusable = False
                 await self._threads.start(partial(process.load, step)).ended
         except BaseException:
+            del self._busy[process]
             self._discard(process)
             self._permits.give_back(execution)
             raise
@@ -145,8 +150,20 @@ class StepProcesses:
 
     def give_back(self, execution: Execution, process: StepProcess) -> None:
         """One that is still in its attempt is killed."""
+        del self._busy[process]
         (self._idle.append if process.is_reusable else self._discard)(process)
         self._permits.give_back(execution)
+
+    def problems(self, patience: float) -> Iterator[str]:
+        """Any thread may ask. An attempt that has a timeout will free its process, however long it takes."""
+        busy = self._busy.copy()
+        will_end = any(step.timeout and ImportPath.of(step) in process.loaded for process, step in busy.items())
+        if monotonic() - self._permits.stuck_since > patience and not will_end:
+            for name, count in Counter(step.name for step in busy.values()).most_common(1):
+                yield (
+                    f"No process is free: step {name!r} holds {count:,}, and none has ended for {patience:g} seconds. "
+                    "Give the step a timeout, or raise step_processes."
+                )
 
     def close(self) -> None:
         for process in list(self._all):
