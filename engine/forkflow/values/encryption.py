@@ -9,6 +9,7 @@ import orjson
 
 from forkflow.errors import DefinitionError, MissingKey, UnstorableValue
 from forkflow.values.remnants import stop_workflow
+from forkflow.values.urls import MASK as MASK
 
 if TYPE_CHECKING:
     from cryptography.fernet import Fernet
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 SECRET = "$secret"  # a secret's kind and value
 ENCRYPTED = "$encrypted"  # any JSON, which loads as if it stood there itself
 MASKED = "$masked"  # either of those, as it is shown
-MASK = "**********"
 SET_A_KEY = "FORKFLOW_KEYS isn't set. Make a key with `forkflow keys new`"
 
 # Inside a string these quotes would be escaped, so no user's text matches.

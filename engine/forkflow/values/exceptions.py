@@ -17,8 +17,16 @@ from forkflow.values.conversions import registration_of
 from forkflow.values.encryption import ENCRYPTED, MASK, check_keys_for, encrypt, encrypts_all, unseal
 from forkflow.values.flatten import Flattener
 from forkflow.values.records import record_of
-from forkflow.values.remnants import Headers, LostValue, attributes_to_keep, headers_to_keep, stop_workflow
+from forkflow.values.remnants import (
+    Headers,
+    LostValue,
+    attributes_to_keep,
+    headers_to_keep,
+    stop_workflow,
+    without_echoes,
+)
 from forkflow.values.tags import Tree, untag
+from forkflow.values.urls import mask_urls
 
 _MAX_TEXT = 2**16  # characters kept of a message or traceback
 _MAX_FIELD = 2**18  # characters of JSON for one field or argument
@@ -28,6 +36,8 @@ _MAX_CAUSES = 50
 _MAX_ARGUMENTS = 50
 _MAX_FIELD_DEPTH = 3  # such as error.orig.diag
 _DRIVER_FIELDS = ("pgcode", "pgerror", "diag")  # which psycopg keeps in C, or computes from what it keeps there
+# The fields of their errors describe a request, so a URL in one is masked.
+_HTTP_LIBRARIES = frozenset({"aiohttp", "botocore", "http", "httpx", "requests", "urllib", "urllib3", "websockets"})
 
 # Finds classes that no module's attribute leads to, such as those defined in a function.
 _classes_seen: WeakValueDictionary[str, type] = WeakValueDictionary()
@@ -56,7 +66,7 @@ def dump_exception(error: BaseException) -> str:
     text = "".join(traceback.format_exception(type(error), error, frames))
     if isinstance(error, ForkflowError):  # each front end words the remedies in its own way
         text = text.replace(str(error), error.problem)
-    tree["traceback"] = _storable(text)
+    tree["traceback"] = _storable(mask_urls(text))
     return orjson.dumps(_sealed(tree, error) if encrypts_all() else tree).decode()
 
 
@@ -86,12 +96,12 @@ def load_exception(text: str, where: str = "") -> Exception:
 def _flatten(error: BaseException, allowance: Iterator[int], depth: int = 0, nesting: int = 0) -> dict[str, Tree]:
     cls = type(error)
     remedies = error.remedies if isinstance(error, ForkflowError) else ()
-    message = error.problem if isinstance(error, ForkflowError) and remedies else _message(error)
+    message = mask_urls(error.problem if isinstance(error, ForkflowError) and remedies else _message(error))
     tree: dict[str, Tree] = {
         "type": cls.__name__,
         "message": _storable(message),
         "classes": [_remember(base) for base in cls.__mro__ if issubclass(base, Exception)],
-        "fields": {name: _flatten_field(item, nesting) for name, item in _fields(error).items() if name.isidentifier()},
+        "fields": _flatten_fields(error, nesting),
     }
     if remedies:
         del tree["fields"]["remedies"]
@@ -99,7 +109,7 @@ def _flatten(error: BaseException, allowance: Iterator[int], depth: int = 0, nes
     if tree["message"] != message and len(message) <= _MAX_TEXT:
         tree["exact_message"] = Flattener().flatten(message)
     if isinstance(error, BaseExceptionGroup):
-        tree["args"] = [_flatten_field(error.message)]
+        tree["args"] = [_flatten_field(mask_urls(error.message))]
         # Past the allowance, one member of each type stays, so that the same `except*` clauses match.
         first_of_type = {type(member): member for member in reversed(error.exceptions)}
         tree["exceptions"] = [
@@ -108,10 +118,32 @@ def _flatten(error: BaseException, allowance: Iterator[int], depth: int = 0, nes
             if next(allowance, None) is not None or first_of_type[type(member)] is member
         ]
     else:
-        tree["args"] = [_flatten_field(item, nesting) for item in _constructor_arguments(error)[:_MAX_ARGUMENTS]]
+        arguments = _constructor_arguments(error)[:_MAX_ARGUMENTS]
+        tree["args"] = [_masked(_flatten_field(item, nesting)) for item in arguments]
     if error.__cause__ is not None and depth < _MAX_CAUSES:
         tree["cause"] = _flatten(error.__cause__, allowance, depth + 1, nesting)
     return tree
+
+
+def _flatten_fields(error: BaseException, nesting: int) -> dict[str, Tree]:
+    """A URL that the application put in a field is data, such as a link at which to pay. In a sentence it is masked."""
+    is_of_request = any(base.__module__.partition(".")[0] in _HTTP_LIBRARIES for base in type(error).__mro__)
+    fields, trees = _fields(error), {}
+    url = str(getattr(fields.get("request_info"), "url", fields.get("url"))) if is_of_request else ""
+    for name, item in fields.items():
+        if name.isidentifier():
+            tree = _flatten_field(without_echoes(item, url), nesting)
+            is_sentence = isinstance(item, str) and " " in item and not item.lstrip().startswith(("{", "["))
+            trees[name] = _masked(tree) if is_of_request or is_sentence or name == "__notes__" else tree
+    return trees
+
+
+def _masked(tree: Tree) -> Tree:
+    if type(tree) is list:
+        return [_masked(item) for item in tree]
+    if type(tree) is dict and not tree.keys() & {"$lost", "$exception", "$headers"}:  # each has a rule of its own
+        return {key: _masked(item) for key, item in tree.items()}
+    return mask_urls(tree) if type(tree) is str else tree
 
 
 def _message(error: BaseException) -> str:

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import Any, NoReturn
 
 from forkflow.errors import UnloadableValue
+from forkflow.values.urls import mask_echoes, mask_urls
 
 # A workflow sets this to what stops it, so that its code can't catch the error and go on with a wrong answer.
 stop_workflow: ContextVar[Callable[[BaseException], None] | None] = ContextVar("forkflow_stop_workflow", default=None)
@@ -50,7 +51,22 @@ def attributes_to_keep(value: Any) -> dict[str, Any] | None:
     if names is _RESPONSE and isinstance(getattr(value, "_content", None), bytes):
         with suppress(Exception):
             kept |= {"content": value.content, "text": value.text}
-    return kept
+    return _without_credentials(kept, kept["url"]) if kept.get("url") else kept
+
+
+def _without_credentials(kept: dict[str, Any], url: str) -> dict[str, Any]:
+    """A redirect or an error page may repeat the URL that was asked for."""
+    if "text" in kept:
+        kept["text"] = mask_echoes(kept["text"], url)
+        kept["content"] = mask_echoes(kept["content"].decode("latin-1"), url).encode("latin-1", "replace")
+    return {name: without_echoes(item, url) for name, item in kept.items()} | {"url": mask_urls(url)}
+
+
+def without_echoes(value: Any, url: str) -> Any:
+    """Headers with this URL's query masked. Any other value is given back."""
+    if isinstance(value, Headers) or (headers := headers_to_keep(value)) is None:
+        return value
+    return Headers({name: text and mask_echoes(text, url) for name, text in headers.items()})
 
 
 def headers_to_keep(value: Any) -> dict[str, str | None] | None:

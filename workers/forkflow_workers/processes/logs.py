@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 import structlog
 
 from forkflow import log_context
+from forkflow.values.urls import mask_urls
 
 LogFormat: TypeAlias = Literal["text", "json"]
 LogLevel: TypeAlias = Literal["debug", "info", "warning", "error"]
@@ -25,6 +26,7 @@ def configure_logs(format: LogFormat, level: LogLevel) -> None:
         structlog.processors.CallsiteParameterAdder([structlog.processors.CallsiteParameter.PROCESS]),
         # As plain text: a rich traceback would show local variables, and with them users' data.
         structlog.processors.format_exc_info,
+        _with_urls_masked,
     ]
     renderer: Any = structlog.processors.JSONRenderer()
     if format == "text":
@@ -45,3 +47,8 @@ def configure_logs(format: LogFormat, level: LogLevel) -> None:
         logger_factory=structlog.stdlib.LoggerFactory(),
         wrapper_class=structlog.stdlib.BoundLogger,
     )
+
+
+def _with_urls_masked(_logger: object, _level: str, event: dict[str, Any]) -> dict[str, Any]:
+    """httpx logs the URL of each request, and a library's traceback may quote one."""
+    return {name: mask_urls(item) if type(item) is str else item for name, item in event.items()}
