@@ -112,6 +112,41 @@ async def test_a_hook_that_fails_holds_up_no_other_and_has_no_hooks(app, client,
     assert await client.count() == 3
 
 
+@pytest.mark.parametrize("once", [False, True])
+@pytest.mark.parametrize("is_declared", [False, True])
+async def test_renaming_a_hook_between_two_attempts_loses_no_alert(client, url, clock, once, is_declared):
+    heard = []
+
+    def release(version, **options):
+        app = forkflow.App(version=version, adopt=True)
+
+        @app.workflow
+        async def bill():
+            raise LookupError
+
+        @app.on_failure(retry=Retry(3, delay=3600), once=once, **options)
+        async def hook(info):
+            if version == "v1":
+                raise ConnectionError
+            heard.append(info.id)
+
+        return app
+
+    async with Worker(release("v1", name="mail"), url):
+        await client.start(forkflow.Call("bill"), id="b")
+        await until(lambda: client.count(Filter(workflow="bill.on_failure", status="WAITING")))
+    async with Worker(release("v2", name="page", formerly="mail" if is_declared else ()), url):
+        await until(lambda: client.count(Filter(workflow="bill.on_failure", version="v2")))
+        await clock.skip(hours=2)
+        (run,) = await hook_runs(client, 1)
+    if not is_declared:
+        assert (run.status, heard) == ("ERROR", [])
+        assert "formerly='mail'" in run.error.message
+        async with Worker(release("v3", name="page", formerly="mail"), url):
+            await (await client.fork(run.id, version="v3")).result()
+    assert heard == ["b"]
+
+
 async def test_middleware_finds_the_attributes_in_a_hook_until_the_failure_is_purged(app, client, url, direct_url):
     tenants = []
 

@@ -70,7 +70,10 @@ async def test_a_mismatch_offers_allow_new(cli, shop):
     await shop.fail(shop.charging("ann"))
     async with shop.deploy(shop.charging("cat", "ann")):
         stopped = await cli("fork", "order", "--from-step", "0", code=5)
-        await cli(*(await cli(*stopped.offer("show"))).offer("--allow-new charge"))
+        remedy = stopped.offer("--allow-new charge")
+        assert (await cli(*stopped.offer("show"))).offer("--allow-new charge") == remedy
+        assert "If the code now fits" in (await cli("failures")).text
+        await cli(*remedy)
     assert result_of(await latest(shop)) == ["cat-2", "ann-1"]
 
 

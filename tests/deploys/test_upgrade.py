@@ -57,6 +57,20 @@ async def test_misfits_stay_and_are_named_until_code_that_fits_adopts_them(clien
     assert len(log) == 6
 
 
+async def test_a_workflow_is_not_moved_to_a_version_that_does_not_serve_its_queue(client, url):
+    for queue in ("mail", "billing", "reports"):
+        await client.start(Call("which"), delay=MONTH, version="v1", queue=queue, id=queue)
+    async with Worker(shop("v2", []), url, queues="mail"), Worker(shop("v2", []), url, queues="reports"):
+        for version, upgraded in (None, 2), ("v2", 0):
+            result = await client.upgrade(Filter(version="v1"), version)
+            (problem,) = result.problems
+            assert (result.upgraded, problem.error, problem.sample_ids) == (upgraded, "UnservedQueue", ["billing"])
+            assert "serves the queue 'billing'" in problem.message
+        await client.start(Call("retired"), version="v1", queue="mail", id="retired")
+        assert [each.error for each in (await client.upgrade("retired")).problems] == ["UnknownWorkflow"]
+    assert (await client.get("billing")).version == "v1"
+
+
 async def test_adoption_leaves_versions_that_are_live_or_yet_to_be_deployed(client, url):
     for version in ("gone", "live"):
         async with Worker(shop(version, []), url):

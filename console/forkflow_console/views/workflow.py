@@ -147,4 +147,6 @@ def show_ending(session: Session, info: WorkflowInfo) -> Exit:
     if info.error:
         show_message(session.out, f"{info.error.type}: {info.error.message}")
     session.offer("To look at it", "show", info.id)
+    if info.error and not info.forked_to:
+        offer_remedies(session, info.error.remedies, info.id, [])
     return Exit.FAILED

@@ -20,7 +20,7 @@ from forkflow.store.connection import Connection
 from forkflow.store.database import Database, back_off
 from forkflow.store.hints import Hint
 from forkflow.store.queries import upgrade as queries
-from forkflow.store.queries.upgrade import Batch, Fit, Upgradable, UpgradeLane
+from forkflow.store.queries.upgrade import Batch, Fit, Upgradable, UpgradeLane, WithoutTarget
 
 BATCH_SIZE = 500
 PATIENCE_SECONDS = 30.0
@@ -58,9 +58,8 @@ async def upgrade(database: Database, filter: Filter, version: str | None) -> Up
     problems = Problems()
     for stored in await queries.upgrade_problems(database, request=request):
         problems.merge(Problem(**orjson.loads(stored) | {"remedies": ()}))
-    for workflow, count, ids in await queries.without_target(database, request=request):
-        message = f"No live worker{f' of version {version!r}' if version else ''} has the workflow {workflow!r}."
-        problems.merge(Problem(workflow, None, "UnknownWorkflow", message, count, ids))
+    for lane in await queries.without_target(database, request=request, target=version):
+        problems.merge(_no_worker_for(lane, version))
     await queries.forget_upgrade(database, request=request)
     return Upgrade(progress.upgraded, problems.commonest_first(), progress.pending)
 
@@ -112,6 +111,16 @@ async def upgrade_batch(database: Database, app: App, batch: Batch) -> list[Prob
     problems = await database.transact(commit)
     database.hints.announce(Hint.WORK)
     return problems
+
+
+def _no_worker_for(lane: WithoutTarget, version: str | None) -> Problem:
+    if lane.is_known:
+        target = f"version {version!r}" if version else "the current version"
+        error, message = "UnservedQueue", f"No live worker of {target} serves the queue {lane.queue!r}."
+    else:
+        target = f" of version {version!r}" if version else ""
+        error, message = "UnknownWorkflow", f"No live worker{target} has the workflow {lane.workflow!r}."
+    return Problem(lane.workflow, None, error, message, lane.count, lane.sample_ids)
 
 
 def _held_for_good(app: App, row: Upgradable) -> Misfit | None:

@@ -327,6 +327,7 @@ class App:
 
         Args:
             name: What its runs find it by. The default is the function's name.
+            formerly: Its earlier names, oldest first, whose unfinished runs it takes over.
             retry: By default it gets ten attempts, over eight minutes.
             timeout: The longest that one attempt may take.
             once: Never repeat it, as for a step. It may then call `once` steps.
@@ -338,7 +339,8 @@ class App:
         def declare(function: Hook) -> Hook:
             name = self._new_name("hook", function, options.get("name"), self.failure_hooks.by_name)
             hook = self.failure_hooks.by_name[name] = FailureHook(function, name, options)
-            self.steps[hook.step.name] = self.steps_by_any_name[hook.step.name] = hook.step
+            self.steps[hook.step.name] = hook.step
+            self.steps_by_any_name.update(dict.fromkeys(hook.step.names, hook.step))
             self.failure_hooks.cover(list(self.workflows))
             return function
 

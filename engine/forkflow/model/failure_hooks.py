@@ -28,6 +28,7 @@ _PATIENT = Retry(10, delay=1, max_delay=300)
 
 class HookOptions(TypedDict, total=False):
     name: str | None
+    formerly: str | tuple[str, ...]
     retry: Retry | None
     timeout: Duration | None
     once: bool
@@ -56,7 +57,9 @@ class FailureHook:
                 args, kwargs = injection.fill(supplies.resources.find, (info,), {})
                 await function(*args, **kwargs)
 
-        settings: Any = {"retry": _PATIENT, **options, "name": f"{ON_FAILURE}.{name}"}
+        formerly = options.get("formerly", ())
+        former_names = tuple(map(_step_name, [formerly] if isinstance(formerly, str) else formerly))
+        settings: Any = {"retry": _PATIENT, **options, "name": _step_name(name), "formerly": former_names}
         self.step: Step[..., None] = Step(call_hook, None, **settings)
 
 
@@ -80,5 +83,21 @@ class FailureHooks:
         return orjson.dumps(list(self.by_name)).decode() if has_hooks else None
 
     async def _run(self, run: int, hook: str) -> None:
-        if hook in self.by_name:  # a later version may have dropped it
-            await self.by_name[hook].step(run)
+        steps = (each.step for each in self.by_name.values() if _step_name(hook) in each.step.names)
+        await (next(steps, None) or _missing(hook, self._version))(run)
+
+
+def _step_name(hook: str) -> str:
+    return f"{ON_FAILURE}.{hook}"
+
+
+def _missing(hook: str, version: str) -> Step[..., None]:
+    """Stands in for a hook that was renamed or dropped. It is a step, so that a run between two attempts still fits."""
+
+    async def refuse(run: int) -> None:
+        raise DefinitionError(
+            f"Version {version!r} has no on_failure hook named {hook!r}. If you renamed it, give it "
+            f"formerly={hook!r} and fork this workflow. If you removed it, purge this workflow."
+        )
+
+    return Step(refuse, None, name=_step_name(hook))

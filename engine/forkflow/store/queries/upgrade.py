@@ -45,8 +45,10 @@ class UpgradeProgress(NamedTuple):
 
 class WithoutTarget(NamedTuple):
     workflow: str
+    queue: str
     count: int  # type: ignore[assignment]
     sample_ids: list[str]
+    is_known: bool  # the version has the workflow, so it is the queue that none of its workers serves
 
 
 @query
@@ -86,7 +88,7 @@ async def upgrade_problems(store: Store, *, request: str) -> list[str]: ...
 
 
 @query
-async def without_target(store: Store, *, request: str) -> list[WithoutTarget]: ...
+async def without_target(store: Store, *, request: str, target: str | None) -> list[WithoutTarget]: ...
 
 
 @query

@@ -1,5 +1,6 @@
 -- name: request_upgrade
 -- Puts the live matches in batches, with their live descendants on the same version. Those that are due come first.
+-- A batch has no target if that version's workers don't serve its queue, since moving it would strand it.
 WITH RECURSIVE member AS (
     SELECT {upgrade_member} FROM forkflow.run
     WHERE {conditions} AND finished_at IS NULL AND version <> '' AND ($is_awaited OR misfit_version IS DISTINCT FROM $target::text)
@@ -9,22 +10,23 @@ WITH RECURSIVE member AS (
         WHERE parent = member.mailbox AND finished_at IS NULL AND version = member.version OFFSET 0
     ) AS child WHERE $is_awaited
 ), batch AS (
-    SELECT workflow, version, place / $size::integer AS number, array_agg(key) AS members
-    FROM (SELECT *, row_number() OVER (PARTITION BY workflow, version ORDER BY due_at, key) - 1 AS place FROM member) AS numbered
-    GROUP BY 1, 2, 3
+    SELECT workflow, version, queue, array_agg(key) AS members,
+        row_number() OVER (PARTITION BY workflow, version ORDER BY min(place), queue) - 1 AS number
+    FROM (SELECT *, row_number() OVER (PARTITION BY workflow, version, queue ORDER BY due_at, key) - 1 AS place FROM member) AS numbered
+    GROUP BY workflow, version, queue, place / $size::integer
 )
 INSERT INTO forkflow.upgrade_batch (request, workflow, source, number, target, is_awaited, members)
-SELECT $request, workflow, batch.version, number, target.version, $is_awaited, members
+SELECT $request, workflow, batch.version, number, CASE WHEN serves_queue THEN target.version END, $is_awaited, members
 FROM batch LEFT JOIN LATERAL (
-    SELECT version FROM ({live_workers}) AS worker
-    WHERE batch.workflow = ANY (workflows) AND version = coalesce($target, version) ORDER BY rank DESC LIMIT 1
+    SELECT version, queues IS NULL OR batch.queue = ANY (queues) AS serves_queue FROM ({live_workers}) AS worker
+    WHERE batch.workflow = ANY (workflows) AND version = coalesce($target, version) ORDER BY rank DESC, serves_queue DESC LIMIT 1
 ) AS target ON true
-WHERE batch.version IS DISTINCT FROM coalesce(target.version, $target) AND ($is_awaited OR target.version IS NOT NULL)
+WHERE batch.version IS DISTINCT FROM coalesce(target.version, $target) AND ($is_awaited OR serves_queue)
     AND NOT EXISTS (SELECT FROM forkflow.upgrade_batch WHERE request = $request)
 ON CONFLICT DO NOTHING;
 
 -- name: upgrade_member
-key, workflow, version, coalesce(mailbox, key) AS mailbox, CASE WHEN status = 'PENDING' THEN coalesce(wake_at, '-infinity') ELSE wake_at END AS due_at;
+key, workflow, version, queue, coalesce(mailbox, key) AS mailbox, CASE WHEN status = 'PENDING' THEN coalesce(wake_at, '-infinity') ELSE wake_at END AS due_at;
 
 -- name: lanes_to_adopt
 -- A worker counts until it is reaped, since after an outage every lease has run out. A version that has never had a
@@ -89,9 +91,14 @@ FROM forkflow.upgrade_batch WHERE request = $request;
 SELECT unnest(problems) AS problem FROM forkflow.upgrade_batch WHERE request = $request;
 
 -- name: without_target
-SELECT workflow, count, ARRAY(SELECT id FROM forkflow.run WHERE key = ANY (samples)) AS sample_ids FROM (
-    SELECT workflow, sum(cardinality(members)) AS count, min(members[1:5]) AS samples
-    FROM forkflow.upgrade_batch WHERE request = $request AND target IS NULL GROUP BY workflow
+SELECT workflow, queue, count, ARRAY(SELECT id FROM forkflow.run WHERE key = ANY (samples)) AS sample_ids,
+    EXISTS (
+        SELECT FROM ({live_workers}) AS worker WHERE lane.workflow = ANY (workflows) AND version = coalesce($target::text, version)
+    ) AS is_known
+FROM (
+    SELECT workflow, (SELECT queue FROM forkflow.run WHERE key = members[1]) AS queue,
+        sum(cardinality(members)) AS count, min(members[1:5]) AS samples
+    FROM forkflow.upgrade_batch WHERE request = $request AND target IS NULL GROUP BY 1, 2
 ) AS lane;
 
 -- name: forget_upgrade
