@@ -21,9 +21,17 @@ class Changes:
         str | None,
         option("Run on this version. Default: its own if that is live, else the only live one.", "VERSION", _HOW),
     ] = None
-    every_call: Annotated[bool, option("Cut at every call of that step, not only the failed ones.", None, _HOW)] = False
+    every_call: Annotated[bool, option("Cut at every call of --from-step, not only the failed ones.", None, _HOW)] = (
+        False
+    )
     rerun: Annotated[list[str] | None, option("Let this `once` step run again.", "STEP", _HOW)] = None
+    rerun_doubts: Annotated[
+        list[str] | None, option("None of its calls in doubt took effect: run them again.", "STEP", _HOW)
+    ] = None
     undone: Annotated[list[str] | None, option("This step's effect was undone: do it again.", "STEP", _HOW)] = None
+    undone_all: Annotated[
+        list[str] | None, option("All this step's effects were undone: do them again.", "STEP", _HOW)
+    ] = None
     discard: Annotated[list[str] | None, option("This step ran after the failure and undid nothing.", "STEP", _HOW)] = (
         None
     )

@@ -36,12 +36,12 @@ class Settlement:
     results: dict[str, dict[str, Any]]  # by workflow id and position
     to_rerun: list[str]  # workflow ids
     notes: list[str]  # they account for every effect
-    every_call: bool = False  # some of those have several calls to run again
+    has_several: bool = False  # some of those have several calls to run again
 
     def order(self, options: dict[str, Any]) -> Order:
         filter = Filter(ids=self.to_rerun or list(self.results), status=[Status.ERROR, Status.CANCELLED])
         results = {id: {int(position): value for position, value in each.items()} for id, each in self.results.items()}
-        answers = {"results": results, "rerun": self.to_rerun and [self.step], "every_call": self.every_call}
+        answers = {"results": results, "rerun_doubts" if self.has_several else "rerun": self.to_rerun and [self.step]}
         return Order(filter, options | {name: answer for name, answer in answers.items() if answer})
 
 
@@ -58,7 +58,7 @@ async def settle_matches(client: Client, filter: Filter, export: bytes, reading:
     """Settles the effects in doubt of the filter's matches."""
     doubts = await client.doubts(filter)
     settlement = settle(doubts, export, reading)
-    if not settlement.every_call:
+    if not settlement.has_several:
         return settlement
     parents = {id for id in settlement.to_rerun if await client.count(Filter(parent=id), at_most=1)}
     return settle(doubts, export, reading, parents) if parents else settlement
@@ -122,7 +122,7 @@ def _by_whole_workflows(
         for id, findings in by_workflow.items()
         if all(each.outcome in (_FOUND, _MISSING) for each in findings)
     }
-    every_call = any(count > 1 for id, count in missing.items() if id not in parents)
+    has_several = any(count > 1 for id, count in missing.items() if id not in parents)
     results: defaultdict[str, dict[str, Any]] = defaultdict(dict)
     outcomes, to_rerun = Counter[str](), []
     for id, findings in by_workflow.items():
@@ -131,8 +131,8 @@ def _by_whole_workflows(
             obstacle = "so is another call of its workflow. One run can both give results and rerun what is missing"
         elif reruns and not missing[id]:
             obstacle = "in the export"  # where no call is left in doubt, `rerun` could repeat one that succeeded
-        elif every_call and id in parents:
-            obstacle = "its workflow has children, and is left for the next run"  # `every_call` would reach theirs
+        elif has_several and id in parents:
+            obstacle = "its workflow has children, and is left for the next run"  # `rerun_doubts` reaches theirs
         elif reruns:
             to_rerun.append(id)
         for doubt, outcome, result in findings:
@@ -140,7 +140,7 @@ def _by_whole_workflows(
             if outcome == _FOUND and not obstacle:
                 results[id][str(doubt.position)] = result
     notes = [f"{count:,} of {step} {outcome}." for outcome, count in outcomes.most_common()]
-    return Settlement(step, dict(results), to_rerun, notes, every_call)
+    return Settlement(step, dict(results), to_rerun, notes, has_several)
 
 
 class _Judge:

@@ -118,8 +118,9 @@ class Operator:
             return remedy
         if "was undone" in remedy.consequence or "were undone" in remedy.consequence:
             return await self._as_undone(id, remedy) if _REFUND.search(problem) else None
-        if "didn't take effect" in remedy.consequence:
-            doubts = [each for each in await self._doubts() if each["step"] in options["rerun"]]
+        if "under the same key" in remedy.consequence:
+            steps = [*options.get("rerun", ()), *options.get("rerun_doubts", ())]
+            doubts = [each for each in await self._doubts() if each["step"] in steps]
             return remedy if doubts and not any(self._provider.with_key(each["key"]) for each in doubts) else None
         if "any other new arguments" in remedy.consequence and self._is_as_it_was_paid():
             # She has checked today's code, so she keeps no list of items that earlier code made.
@@ -155,7 +156,7 @@ class Operator:
             receipts = [step for step in steps if step.once and step.result and not _REFUND.match(step.name)]
             undone = [step.position for step in receipts if self._provider.payment(step.result).is_refunded]
             if undone and not (await self._client.get(holder)).forked_to:
-                kept = {name: value for name, value in remedy.options.items() if holder == id and name != "every_call"}
+                kept = {name: value for name, value in remedy.options.items() if holder == id and name != "undone_all"}
                 return replace(remedy, options=kept | {"undone": undone}, workflow_id=holder)
         return None
 
@@ -181,7 +182,7 @@ class Operator:
             results = {step.position: payment.receipt for step, payment in payments if payment}
             rerun = [step.name for step, payment in payments if not payment]
             paid_elsewhere = any(self._provider.with_key(each["key"]) for each in doubts if each["id"] != doubt["id"])
-            options = {"results": results, "rerun": rerun, "every_call": bool(rerun) and not paid_elsewhere}
+            options = {"results": results, "rerun" if paid_elsewhere else "rerun_doubts": rerun}
             return Remedy(options, "", workflow_id=doubt["id"])
         code = self._case.author.release()
         for charge, _ in list(self._paid_otherwise(code)):

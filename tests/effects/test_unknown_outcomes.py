@@ -123,7 +123,7 @@ async def test_rerun_for_one_doubt_is_refused_where_it_would_reach_another(shop,
                 await shop.fork(id=call.workflow_id, **supplied)
             info = await shop.fork(0, rerun="charge", **supplied if where == "charge" else {})
         else:
-            info = await shop.follow(refusal, "every_call")
+            info = await shop.follow(refusal, "rerun_doubts")
     result_of(info)
     assert sorted(shop.charges) == ["ann", "bob"]
 

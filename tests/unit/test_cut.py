@@ -2,7 +2,8 @@
 
 import pytest
 
-from forkflow import ForkRefused
+from forkflow import ForkRefused, Remedy
+from forkflow.forks.request import Request
 from forkflow.model.checkpoint import ERROR, NOTHING, PATCH, SUCCESS, TIMER, UNKNOWN, Checkpoint, Verdict
 from forkflow.model.cut import Source, cut
 from forkflow.model.ledger import Ruling
@@ -55,6 +56,10 @@ def test_a_cut_keeps_what_came_before_and_repeats_no_effect(from_step, kept):
         ((*FAILED, call("refund")), Rules(), "compensated"),
         ((*FAILED, call("refund"), call("alert")), Rules(discard=["alert"]), "compensated"),
         ((call("charge"), *FAILED), Rules(undone=["charge"]), "ambiguous_result"),
+        ((call("charge"), *FAILED), Rules("label", every_call=True, undone=["charge"]), "ambiguous_result"),
+        ((call("charge"), *FAILED), Rules(undone=["charge"], undone_all=["label"]), "ambiguous_result"),
+        (FAILED, Rules("charge", rerun_doubts=["charge"]), "effect_kept"),
+        (IN_DOUBT, Rules(rerun_doubts=["label"]), "outcome_unknown"),
         (IN_DOUBT, Rules(), "outcome_unknown"),
         (IN_DOUBT, Rules(0, trust_checkpoints=True, allow_new=["charge"]), "outcome_unknown"),
     ],
@@ -63,6 +68,52 @@ def test_a_refusal_has_a_reason_and_remedies(calls, rules, reason):
     with pytest.raises(ForkRefused) as raised:
         cut(history(*calls), rules)
     assert raised.value.reason == reason and raised.value.remedies
+
+
+def test_rerun_doubts_never_repeats_a_success():
+    assert not cut(history(*FAILED), Rules(0, rerun_doubts=["charge"])).reruns
+    assert rulings(cut(history(*IN_DOUBT), Rules(0, rerun_doubts=["charge"]))) == {2: Ruling.RERUN}
+
+
+def test_undone_all_leaves_the_good_calls_of_from_step_alone():
+    made = cut(history(call("ship"), call("charge"), *FAILED), Rules("ship", undone_all=["charge"]))
+    assert (names(made.kept), rulings(made)) == (["ship"], {2: Ruling.UNDONE, 4: Ruling.UNDONE})
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        {"from_step": "prize"},
+        {"from_step": 9},
+        {"undone": ["charge", "shop"]},
+        {"undone": [9, "charge"]},
+        {"undone": ["charge", "price"]},
+    ],
+    ids=str,
+)
+def test_a_remedy_for_a_mistake_keeps_what_else_was_undone(mistake):
+    request = Request(Rules(**{"undone": ["charge"]} | mistake), None, False, {})
+    with pytest.raises(ForkRefused) as raised:
+        cut(history(call("price"), *FAILED), request.rules)
+    remedies = request.completed(raised.value, "order").remedies
+    assert remedies
+    for remedy in remedies:
+        assert rulings(cut(history(call("price"), *FAILED), Rules(**remedy.options))) == {3: Ruling.UNDONE}
+
+
+def test_every_call_does_not_follow_a_remedy_to_another_step():
+    refusal = ForkRefused("", "").offering(Remedy({"from_step": "price"}, ""))
+    (remedy,) = Request(Rules("ship", every_call=True), None, False, {}).completed(refusal, "order").remedies
+    assert remedy.options == {"from_step": "price"}
+
+
+def test_a_recovery_s_remedy_for_doubt_repeats_nothing_in_its_other_members():
+    request = Request(Rules(0), None, False, {})
+    with pytest.raises(ForkRefused) as raised:
+        cut(history(*IN_DOUBT), request.rules)
+    rules = Rules(**request.completed(raised.value, None).remedies[-1].options)
+    assert rulings(cut(history(*IN_DOUBT), rules)) == {2: Ruling.RERUN}
+    assert not rulings(cut(history(*FAILED), rules))
 
 
 def test_rerun_repeats_an_effect_only_after_the_cut():

@@ -56,7 +56,7 @@ def _results(texts: list[str]) -> dict[str | int, Any]:
 _READERS: dict[str, Reader] = {
     "from_step": one(_step),
     **dict.fromkeys(("version", "reason", "by", "hold_before"), one(str)),
-    **dict.fromkeys(("rerun", "discard", "allow_new"), list),
+    **dict.fromkeys(("rerun", "rerun_doubts", "undone_all", "discard", "allow_new"), list),
     "undone": lambda texts: list(map(_step, texts)),
     **dict.fromkeys(("every_call", "trust_checkpoints", "branch", "cancel"), one(parse_flag)),
     "new_queue": one(str),

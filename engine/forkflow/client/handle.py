@@ -16,7 +16,7 @@ from forkflow.values.codec import load_plain
 from forkflow.values.exceptions import load_exception
 
 if TYPE_CHECKING:
-    from forkflow.client.client import Client
+    from forkflow.client.running import Runner
 
 R = TypeVar("R")
 T = TypeVar("T")
@@ -39,7 +39,7 @@ class Handle(Generic[R]):
 
     def __init__(
         self,
-        client: "Client",
+        client: "Runner",
         id: str,
         definition: Workflow[..., R] | None = None,
         version: str | None = None,

@@ -9,7 +9,7 @@ from forkflow.runs.purging import erase
 from forkflow.store.queries.read import keys_among
 
 if TYPE_CHECKING:
-    from forkflow.client.client import Client
+    from forkflow.client.running import Runner
 
 _CANCELLED_AT_ONCE = 5000
 
@@ -17,7 +17,7 @@ _CANCELLED_AT_ONCE = 5000
 class Matches:
     """What `client.pin` found. A workflow that came to match later is left alone, and so is one that no longer does."""
 
-    def __init__(self, client: "Client", filter: Filter, keys: list[int]) -> None:
+    def __init__(self, client: "Runner", filter: Filter, keys: list[int]) -> None:
         self._client, self._filter, self._keys = client, filter, keys
 
     def __len__(self) -> int:

@@ -18,7 +18,7 @@ from forkflow.runs.matching import key_slices
 from forkflow.store.queries.client import find
 
 if TYPE_CHECKING:
-    from forkflow.client.client import Client
+    from forkflow.client.forking import Forker
 
 Applied = TypeVar("Applied", bound=Handle[Any] | Recovery)
 
@@ -32,7 +32,7 @@ class ApplyOptions(ControlOptions, total=False):
 
 @dataclass(frozen=True)
 class _Pinned:
-    client: "Client"
+    client: "Forker"
     target: str | Filter
     request: Request
     controls: dict[str, Any]
@@ -138,7 +138,7 @@ class ForkPlan(Preview, Generic[Applied]):
 
 
 async def make_plan(
-    client: "Client", target: str | Filter, request: Request, options: dict[str, Any], replay: int | Literal["all"]
+    client: "Forker", target: str | Filter, request: Request, options: dict[str, Any], replay: int | Literal["all"]
 ) -> ForkPlan[Any]:
     database, plan, (controls, _) = client._database, ForkPlan[Any](), split_options(options)
     if isinstance(target, Filter):

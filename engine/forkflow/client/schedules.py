@@ -28,7 +28,7 @@ from forkflow.values.codec import load_plain
 from forkflow.values.digest import digest_arguments
 
 if TYPE_CHECKING:
-    from forkflow.client.client import Client
+    from forkflow.client.running import Runner
 
 _MOST_TO_BACKFILL = 100_000
 
@@ -63,7 +63,7 @@ class ScheduleInfo:
 class ScheduleHandle:
     """A handle on one schedule, from `Client.schedule`. Its methods raise `NotFound` if the schedule doesn't exist."""
 
-    def __init__(self, client: "Client", name: str) -> None:
+    def __init__(self, client: "Runner", name: str) -> None:
         self._client, self._database, self.name = client, client._database, name
 
     async def get(self) -> ScheduleInfo:

@@ -6,7 +6,7 @@ from contextvars import Context
 from time import monotonic
 
 from forkflow.client.overview import report_stranded
-from forkflow.errors import DatabaseUnavailable, ForkflowError, InvalidArgument
+from forkflow.errors import DatabaseUnavailable, InvalidArgument
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Alarm, Hint
 from forkflow.store.queries.client import EndedRun, endings
@@ -55,7 +55,7 @@ class Watcher:
                     elif began > report_at:
                         report_at = began + 30 * _REPORT_AFTER_SECONDS
                         await report_stranded(self._database)
-            except ForkflowError as error:
+            except Exception as error:  # or the callers would wait for ever
                 self._fail_all(error)
             if count > 100:  # so that a crowd of waiters gets a small share of the database's time
                 await asyncio.sleep(min(4 * (monotonic() - began), POLL_SECONDS))
@@ -69,7 +69,7 @@ class Watcher:
                     waiter.set_result(row)
         return bool(rows)
 
-    def _fail_all(self, error: ForkflowError) -> None:
+    def _fail_all(self, error: Exception) -> None:
         for waiters in self._waiters.values():
             for waiter in waiters:
                 if not waiter.done():

@@ -38,7 +38,7 @@ async def cut_each(store: Store, request: Request, members: list[int]) -> tuple[
         return [], {}
     # What `undone` names may be in a child, and parents with one shape have different children.
     groups = await survey(
-        store, members=members, overridden=list(request.overrides), alone_with_children=bool(request.rules.undone)
+        store, members=members, overridden=list(request.overrides), alone_with_children=bool(request.rules.said_undone)
     )
     refused: dict[int, ForkRefused] = {}
     if sum(len(group.members) for group in groups) < len(members):
@@ -93,7 +93,7 @@ async def _plan(store: Store, request: Request, group: Group, rows: list[Checkpo
         source = source._replace(verifiable=await verifiable_steps(store, workflow=group.workflow, version=version))
     cutter = cut_cleanup if finishes_cleanup(request, group) else cut
     has_children = any(row.spawn_id for row in rows)
-    if not (has_children and request.rules.undone):
+    if not (has_children and request.rules.said_undone):
         try:
             return Plan(
                 group.members, group, source, cutter(source, request.rules, override.results), override, version

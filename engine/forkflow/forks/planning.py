@@ -40,9 +40,9 @@ async def _plan_whole_trees(store: Store, request: Request, members: list[int]) 
     plans, rules = await plan_trees(store, request, members), request.rules
     if rules.branch or request.is_for_children:
         return plans
-    if not rules.undone:
+    if not rules.said_undone:
         plans.drop(await _with_undos_elsewhere(store, request, plans))
-    if rules.rerun and not rules.every_call:
+    if rules.rerun:
         plans.drop(await _with_several_doubts(store, request, plans))
     return plans
 
@@ -57,7 +57,7 @@ async def _with_several_doubts(store: Store, request: Request, plans: Plans) -> 
                     denied[above, row.name].add((key, position))
     members, refused = {key for plan in plans.own for key in plan.members}, {}
     for (member, step), calls in denied.items():
-        if len(calls) > 1 and member in members:
+        if len(calls) > 1 and member in members and step not in request.rules.rerun_doubts:
             # A recovery shows one refusal for many members, so it can name no child.
             shown = [call for call in sorted(calls) if call[0] == member or request.statuses is None]
             named = [
@@ -109,9 +109,7 @@ async def _of_refused_parents(store: Store, request: Request, children: list[int
     if not children or not (parents := await queries.failed_parents(store, keys=children)):
         return {}
     keys = sorted({parent.key for parent in parents})
-    rules = replace(
-        request.rules, from_step=None, every_call=request.rules.every_call and bool(request.rules.rerun), undone=[]
-    )
+    rules = replace(request.rules, from_step=None, every_call=False, undone=[], undone_all=[])
     plans = await _plan_whole_trees(store, replace(request, rules=rules, statuses=None), keys)
     cuts = {key: plan.cut for plan in plans.own for key in plan.members}
     members = await _members_among(store, request, keys)

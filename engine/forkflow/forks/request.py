@@ -17,7 +17,8 @@ from forkflow.model.actions import whoami
 from forkflow.model.call import check_options
 from forkflow.model.checkpoint import ASIDES, CallId, Checkpoint
 from forkflow.model.queue import Queue
-from forkflow.model.rules import BY_POSITION, Rules, StepName, step_name
+from forkflow.model.refusals import none_took_effect
+from forkflow.model.rules import BY_POSITION, Rules, SkipReason, StepName, step_name
 from forkflow.runs.plain_secrets import encrypt_input, encrypt_result
 from forkflow.runs.rewriting import change_corrections
 from forkflow.store.connection import Connection
@@ -37,8 +38,10 @@ class ForkOptions(TypedDict, total=False):
 
     every_call: bool
     rerun: StepName | Iterable[StepName]
+    rerun_doubts: StepName | Iterable[StepName]
     discard: StepName | Iterable[StepName]
     undone: StepName | int | Iterable[StepName | int]
+    undone_all: StepName | Iterable[StepName]
     allow_new: StepName | Iterable[StepName]
     trust_checkpoints: bool
     branch: bool
@@ -75,8 +78,9 @@ class Request:
 
     def for_children(self, *, restart: bool) -> "Request":
         """The same say-so, for children that are repaired from their failure or restarted from their first step."""
-        undone = [step for step in self.rules.undone if isinstance(step, str)]
-        rules = replace(self.rules, from_step=0 if restart else None, every_call=bool(undone), undone=[*undone])
+        # The parent's cut has counted the calls that a name reaches, in all its descendants.
+        undone = [step for step in self.rules.said_undone if isinstance(step, str)]
+        rules = replace(self.rules, from_step=0 if restart else None, every_call=False, undone=[], undone_all=undone)
         return replace(
             self,
             rules=rules,
@@ -102,9 +106,15 @@ class Request:
         given |= {"version": self.version, "cancel": self.cancel} | self.settings
         if override := (self.as_given or self.overrides).get(id or ""):
             given |= override.as_options()
+        offered = refusal.remedies
+        if id is None and refusal.reason == SkipReason.OUTCOME_UNKNOWN:
+            # In the members that have no call in doubt, `rerun` would repeat the calls that succeeded.
+            offered = tuple(
+                none_took_effect(*steps) if (steps := each.options.get("rerun")) and not each.workflow_id else each
+                for each in offered
+            )
         remedies = [
-            each if each.workflow_id else replace(each, options=_added(given, each.options))
-            for each in refusal.remedies
+            each if each.workflow_id else replace(each, options=_added(given, each.options)) for each in offered
         ]
         return ForkRefused(refusal.problem, refusal.reason).offering(*remedies)
 
@@ -161,25 +171,27 @@ class Request:
     def load(cls, row: StoredRequest) -> "Request":
         options = orjson.loads(row.options)
         return cls(
-            Rules(**{name: options[name] for name in Rules.__dataclass_fields__ if name in options}),
-            options["version"],
-            options["cancel"],
-            {id: Override(**each) for id, each in orjson.loads(row.overrides).items()},
-            options["statuses"],
-            orjson.loads(row.versions or "{}"),
-            row.forked_by,
-            row.reason,
-            row.id,
-            row.key,
-            {name: options[name] for name in SETTINGS if name in options},
+            rules=Rules(**{name: options[name] for name in Rules.__dataclass_fields__ if name in options}),
+            version=options["version"],
+            cancel=options["cancel"],
+            overrides={id: Override(**each) for id, each in orjson.loads(row.overrides).items()},
+            statuses=options["statuses"],
+            versions=orjson.loads(row.versions or "{}"),
+            forked_by=row.forked_by,
+            reason=row.reason,
+            id=row.id,
+            key=row.key,
+            settings={name: options[name] for name in SETTINGS if name in options},
         )
 
 
 def _added(given: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
-    """Lists of steps and results add up, and None takes an option away."""
+    """Lists of steps and results add up, and None takes an option away. What was undone is always given in full."""
     options = given | more
+    if "from_step" in more:
+        options.pop("every_call", None)  # which was said of the step that is replaced
     for name in more.keys() & given.keys():
-        if name in ("rerun", "discard", "allow_new") and more[name]:
+        if name in ("rerun", "rerun_doubts", "discard", "allow_new") and more[name]:
             options[name] = sorted({*given[name], *more[name]})
         elif name == "results" and more[name] and len(more[name]) == 1:
             options[name] = given[name] | more[name]
@@ -201,17 +213,19 @@ def make_request(
     if from_step is not None:
         cut_at = check_integer("from_step", from_step, least=0) if isinstance(from_step, int) else step_name(from_step)
     rules = Rules(
-        cut_at,
-        bool(options.get("every_call")),
-        _step_names(options.get("rerun")),
-        _step_names(options.get("discard")),
-        bool(options.get("trust_checkpoints")),
-        bool(options.get("branch")),
-        _steps_or_positions(options.get("undone")),
-        _step_names(options.get("allow_new")),
+        from_step=cut_at,
+        every_call=bool(options.get("every_call")),
+        rerun=_step_names(options.get("rerun")),
+        rerun_doubts=_step_names(options.get("rerun_doubts")),
+        discard=_step_names(options.get("discard")),
+        trust_checkpoints=bool(options.get("trust_checkpoints")),
+        branch=bool(options.get("branch")),
+        undone=_steps_or_positions(options.get("undone")),
+        undone_all=_step_names(options.get("undone_all")),
+        allow_new=_step_names(options.get("allow_new")),
     )
-    if rules.every_call and not isinstance(cut_at, str) and not rules.undone and not rules.rerun:
-        raise InvalidArgument("Every call of which step? Name one to fork from, to run again, or that was undone.")
+    if rules.every_call and not isinstance(cut_at, str):
+        raise InvalidArgument("Every call of which step? Name the step to fork from.")
     if rules.branch and options.get("cancel"):
         raise InvalidArgument("A branch leaves its source alone, so it can't be combined with cancelling that.")
 
@@ -252,15 +266,17 @@ def make_request(
 
 
 def _step_names(steps: object) -> list[str]:
+    return sorted(set(map(step_name, _one_or_many(steps))))
+
+
+def _one_or_many(steps: object) -> list[object]:
     if steps is None:
         return []
-    return sorted(set(map(step_name, steps if isinstance(steps, Iterable) and not isinstance(steps, str) else [steps])))
+    return list(steps) if isinstance(steps, Iterable) and not isinstance(steps, str) else [steps]
 
 
-def _steps_or_positions(steps: Any) -> list[str | int]:
-    given = (
-        [] if steps is None else list(steps) if isinstance(steps, Iterable) and not isinstance(steps, str) else [steps]
-    )
+def _steps_or_positions(steps: object) -> list[str | int]:
+    given = _one_or_many(steps)
     positions = {check_integer("A position", each, least=0) for each in given if isinstance(each, int)}
     return [*sorted(positions), *_step_names([each for each in given if not isinstance(each, int)])]
 

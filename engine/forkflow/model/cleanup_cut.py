@@ -19,7 +19,7 @@ def cut_cleanup(source: Source, rules: Rules, supplied_steps: Collection[str]) -
     fatal = tuple(seq for seq in source.verdict.fatal if seq in errors and (seq > stopped_at or not markers))
     verdict = Verdict(fatal, mismatched=source.verdict.mismatched)
     found = cut(source._replace(rows=rows, verdict=verdict, has_failed=False), rules, supplied_steps)
-    is_chosen = rules.from_step is not None or rules.undone
+    is_chosen = rules.from_step is not None or rules.said_undone
     if is_chosen and any(row.status == SUCCESS and row.began_after < stopped_at for row in found.dropped):
         raise ForkRefused(
             "it was cancelled, and its clean-up is unfinished. Fork it from its failure to finish that. "

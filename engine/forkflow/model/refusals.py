@@ -1,31 +1,38 @@
 """Why a fork is refused, each with its remedies. A remedy's options are added to those that were refused."""
 
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 
 from forkflow.errors import ForkRefused, Remedy, suggest
 from forkflow.model.checkpoint import Checkpoint, describe
-from forkflow.model.rules import SkipReason
+from forkflow.model.rules import Rules, SkipReason
 from forkflow.model.stops import ways_to_settle
 
 MOST_REMEDIES = 5
-_FROM_THE_FAILURE = Remedy(
-    {"from_step": None, "every_call": False}, "The workflow goes on from where it failed or stopped."
-)
+FROM_THE_FAILURE = Remedy({"from_step": None}, "The workflow goes on from where it failed or stopped.")
+WITHOUT_RESULTS = Remedy({"results": None}, "No result is supplied.")
 
 
-def never_reached(step: str, calls: list[Checkpoint]) -> ForkRefused:
+def never_reached(step: str, calls: list[Checkpoint], otherwise: Remedy) -> ForkRefused:
     hint = suggest(step, {row.name for row in calls}) if calls else "It has no steps."
-    return _refuse(SkipReason.STEP_NOT_REACHED, f"it never reached a step named {step!r}. {hint}", _plain_fork())
+    return _refuse(SkipReason.STEP_NOT_REACHED, f"it never reached a step named {step!r}. {hint}", otherwise)
 
 
-def never_succeeded(step: str, calls: list[Checkpoint]) -> ForkRefused:
+def never_succeeded(step: str, calls: list[Checkpoint], rules: Rules) -> ForkRefused:
     problem = f"no call of {step!r} succeeded, so none was undone. {suggest(step, {row.name for row in calls})}"
-    return _refuse(SkipReason.STEP_NOT_REACHED, problem, Remedy({"undone": None}, "Nothing counts as undone."))
+    return _refuse(SkipReason.STEP_NOT_REACHED, problem, not_undone(step, rules))
 
 
-def no_such_position(position: int, count: int) -> ForkRefused:
+def not_undone(step: str | int, rules: Rules) -> Remedy:
+    """What else was said to be undone still counts, or the fork would rely on it."""
+    options = {"undone": _others(rules.undone, step) or None, "undone_all": _others(rules.undone_all, step) or None}
+    return Remedy(options, f"{step if isinstance(step, str) else f'Position {step}'} doesn't count as undone.")
+
+
+def no_such_position(position: int, count: int, otherwise: Remedy) -> ForkRefused:
     problem = f"it has no step at position {position}, only {count} steps numbered from 0."
-    return _refuse(SkipReason.STEP_NOT_REACHED, problem, _plain_fork())
+    return _refuse(SkipReason.STEP_NOT_REACHED, problem, otherwise)
 
 
 def ambiguous_result(step: str, positions: list[int]) -> ForkRefused:
@@ -38,14 +45,17 @@ def ambiguous_result(step: str, positions: list[int]) -> ForkRefused:
     )
 
 
-def ambiguous_undone(step: str, count: int, positions: list[int]) -> ForkRefused:
+def ambiguous_undone(step: str, count: int, positions: list[int], rules: Rules) -> ForkRefused:
     problem = (
         f"{step!r} succeeded {count} times, and any of those may be the one that was undone. Name it by its position."
     )
+    others = _others(rules.undone, step)
     each = [
-        Remedy({"undone": [at]}, f"The call of {step} at position {at} runs a second time.", True) for at in positions
+        Remedy({"undone": [*others, at]}, f"The call of {step} at position {at} runs a second time.", True)
+        for at in positions[-MOST_REMEDIES:]
     ]
-    return _refuse(SkipReason.AMBIGUOUS_RESULT, problem, *each[-MOST_REMEDIES:], _undone(step, count))
+    every = replace(_undone(step, count), options={"undone": others or None, "undone_all": [*rules.undone_all, step]})
+    return _refuse(SkipReason.AMBIGUOUS_RESULT, problem, *each, every)
 
 
 def outcome_unknown(row: Checkpoint, named: str | int) -> ForkRefused:
@@ -64,25 +74,23 @@ def several_in_doubt(step: str, count: int, calls: list[tuple[str | None, int]])
         )
         for child_id, at in calls
     ]
-    none = Remedy(
-        {"rerun": [step], "every_call": True},
-        f"If all {count} calls of {step} didn't take effect: each runs again, under the same key.",
-        True,
-    )
-    return _refuse(SkipReason.OUTCOME_UNKNOWN, problem, *took_effect, none)
+    return _refuse(SkipReason.OUTCOME_UNKNOWN, problem, *took_effect, none_took_effect(step))
+
+
+def none_took_effect(step: str) -> Remedy:
+    consequence = f"If no call of {step} that is in doubt took effect: each runs again, under the same key."
+    return Remedy({"rerun_doubts": [step]}, consequence, True)
 
 
 def effect_kept(step: str, count: int, next_position: int | None) -> ForkRefused:
     problem = f"{step!r} has happened, so a fork from there would keep its result and not run it."
     again = f"{step} runs a second time" + (f", for all {count} of its calls." if count > 1 else ".")
-    after = Remedy(
-        {"from_step": next_position, "every_call": False}, f"{step} keeps its result, and what follows runs again."
-    )
+    after = Remedy({"from_step": next_position}, f"{step} keeps its result, and what follows runs again.")
     return _refuse(
         SkipReason.EFFECT_KEPT,
         problem,
         Remedy({"rerun": [step]}, again, True),
-        after if next_position else _FROM_THE_FAILURE,
+        after if next_position else FROM_THE_FAILURE,
     )
 
 
@@ -104,9 +112,7 @@ def compensated(followers: list[str], earlier_steps: list[str], *, may_stand_in:
 def undone_elsewhere(step: str, root_id: str | None) -> ForkRefused:
     problem = f"{step!r} undid an effect of another workflow in its tree, which the fork would go on relying on."
     consequence = "The whole tree runs again. What was undone happens again, and all other effects keep their results."
-    return _refuse(
-        SkipReason.COMPENSATED, problem, Remedy({"from_step": 0, "every_call": False}, consequence, workflow_id=root_id)
-    )
+    return _refuse(SkipReason.COMPENSATED, problem, Remedy({"from_step": 0}, consequence, workflow_id=root_id))
 
 
 def live(status: str) -> ForkRefused:
@@ -155,11 +161,11 @@ def _undone(step: str, count: int) -> Remedy:
     if count == 1:
         return Remedy({"undone": [step]}, f"If {step} was undone: it runs a second time, under a new key.", True)
     consequence = f"If all {count} calls of {step} were undone: each runs a second time, under a new key."
-    return Remedy({"undone": [step], "every_call": True}, consequence, True)
+    return Remedy({"undone_all": [step]}, consequence, True)
 
 
-def _plain_fork() -> Remedy:
-    return Remedy(_FROM_THE_FAILURE.options | {"results": None, "undone": None}, _FROM_THE_FAILURE.consequence)
+def _others(steps: Sequence[str | int], step: str | int) -> list[str | int]:
+    return [each for each in steps if each != step]
 
 
 def _refuse(reason: SkipReason, problem: str, *remedies: Remedy) -> ForkRefused:

@@ -68,6 +68,12 @@ class Rules:
     branch: bool = False
     undone: list[str | int] = field(default_factory=list)
     allow_new: list[str] = field(default_factory=list)
+    undone_all: list[str] = field(default_factory=list)
+    rerun_doubts: list[str] = field(default_factory=list)
+
+    @property
+    def said_undone(self) -> list[str | int]:
+        return [*self.undone, *self.undone_all]
 
 
 def dump_repeats(repeats: dict[CallId, int]) -> str | None:

@@ -18,7 +18,7 @@ from forkflow.values.encryption import masked
 
 _LONGEST_VALUE = 200
 ON_OTHER_CODE = Remedy({}, "Once the code makes the recorded calls again, the workflow goes on from where it stopped.")
-_PASSED_TO_CHILDREN = {"rerun", "discard", "undone", "allow_new", "trust_checkpoints"}
+_PASSED_TO_CHILDREN = {"rerun", "rerun_doubts", "discard", "undone", "undone_all", "allow_new", "trust_checkpoints"}
 
 
 def unknown_outcome(call: CallId, cause: str) -> OutcomeUnknown:
