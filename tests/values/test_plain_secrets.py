@@ -3,6 +3,7 @@
 import asyncio
 import re
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import pydantic
@@ -140,13 +141,69 @@ async def test_with_no_key_only_the_bad_starts_of_a_batch_are_refused(app, seen,
     assert await client.count(Filter(workflow="enrol")) == 1
 
 
-async def test_a_worker_encrypts_what_no_sender_could_know_of(app, seen, client, url, direct_url):
+class Plan(Enum):
+    PRO = "pro"
+
+
+@pytest.mark.parametrize("is_rotated", [False, True])
+async def test_what_nobody_has_declared_is_encrypted_whole_until_a_worker_knows_better(
+    app, seen, client, url, direct_url, sql, key, monkeypatch, is_rotated
+):
+    @app.workflow
+    async def subscribe(plan: Plan, token: SecretStr, notes: list[Any]) -> bool:
+        return plan is Plan.PRO and token.get_secret_value() == notes[1].get_secret_value() == PLAIN
+
+    call = Call("enrol", login=LOGIN, listens=True)
+    listener = await client.start(call.options(id="a"))
+    await client.start(call.options(id="a"))
+    await client.start_many([call.options(delay=3600), call.options(version="other")])
+    await client.cancel((await client.start(call)).id)
+    await client.create_schedule("yearly", "@yearly", call)
+    subscriber = await client.start(Call("subscribe", plan=Plan.PRO, token=PLAIN, notes=["open", SecretStr(PLAIN)]))
+    for topic in "login", "never read":
+        await listener.send(topic, LOGIN)
+    assert not re.search(f'{PLAIN}|"ada', await dump_of(direct_url))
+    if is_rotated:
+        monkeypatch.setenv("FORKFLOW_KEYS", f"{(new := forkflow.new_key())},{key}")
+        await client.rotate_keys()
+        monkeypatch.setenv("FORKFLOW_KEYS", new)
+
+    async with Worker(app, url):
+        await listener.result(timeout=20)
+        assert await subscriber.result(timeout=20)
+        await client.schedule("yearly").trigger()
+    assert set(seen) == {PLAIN}
+    assert PLAIN not in await dump_of(direct_url)
+    assert await client.count(Filter(input={"login": {"user": "ada"}})) == 4
+    assert await client.count(Filter(input={"plan": "pro", "notes": ["open"]})) == 1
+    assert await client.count(Filter(step_result={"receive": {"user": "ada"}})) == 1
+    assert await sql.fetchval("SELECT count(*) FROM forkflow.provisional_input") == 1  # of the other version
+
+
+async def test_a_fork_encrypts_whole_what_it_cant_know_the_type_of(app, seen, client, url, direct_url):
+    source = await client.start(Call("enrol", login=LOGIN, listens=True))
+    waiting = await client.fork(source.id, input={"login.user": "bob"}, cancel=True)
+    assert PLAIN not in await dump_of(direct_url)
+    async with Worker(app, url):
+        await until(lambda: client.steps(waiting.id))
+    fork = await client.fork(waiting.id, results={"receive": LOGIN}, cancel=True)
+    assert PLAIN not in await dump_of(direct_url)
+    async with Worker(app, url):
+        await fork.result(timeout=20)
+    assert set(seen) == {PLAIN}
+
+
+async def test_a_worker_encrypts_what_a_sender_with_no_key_left_plain(
+    app, seen, client, url, direct_url, key, monkeypatch
+):
+    monkeypatch.delenv("FORKFLOW_KEYS")
     listener = await client.start(Call("enrol", login=LOGIN, listens=True))
     await listener.send("login", LOGIN)
     await client.create_schedule("yearly", "@yearly", Call("enrol", login=LOGIN))
     source = await client.start(Call("enrol", login=LOGIN, listens=True))
     waiting = await client.fork(source.id, input={"login": LOGIN | {"user": "bob"}}, cancel=True)
     assert PLAIN in await dump_of(direct_url)
+    monkeypatch.setenv("FORKFLOW_KEYS", key)
     async with Worker(app, url):
         await listener.result(timeout=20)
         await until(lambda: client.steps(waiting.id))
@@ -177,8 +234,8 @@ async def test_a_worker_with_no_key_waits_for_one(app, client, url, sql, clock, 
     async def greet(login: Login, anything: Any = None) -> int:
         return len(login.password.get_secret_value())
 
-    handle = await client.start(Call("greet", login=LOGIN))
     monkeypatch.delenv("FORKFLOW_KEYS")
+    handle = await client.start(Call("greet", login=LOGIN))
     async with Worker(app, url):
         await until(lambda: sql.fetchval("SELECT status = 'WAITING' FROM forkflow.workflows"))
         monkeypatch.setenv("FORKFLOW_KEYS", key)

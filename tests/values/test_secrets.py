@@ -145,6 +145,69 @@ async def test_a_stored_digest_confirms_no_guess_and_outlasts_its_key(
         assert not await forkflow.check_replay(app, path)
 
 
+async def test_with_no_key_no_digest_depends_on_a_secret(app, client, url, sql, monkeypatch, tmp_path):
+    pins, unlocked = {"a": 1234, "b": 4321}, []
+
+    @app.step
+    async def look(pin: Secret[int], door: str) -> None: ...
+
+    @app.step(once_per="pin")
+    async def unlock(pin: Secret[int]) -> None:
+        unlocked.append(pin.get_secret_value())
+
+    @app.step
+    async def enter() -> None:
+        raise ConnectionError
+
+    @app.workflow
+    async def visit() -> None:
+        await look(pin := Secret(pins[forkflow.current().first_id]), "front")
+        await unlock(pin)
+        await enter()
+
+    async with Worker(app, url):
+        for id in pins:
+            with pytest.raises(forkflow.UnstorableValue, match=r"'unlock' runs once per a secret.*FORKFLOW_KEYS"):
+                await (await client.start(visit(), id=id)).result(timeout=20)
+        assert len(await sql.fetch("SELECT DISTINCT digest, marks FROM forkflow.checkpoint WHERE name = 'look'")) == 1
+
+        monkeypatch.setenv("FORKFLOW_KEYS", forkflow.new_key())
+        assert not (await client.plan_fork("a")).problems
+        id = "a"
+        for from_step in None, None, 0:
+            with pytest.raises(ConnectionError):
+                await (fork := await client.fork(id, from_step=from_step)).result(timeout=20)
+            id = fork.id
+        assert unlocked == [1234]
+        await client.export(Filter(failed_step="enter"), path := tmp_path / "histories")
+        assert await forkflow.check_replay(app, path)
+        pins["a"] = 9999
+        assert not await forkflow.check_replay(app, path)
+
+
+async def test_with_no_key_an_effect_never_takes_the_result_for_another_secret(app, client, url):
+    pins, unlocked = [1234], []
+
+    @app.step
+    async def prepare() -> None: ...
+
+    @app.step(once=True)
+    async def unlock(pin: Secret[int]) -> None:
+        unlocked.append(pin.get_secret_value())
+
+    @app.workflow
+    async def visit() -> None:
+        await prepare()
+        await unlock(Secret(pins[0]))
+
+    async with Worker(app, url):
+        await (await client.start(visit(), id="a")).result(timeout=20)
+        pins[0] = 4321
+        with pytest.raises(forkflow.ReplayMismatch, match="can't read its argument of the class Secret"):
+            await (await client.fork("a", from_step="prepare")).result(timeout=20)
+    assert unlocked == [1234]
+
+
 async def everything_shown(client, direct_url, tmp_path, caplog):
     await client.export(Filter(), path := tmp_path / "histories")
     exported = path.read_bytes()

@@ -27,7 +27,7 @@ from forkflow.store.queries.fork import StoredRequest, create_request
 from forkflow.store.queries.rewriting import name_at_position
 from forkflow.store.queries.versions import declaration
 from forkflow.store.query import Store
-from forkflow.values.encryption import seal, seal_each
+from forkflow.values.encryption import keys, seal, seal_each
 from forkflow.values.incoming import dump_incoming
 
 SETTINGS = ("queue", "timeout", "priority")  # the options of a start that a fork can change
@@ -124,7 +124,10 @@ class Request:
         await self._encrypt_secrets(store)
 
     async def _encrypt_secrets(self, store: Store) -> None:
-        """Encrypt the plain values that are supplied where the version that will read them declares a secret."""
+        """Encrypt the plain values that are supplied where the version that will read them declares a secret.
+
+        Where nothing is declared, that is all of them.
+        """
         if not self.overrides:
             return
         found, versions = await find(store, ids=list(self.overrides)), await Versions.now(store)
@@ -135,8 +138,8 @@ class Request:
                 version = version or versions.choose(workflow, source, self.version)
             declarations[workflow, source] = await declaration(store, workflow=workflow, version=version or "")
         for row in found:
-            if (declared := declarations[row.workflow, row.version]) and declared.secrets:
-                override = self.overrides[row.id]
+            declared, override = declarations[row.workflow, row.version], self.overrides[row.id]
+            if keys() or (declared and declared.secrets):
                 override.input = override.input and change_corrections(override.input, partial(encrypt_input, declared))
                 for key, text in override.results.items():
                     is_position = key.startswith(BY_POSITION)

@@ -17,7 +17,7 @@ from forkflow.replay.host import Clock, Host
 from forkflow.replay.ledger import ExecutionLedger
 from forkflow.replay.step_call import StepCall
 from forkflow.values.exceptions import dump_remedies
-from forkflow.values.salts import NO_SALT
+from forkflow.values.salts import salt_for_dry_run
 
 _PATIENCE_SECONDS = 10.0
 
@@ -82,7 +82,7 @@ class DryRun(Execution):
         host = _NoHost(app)
         super().__init__(app.workflows[claim.workflow], claim, cast(Host, host))
         self._running, self.ledger = host.outcome, _NoLedger(self)
-        self.salt = salt or NO_SALT
+        self.salt = salt_for_dry_run(salt)
         self.unanswered: dict[StepCall, None] = {}
         self.stopped_before: CallId | None = None  # a call that the history knows nothing of
 

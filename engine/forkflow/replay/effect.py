@@ -13,9 +13,11 @@ from forkflow.model.identity import values_at
 from forkflow.model.ledger import Condition, Entry
 from forkflow.model.step import Step
 from forkflow.values.arguments import describe_arguments
-from forkflow.values.digest import Salted, digest, digest_of_call
-from forkflow.values.encryption import ENCRYPTED, encrypt_each, encrypts_all, keys, seal_each
+from forkflow.values.digest import Canonical, digest, digest_of_call
+from forkflow.values.encryption import ENCRYPTED, SECRET, encrypt_each, encrypts_all, keys, seal_each
+from forkflow.values.salts import are_secrets_left_out, hash_of_identity
 from forkflow.values.secret_places import encrypt_plain
+from forkflow.values.tags import Tree
 
 if TYPE_CHECKING:
     from forkflow.replay.step_call import StepCall
@@ -38,7 +40,9 @@ class Effect:
         self.once_per = ",".join(step.once_per) or None
         self.identity_values: str | None = None
         if self.once_per:
-            self.identity, self.identity_values = _identify(step, step.parameters.defaults | arguments)
+            self.identity, self.identity_values, has_secret = _identify(step, step.parameters.defaults | arguments)
+            if has_secret and are_secrets_left_out() and call.earlier_digest is None:
+                call.digest = digest([call.digest, self.identity])  # or it would take another identity's result
             self.unreadable = []
         if keys() and step.argument_secrets:
             self.arguments = encrypt_plain(step.argument_secrets, self.arguments, "")
@@ -85,14 +89,28 @@ def _key(*parts: object) -> str:
     return f"{text[:8]}-{text[8:12]}-4{text[13:16]}-{'89ab'[int(text[16], 16) % 4]}{text[17:20]}-{text[20:]}"
 
 
-def _identify(step: Step[..., Any], arguments: dict[str, Any]) -> tuple[int, str]:
+class _Identifier(Canonical):
+    has_secret = False
+
+    def __init__(self, step: str) -> None:
+        super().__init__()
+        self._step = step
+
+    def secret(self, value: Any, depth: int) -> Tree:
+        self.has_secret = True
+        return {SECRET: hash_of_identity(super().secret(value, depth)[SECRET], self._step)}
+
+
+def _identify(step: Step[..., Any], arguments: dict[str, Any]) -> tuple[int, str, bool]:
+    """The identity, its values to store, and whether a secret is among them."""
     values = values_at(step.name, step.once_per, arguments)
-    stored, unreadable = describe_arguments(step.name, values)
+    stored, unreadable = describe_arguments(step.name, values, is_identity=True)
     if unreadable:
         raise InvalidArgument(
             f"Step {step.name!r} runs once per a {unreadable[0]}, which Forkflow can't read. Name a field of it."
         )
-    return digest(Salted().flatten([_as_text(value) for value in values.values()])), stored
+    identifier = _Identifier(step.name)
+    return digest(identifier.flatten([_as_text(value) for value in values.values()])), stored, identifier.has_secret
 
 
 def _as_text(value: object) -> object:

@@ -21,6 +21,7 @@ from forkflow.values.codec import Codec, dump_plain
 from forkflow.values.encryption import seal
 from forkflow.values.exceptions import dump_exception
 from forkflow.values.incoming import dump_incoming
+from forkflow.values.provisional import encrypt_provisionally, open_provisional
 from forkflow.values.secret_places import place_of_argument
 
 T = TypeVar("T")
@@ -66,7 +67,7 @@ class Receive(Operation):
             await waits.wait(deadline, subject)
         call.message, value, _ = topic.unread.popleft()
         call.execution.history.given_back.discard(call.message)
-        return await call.commit(SUCCESS, self._codec.encrypt_plain(value))
+        return await call.commit(SUCCESS, self._codec.encrypt_plain(open_provisional(value) or value))
 
     def load(self, stored: str, *, supplied: bool) -> Any:
         return stored
@@ -198,7 +199,8 @@ def dump_message(id: str, topic: str, value: Any, key: str | None) -> str:
     check_name("A topic", topic)
     if key is not None:
         check_name("A message's key", key)
-    return seal(dump_incoming(value, f"The message on topic {topic!r} can't be stored: message"))
+    text = dump_incoming(value, f"The message on topic {topic!r} can't be stored: message")
+    return seal(encrypt_provisionally(text))  # only the call of `receive` knows where it has secrets
 
 
 def _publish(kind: str, topic: str, value: Any) -> Coroutine[Any, Any, None]:

@@ -1,10 +1,12 @@
 """Encrypts plain values that a sender put where the receiver's annotation has a secret.
 
-A sender does it before storing them if a worker has declared those places. Otherwise the worker does, in place.
+A sender does it before storing them if a worker has declared those places. Otherwise it encrypts the whole value
+provisionally, and a worker opens what isn't secret. Where the sender has no key, the worker encrypts them in place.
 """
 
+from collections.abc import Container
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import orjson
 
@@ -18,7 +20,10 @@ from forkflow.store.queries.versions import Declaration, declaration
 from forkflow.store.query import Store
 from forkflow.values.codec import load_plain
 from forkflow.values.encryption import keys
+from forkflow.values.provisional import encrypt_arguments_provisionally, encrypt_provisionally, open_provisional
 from forkflow.values.secret_places import Places, encrypt_plain
+
+_INPUTS_AT_ONCE = 1000
 
 
 def declarations_of(app: App) -> list[Declaration]:
@@ -43,13 +48,17 @@ def declarations_of(app: App) -> list[Declaration]:
 
 def encrypt_input(declared: Declaration | None, stored: str) -> str:
     """Raises UnstorableValue if something has to be encrypted and there is no key."""
-    if not declared or not declared.secrets:
+    if not declared:
+        return encrypt_arguments_provisionally(stored)
+    if not declared.secrets:
         return stored
     root = f"The input of workflow {declared.workflow!r} can't be stored: input"
     return encrypt_plain(_places(declared.secrets)[0], stored, root)
 
 
-def encrypt_result(declared: Declaration, step: str, stored: str) -> str:
+def encrypt_result(declared: Declaration | None, step: str, stored: str) -> str:
+    if not declared or step == "receive":  # only the workflow's code knows the type of a message
+        return encrypt_provisionally(stored)
     root = f"The result supplied for {step!r} can't be stored: result"
     return encrypt_plain(_places(declared.secrets or "[[],{}]")[1].get(step), stored, root)
 
@@ -60,15 +69,40 @@ async def encrypt_schedule(store: Store, schedule: Schedule) -> Schedule:
     return replace(schedule, input=encrypt_input(declared, schedule.input))
 
 
-async def encrypt_schedules(store: Store, declarations: list[Declaration]) -> None:
+async def encrypt_schedules(store: Store, declarations: list[Declaration], version: str) -> None:
     """Those that were made before these workflows were declared."""
-    by_name = {each.workflow: each for each in declarations if each.secrets}
+    by_name = {each.workflow: each for each in declarations}
 
     def change(_: Cell, stored: str) -> str:
-        return change_schedule(stored, partial(encrypt_input, by_name.get(Schedule.load(stored).workflow)))
+        schedule = Schedule.load(stored)
+        if not (declared := by_name.get(schedule.workflow)):
+            return stored
+        is_ours = load_plain(schedule.options).get("version", version) == version
+        return change_schedule(
+            stored, lambda input: encrypt_input(declared, (is_ours and open_provisional(input)) or input)
+        )
 
-    if by_name and keys():
+    if keys():
         await rewrite(store, await queries.schedule_cells(store), change)
+
+
+async def open_inputs(store: Store, declarations: list[Declaration], versions: Container[str], after: int) -> int:
+    """Leave only the secrets encrypted in a batch of provisional inputs. Returns the next `after`, or 0 at the end."""
+    by_name = {each.workflow: each for each in declarations}
+    rows = await queries.provisional_inputs(store, after=after, limit=_INPUTS_AT_ONCE)
+    ours = {row.key: by_name[row.workflow] for row in rows if row.workflow in by_name and row.version in versions}
+    done = {*ours, *(row.key for row in rows if row.workflow is None)}
+
+    def change(cell: Cell, stored: str) -> str:
+        if (opened := open_provisional(stored)) is None:
+            done.discard(cell.key)  # for a worker that has its key
+            return stored
+        return encrypt_input(ours[cell.key], opened)
+
+    await rewrite(store, [Cell("input", row.key, 0, "", row.size or 0) for row in rows if row.key in ours], change)
+    if done:
+        await queries.forget_provisional(store, runs=[*done])
+    return rows[-1].key if len(rows) == _INPUTS_AT_ONCE else 0
 
 
 async def encrypt_exposed(store: Store, exposed: Exposed) -> None:

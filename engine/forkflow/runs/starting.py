@@ -5,16 +5,18 @@ from typing import Any, cast
 
 from forkflow.errors import IdConflict, MissingKey, UnstorableValue
 from forkflow.model.call import Call
-from forkflow.model.start import Start
+from forkflow.model.start import NewRun, Start
 from forkflow.runs.plain_secrets import encrypt_input
 from forkflow.store.batcher import Batcher
 from forkflow.store.database import Database
 from forkflow.store.hints import Hint, Hints
 from forkflow.store.queries import start as queries
+from forkflow.store.queries.rewriting import note_provisional
 from forkflow.store.queries.versions import Declaration, declaration
 from forkflow.store.query import Store
 from forkflow.values.codec import load_plain
 from forkflow.values.digest import digest_arguments
+from forkflow.values.provisional import is_provisional_wanted
 
 _SHARED_CHARACTERS = 2**15
 
@@ -52,7 +54,14 @@ async def insert(store: Store, batch: Batch, write: Callable[..., Awaitable[int]
                 if holder := holders.get((run.workflow, run.dedupe or "")):
                     ids[index] = holder
                     del unsettled[index]
+    if None in found.values() and is_provisional_wanted():
+        undeclared = [id for id, (run, call) in zip(ids, batch, strict=True) if _is_undeclared(run, call, found)]
+        await note_provisional(store, ids=[id for id in undeclared if isinstance(id, str)])
     return ids
+
+
+def _is_undeclared(run: NewRun, call: Call[Any], found: _Declared) -> bool:
+    return call.definition is None and found[run.workflow, run.version] is None
 
 
 async def as_declared(store: Store, batch: Batch) -> Batch:
@@ -79,10 +88,10 @@ def _completed(start: Start, found: _Declared) -> Start:
 def _encrypted(start: Start, found: _Declared) -> Start:
     run, call = start
     # A schedule's tick has no arguments: its input is stored already, and nobody would see it refused.
-    declared = None if call.definition or not call.arguments else found[run.workflow, run.version]
-    if not declared or not declared.secrets:
+    if call.definition or not call.arguments:
         return start
-    return Start(run._replace(input=encrypt_input(declared, run.input)), call)
+    input = encrypt_input(found[run.workflow, run.version], run.input)
+    return start if input is run.input else Start(run._replace(input=input), call)
 
 
 async def start_one(database: Database, batcher: "Batcher[Start, Outcome]", start: Start, store: Store) -> str:

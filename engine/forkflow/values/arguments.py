@@ -11,6 +11,7 @@ from forkflow.values.flatten import Flattener, are_flat, flat_json, tree_json
 from forkflow.values.models import Model
 from forkflow.values.plans import DEEPEST_PLAN, plan_of
 from forkflow.values.record import Record
+from forkflow.values.salts import are_secrets_left_out
 from forkflow.values.tags import BadValue, Tree, untag
 
 
@@ -19,9 +20,9 @@ class _Describer(Canonical):
 
     order = 0
 
-    def __init__(self, as_format_1: bool) -> None:
+    def __init__(self, as_format_1: bool, compares_digests: bool) -> None:
         super().__init__()
-        self.as_format_1 = as_format_1
+        self.as_format_1, self.compares_digests = as_format_1, compares_digests
         self.unreadable: list[str] = []
 
     def tagged(self, value: Any, depth: int) -> Tree:
@@ -35,6 +36,8 @@ class _Describer(Canonical):
         return super().newly_read(value, depth)
 
     def secret(self, value: Any, depth: int) -> Tree:
+        if self.compares_digests and are_secrets_left_out():
+            self.unreadable.append(type(value).__name__)
         return Flattener.secret(self, value, depth) if keys() else "<secret>"
 
     def keyed(self, trees: dict[Any, Tree], depth: int) -> Tree:
@@ -57,14 +60,17 @@ class _Describer(Canonical):
         return f"<{type(value).__name__}>"
 
 
-def describe_arguments(step: str, arguments: dict[str, Any], *, as_format_1: bool = False) -> tuple[str, list[str]]:
+def describe_arguments(
+    step: str, arguments: dict[str, Any], *, as_format_1: bool = False, is_identity: bool = False
+) -> tuple[str, list[str]]:
     """Their JSON, and the classes in them that can't be read, each of which is spelled "<Class>".
 
     With `as_format_1`, the call goes by a digest that format 1 recorded, so what that left out counts as unread.
+    So does a secret that the tree's digests leave out, except in a `once_per` identity.
     """
     if are_flat(arguments.values()) and (text := flat_json(arguments)):
         return text, []
-    describer = _Describer(as_format_1)
+    describer = _Describer(as_format_1, not is_identity)
     try:
         return tree_json(describer.mapping(arguments, -1)), describer.unreadable
     except BadValue as bad:

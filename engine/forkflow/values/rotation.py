@@ -3,6 +3,7 @@
 import orjson
 
 from forkflow.values.encryption import ENCRYPTED, SECRET, encrypt, keys
+from forkflow.values.provisional import MARK
 from forkflow.values.tags import DICT, Tree, tag_of
 
 
@@ -37,7 +38,7 @@ class Rotation:
                 text = key.decrypt(token).decode()
             except InvalidToken:
                 continue
-            rotated = self.rotate(text)
+            rotated = MARK * text.startswith(MARK) + self.rotate(text.removeprefix(MARK))
             return encrypt(rotated.encode()) if number or rotated != text else token
         self.met_unreadable = True
         return token

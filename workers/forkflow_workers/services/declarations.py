@@ -5,13 +5,14 @@ from typing import NoReturn
 from forkflow.model.app import App
 from forkflow.model.queue import Queue
 from forkflow.model.schedule import Schedule
-from forkflow.runs.plain_secrets import declarations_of, encrypt_schedule, encrypt_schedules
+from forkflow.runs.plain_secrets import declarations_of, encrypt_schedule, encrypt_schedules, open_inputs
 from forkflow.store.connection import Connection
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Hint
 from forkflow.store.queries import manage
 from forkflow.store.queries import versions as queries
 from forkflow.store.queries.claim import Abilities
+from forkflow.values.provisional import is_provisional_wanted
 from forkflow_workers.services.lease import Lease
 from forkflow_workers.services.outage import repeat
 
@@ -23,11 +24,13 @@ class Declarations:
         self.schedules: list[str] = []  # those that this worker fires
         self._applied: tuple[list[Queue], list[Schedule]] | None = None
         self._noted: tuple[int | None, list[str]] | None = None
+        self._workflows: list[queries.Declaration] = []
+        self._opened_up_to = 0
 
     async def introduce(self) -> None:
-        workflows = declarations_of(self._app)
+        self._workflows = workflows = declarations_of(self._app)
         await queries.introduce_version(self._database, version=self._app.version, workflows=workflows)
-        await encrypt_schedules(self._database, workflows)
+        await encrypt_schedules(self._database, workflows, self._app.version)
 
     async def run(self) -> NoReturn:
         alarm = self._database.hints.alarm(Hint.VERSIONS)
@@ -50,6 +53,9 @@ class Declarations:
         if (noted := (self._lease.worker, self.schedules)) != self._noted:
             await queries.note_schedules(database, worker=noted[0], names=noted[1])
             self._noted = noted
+        if is_provisional_wanted():
+            versions = (self._app.version, "") if is_current else (self._app.version,)
+            self._opened_up_to = await open_inputs(database, self._workflows, versions, self._opened_up_to)
 
     async def _apply(self, connection: Connection, queues: list[Queue], schedules: list[Schedule]) -> None:
         await queries.lock_declarations(connection)  # so that the last to be noted is the one that holds

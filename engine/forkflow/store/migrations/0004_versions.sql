@@ -21,6 +21,9 @@ CREATE TABLE forkflow.declaration (
     PRIMARY KEY (workflow, version)
 );
 
+-- Runs whose input is encrypted whole, until a worker says where its secrets are. See values/provisional.py.
+CREATE TABLE forkflow.provisional_input (run bigint PRIMARY KEY);
+
 -- Workflows that a worker of `target` is to replay and take over.
 CREATE TABLE forkflow.upgrade_batch (
     request    text COLLATE "C" NOT NULL,

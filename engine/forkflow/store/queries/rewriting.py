@@ -31,6 +31,13 @@ class CellText(NamedTuple):
     text: str | None
 
 
+class ProvisionalInput(NamedTuple):
+    key: int
+    workflow: str | None  # None if it has been deleted
+    version: str | None
+    size: int | None
+
+
 class Salt(NamedTuple):
     root: int
     salt: str
@@ -66,6 +73,18 @@ async def lineage_cells(store: Store, *, run: int, seq: int | None) -> list[Cell
 
 @query
 async def message_cells(store: Store, *, mailbox: int, topic: str, number: int) -> list[Cell]: ...
+
+
+@query
+async def note_provisional(store: Store, *, ids: Sequence[str]) -> None: ...
+
+
+@query
+async def provisional_inputs(store: Store, *, after: int, limit: int) -> list[ProvisionalInput]: ...
+
+
+@query
+async def forget_provisional(store: Store, *, runs: Sequence[int]) -> None: ...
 
 
 @query

@@ -1,8 +1,9 @@
 -- name: salt_of_tree
--- Of two that make one at once, the second waits for the first, and gets its salt.
+-- Of two that make one at once, the second waits for the first, and gets its salt. See values/salts.py for 'null' and the list.
 WITH made AS (
-    UPDATE forkflow.run SET salt = coalesce(salt, $new)
-    WHERE key = $root AND (SELECT salt FROM forkflow.run WHERE key = $root) IS NULL
+    UPDATE forkflow.run
+    SET salt = CASE WHEN salt = 'null' AND $new::text <> 'null' THEN '[' || $new || ']' ELSE coalesce(salt, $new) END
+    WHERE key = $root AND (SELECT salt IS NULL OR (salt = 'null' AND $new <> 'null') FROM forkflow.run WHERE key = $root)
     RETURNING salt
 )
 SELECT coalesce((SELECT salt FROM made), (SELECT salt FROM forkflow.run WHERE key = $root));
@@ -61,6 +62,25 @@ WHERE last.key = $run;
 -- name: message_cells
 SELECT 'message' AS stored_in, key, 0::bigint AS part, '' AS name, octet_length(value) AS size
 FROM forkflow.message WHERE mailbox = $mailbox AND topic = $topic AND number = $number;
+
+-- name: note_provisional
+INSERT INTO forkflow.provisional_input (run)
+SELECT run.key FROM unnest($ids::text[]) AS given (id), LATERAL (SELECT key FROM forkflow.run WHERE id = given.id OFFSET 0) AS run
+ORDER BY run.key
+ON CONFLICT DO NOTHING;
+
+-- name: provisional_inputs
+SELECT noted.run AS key, run.workflow, run.version, run.size
+FROM (SELECT run FROM forkflow.provisional_input WHERE run > $after ORDER BY run LIMIT $limit) AS noted
+LEFT JOIN LATERAL (
+    SELECT workflow, version, octet_length(input) AS size FROM forkflow.run WHERE key = noted.run OFFSET 0
+) AS run ON true
+ORDER BY noted.run;
+
+-- name: forget_provisional
+DELETE FROM forkflow.provisional_input WHERE run = ANY (ARRAY(
+    SELECT run FROM forkflow.provisional_input WHERE run = ANY ($runs::bigint[]) FOR UPDATE SKIP LOCKED
+));
 
 -- name: cell_texts
 SELECT cell.number, CASE
