@@ -52,9 +52,11 @@ async def _time_command(found: Contents, template: str) -> float:
 
     async def run() -> None:
         async with python(*FORKFLOW, *arguments, env=environment, stdin=DEVNULL, stdout=PIPE, stderr=PIPE) as process:
-            _, errors = await process.communicate()
-        if (template, process.returncode) != ("doctor", Exit.FAILED):  # it may find fault with this database
-            require(f"the exit code, after {errors.decode()!r}", process.returncode, 0)
+            output, errors = await process.communicate()
+        # Other requests leave forks for a version that no worker has, and `doctor` must object to those alone.
+        faults = re.findall("^FAIL .*", output.decode(), re.MULTILINE) if template == "doctor" else []
+        require("what doctor found", [fault for fault in faults if "version absent" not in fault], [])
+        require(f"the exit code, after {errors.decode()!r}", process.returncode, Exit.FAILED if faults else Exit.OK)
 
     return (await found.site.timed(run()))[0]
 

@@ -118,5 +118,5 @@ async def gather_evidence(stage):
         club=stage.team and await gather_club_evidence(stage.team, observer, rig.folder),
         strikes=stage.strikes,
         recoveries=len(stage.operators.recoveries),
-        races=server_log.read_text().count('unique constraint "run_successor"'),
+        races=rig.races(),
     )

@@ -55,6 +55,10 @@ class Rig:
             await connection.execute(script)
         await connection.close()
 
+    def races(self):
+        """Between forks of one workflow, which the successor index decided."""
+        return (self.database.home / "postgres.log").read_text().count('unique constraint "run_successor"')
+
     def close(self):
         for worker in self.workers:
             worker.process.kill()

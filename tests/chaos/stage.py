@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -54,6 +54,7 @@ class Plan:
     app: str = "tests.chaos.workload:app"
     sabotage: str = ""  # SQL to run first
     give_up_if: str = "SELECT false"  # a sabotaged engine may never finish
+    encore: Callable[["Stage"], Awaitable[None]] | None = None  # runs after the faults, while all is still going
 
     @property
     def has_club(self):
@@ -109,6 +110,8 @@ class Stage:
                         running = [tasks.create_task(job()) for job in background]
                         running += [tasks.create_task(self.team.run())] if self.team else []
                         await self._strike_all()
+                        if self.plan.encore:
+                            await self.plan.encore(self)
                         if self.team:
                             await self.team.close()
                         await self._wait_for_the_end()
@@ -124,7 +127,7 @@ class Stage:
         """A fault never lands on an idle system: if its share of the orders is done, more are added."""
         give_up_at = time.monotonic() + self.plan.patience
         while not (value := await found if inspect.isawaitable(found := condition()) else found):
-            assert time.monotonic() < give_up_at, f"A fault found no moment to land: {condition.__qualname__}"
+            assert time.monotonic() < give_up_at, f"A fault found no moment to land: {condition}"
             if self.application.is_idle and await self.observer.value(_READY, "default") < _TOP_UP:
                 self.application.allow(_TOP_UP)
             await asyncio.sleep(0.05)
@@ -192,7 +195,7 @@ class Stage:
             for number, fault in enumerate(schedule(plan.kinds, plan.faults, chance), 1):
                 await vacancy.acquire()
                 await self._feed_to(plan.workflows * number // plan.faults)
-                strike = tasks.create_task(self._strike(fault, random.Random(chance.random())))
+                strike = tasks.create_task(self.strike(fault, random.Random(chance.random())))
                 strike.add_done_callback(lambda _: vacancy.release())
             await self._feed_to(plan.workflows)
 
@@ -204,7 +207,7 @@ class Stage:
             else:
                 await asyncio.sleep(0.5)
 
-    async def _strike(self, fault, chance):
+    async def strike(self, fault, chance):
         slot = chance.choice(self.slots[fault.victim])
         async with slot.turn:
             await asyncio.sleep(max(slot.struck_until + _RESPITE - time.time(), 0) + chance.uniform(0, 0.2))

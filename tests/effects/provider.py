@@ -69,7 +69,7 @@ class Provider:
         self.port = 0
         self._script = list(script or ["accept"])
         self._tls = tls
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
         self._stopping = threading.Event()
         self._sockets = []
         self._threads = []
@@ -83,7 +83,7 @@ class Provider:
 
     def __exit__(self, *_):
         self._stopping.set()
-        with self._changed:
+        with self._lock:
             self._close_door()
         self._shut_connections()
         if self._grpc:
@@ -96,24 +96,19 @@ class Provider:
     def behave(self, *script):
         """Change behaviour, on the same port."""
         assert set(script) <= set(behaviours(self.protocol))
-        with self._changed:
+        with self._lock:
             self._script = list(script)
             state = script[0] if script[0] in UNREACHABLE else "open"
             if state != self._door_state and not self._stopping.is_set():
                 self._close_door()
                 self._open_door(state)
 
-    def wait_for_charges(self, count):
-        with self._changed:
-            assert self._changed.wait_for(lambda: self.charges >= count, timeout=10)
-
     def _charge(self):
         # The next behaviour starts before the reply, so that even an instant retry meets it.
-        with self._changed:
+        with self._lock:
             behaviour = self._script[0]
             self.charges += behaviour != "decline"
             self.behave(*(self._script[1:] or self._script))
-            self._changed.notify_all()
         return behaviour
 
     # The listening socket

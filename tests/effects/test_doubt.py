@@ -25,8 +25,8 @@ from forkflow.model.doubt import leaves_doubt
 from tests.effects.callers import CALLERS, Caller, Endpoint
 from tests.effects.provider import HOST, REPLIES, SILENCES, Provider, behaviours
 from tests.proxy import proxy_to
+from tests.timeouts import lengthening
 
-TIMEOUT = 1  # long enough for a busy machine to deliver the charge first
 HTTP = [name for name, caller in CALLERS.items() if caller.protocol == "http"]
 CHARGED_AND_IN_DOUBT, NEITHER, NEEDLESS_DOUBT = (True, True), (False, False), (False, True)
 
@@ -55,15 +55,15 @@ def run(work, new_loop=asyncio.new_event_loop):
 
 def outcomes(callers, *script, new_loop=asyncio.new_event_loop, tls=None, **options):
     """For each caller, whether its provider charged and whether its error leaves doubt. They wait side by side."""
-    if {"hang", "stall"} & set(script):
-        options["timeout"] = TIMEOUT
+    must_time_out = {"hang", "stall"} & set(script)
 
     async def outcome(caller):
-        with Provider(caller.protocol, *script, tls=tls) as provider:
-            error = await error_of(call(caller.charge, Endpoint(provider.port, **options)))
-            if script[0] == "hang":
-                await asyncio.to_thread(provider.wait_for_charges, 1)  # or the other callers would stall
-            return provider.charges > 0, leaves_doubt(error)
+        for timeout in lengthening(1) if must_time_out else [Endpoint.timeout]:
+            with Provider(caller.protocol, *script, tls=tls) as provider:
+                error = await error_of(call(caller.charge, Endpoint(provider.port, timeout, **options)))
+                if provider.charges or not must_time_out or script[0] == "stall":  # or it timed out too soon
+                    break
+        return provider.charges > 0, leaves_doubt(error)
 
     async def all_outcomes():
         return dict(zip(callers, await asyncio.gather(*map(outcome, callers.values())), strict=True))

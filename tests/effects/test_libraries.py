@@ -10,29 +10,47 @@ from forkflow_workers import Worker
 from tests.effects.callers import CALLERS, Endpoint
 from tests.effects.provider import Provider
 from tests.effects.shop import result_of, stop_of
-from tests.effects.test_doubt import TIMEOUT, call
+from tests.effects.test_doubt import call
 from tests.support import ended
+from tests.timeouts import lengthening
+
+
+class Providers(dict):
+    def __init__(self, stack):
+        self._stack = stack
+
+    def renew(self, library, *script):
+        self[library] = self._stack.enter_context(Provider(CALLERS[library].protocol, *script))
+        return self[library]
 
 
 @pytest.fixture
 def providers():
     with ExitStack() as stack:
-        yield {name: stack.enter_context(Provider(caller.protocol)) for name, caller in CALLERS.items()}
+        yield Providers(stack)
 
 
 async def order_with_each(app, client, url, providers, *script):
     @app.step(once=True, retry=Retry(3, delay=0))
     async def charge(library):
-        return await call(
-            CALLERS[library].charge, Endpoint(providers[library].port, TIMEOUT if "hang" in script else 10)
-        )
+        provider = providers[library]
+        if script[0] != "hang" or provider.charges:
+            return await call(CALLERS[library].charge, Endpoint(provider.port))
+        for timeout in lengthening(1):
+            try:
+                return await call(CALLERS[library].charge, Endpoint(provider.port, timeout))
+            except Exception:
+                if provider.charges:
+                    raise
+            provider = providers.renew(library, *script)  # it timed out too soon, and that charge may yet arrive
+        return None
 
     @app.workflow
     async def order(library):
         return await charge(library)
 
-    for provider in providers.values():
-        provider.behave(*script)
+    for library in CALLERS:
+        providers.renew(library, *script)
     async with Worker(app, url):
         return await asyncio.gather(
             *map(ended, await client.start_many(order(name).options(id=name) for name in CALLERS))

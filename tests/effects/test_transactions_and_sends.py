@@ -7,7 +7,7 @@ import pytest
 import forkflow
 from forkflow import Filter
 from tests.effects.shop import result_of, shop_fixture, stop_of  # noqa: F401
-from tests.support import ended, stall, until_waiting_for_lock
+from tests.support import ended, stall, until
 
 
 @pytest.fixture
@@ -67,16 +67,26 @@ async def test_workflows_that_time_out_as_they_commit_are_booked_once(shop, clie
         await shop.book(customer)
         await forkflow.receive("go")
 
+    async def are_committing_or_late():
+        waiting = await sql.fetchval(
+            "SELECT count(*) FROM pg_locks WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid)) AND NOT granted"
+        )
+        return waiting + await client.count(Filter(status="ERROR")) >= len(customers)
+
+    async def are_recovered():
+        await (await client.fork_many(Filter(unrecovered=True))).finished()  # a fork may time out too
+        return await client.count(Filter(status="SUCCESS")) == len(customers)
+
     customers = ["ann", "bob", "cat"]
     await stall(sql, "INSERT", "checkpoint", "NEW.name = 'book'")
     async with booking(shop, order):
         handles = await client.start_many(shop.order(each).options(id=each, timeout=1) for each in customers)
-        await until_waiting_for_lock(sql, len(customers))
+        await until(are_committing_or_late)
         await sql.execute("SELECT pg_sleep_until(now() + '1 second'), pg_advisory_unlock(1)")
         assert {stop_of(await ended(handle)) for handle in handles} == {"WorkflowTimeout"}
         for handle in handles:
             await handle.send("go")
-        assert (await (await client.fork_many(Filter(unrecovered=True))).finished()).succeeded == 3
+        await until(are_recovered)
     assert sorted(await booked()) == [(each, 100) for each in customers]
 
 

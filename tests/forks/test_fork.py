@@ -8,7 +8,8 @@ import forkflow
 from forkflow import ForkRefused
 from forkflow_workers import Worker
 from tests.billing import Billing
-from tests.support import ended, until, until_status
+from tests.support import ended, until
+from tests.timeouts import lengthening
 
 
 @pytest.fixture
@@ -245,9 +246,15 @@ async def test_a_branch_supersedes_nothing_and_stops_before_a_once_step(client, 
 
 
 async def test_a_fork_gets_a_fresh_deadline(client, billing):
-    await fail_at(client, billing, "send_receipt", "hang", timeout=0.5)
-    fork = await client.fork("bill", "send_receipt")
-    await until_status(client, fork.id, "SUCCESS")
+    for seconds in lengthening(0.5):
+        billing.broken["send_receipt"] = "hang"
+        source = await ended(await client.start(billing.bill("c7"), timeout=seconds))
+        billing.broken.clear()
+        billing.runs.clear()
+        if source.failed_step == "send_receipt":
+            fork = await ended(await client.fork(source.id, "send_receipt"))
+            if fork.status == "SUCCESS":
+                break
     assert billing.runs == {"send_receipt": 1}
 
 

@@ -10,6 +10,7 @@ import forkflow
 from forkflow import Filter, ForkRefused
 from forkflow_workers import Worker
 from tests.support import ended, forever, replay, until, until_status
+from tests.timeouts import lengthening
 
 LIVE = Filter(status=["PENDING", "RUNNING", "WAITING"])
 
@@ -212,10 +213,17 @@ async def test_nothing_escapes_when_a_root_stops_while_its_tree_is_growing(app, 
         await wait()
 
     async with Worker(app, url, concurrency=60), Worker(app, url, concurrency=60):
-        root = await client.start(node(0), timeout=0.7 if how == "timeout" else None)
-        await until(lambda: client.count(Filter(input={"depth": 3})))
-        assert how == "timeout" or await root.cancel()
-        await ended(root)
+        leaves = Filter(input={"depth": 3})
+        if how == "timeout":
+            for seconds in lengthening(0.7):
+                await ended(await client.start(node(0), timeout=seconds))
+                if await client.count(leaves):
+                    break
+        else:
+            root = await client.start(node(0))
+            await until(lambda: client.count(leaves))
+            assert await root.cancel()
+            await ended(root)
 
         async def all_have_ended():
             return await client.count(LIVE) == 0

@@ -4,12 +4,14 @@ import asyncio
 import threading
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import chain
 
 import pytest
 
 import forkflow
 from forkflow_workers import Worker
 from tests.support import ended, forever, replay, until, until_status
+from tests.timeouts import lengthening
 
 
 @dataclass
@@ -168,10 +170,11 @@ async def test_a_step_timeout_is_retried_and_then_raised_as_a_timeout_error(app,
 
 
 async def test_a_workflow_timeout_cancels_its_step_and_ends_as_an_error(app, client, url):
-    cancelled = asyncio.Event()
+    began, cancelled = asyncio.Event(), asyncio.Event()
 
     @app.step
     async def slow():
+        began.set()
         try:
             await forever()
         finally:
@@ -182,7 +185,10 @@ async def test_a_workflow_timeout_cancels_its_step_and_ends_as_an_error(app, cli
         await slow()
 
     async with Worker(app, url):
-        info = await ended(await client.start(flow()))
+        for seconds in chain([None], lengthening(0.4)):
+            info = await ended(await client.start(flow(), timeout=seconds))
+            if began.is_set():
+                break
     assert (info.status, info.error.type, info.failed_step) == ("ERROR", "WorkflowTimeout", "slow")
     assert cancelled.is_set()
 

@@ -12,13 +12,15 @@ from forkflow_workers import Worker
 from tests.support import forever, until, until_status
 
 
-async def test_a_claim_from_a_bookmark_does_not_pass_over_the_dead_rows(client, sql, direct_url):
+async def test_claims_from_a_bookmark_or_another_queue_pass_over_no_dead_rows(client, sql, direct_url):
     holder = await asyncpg.connect(direct_url)
     await holder.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT FROM forkflow.run")
     await sql.execute("""
         INSERT INTO forkflow.run (id, workflow, queue, version, status, input)
         SELECT n, 'bill', 'q', '', 'PENDING', '{}' FROM generate_series(1, 30002) AS n;
-        UPDATE forkflow.run SET status = 'SUCCESS' WHERE key <= 30000
+        UPDATE forkflow.run SET status = 'SUCCESS' WHERE key <= 30000;
+        INSERT INTO forkflow.run (id, workflow, queue, version, status, input, fair_key)
+        SELECT name, 'bill', name, '', 'PENDING', '{}', 'k' FROM unnest('{before q,q and after}'::text[]) AS name
     """)
     for name, value in ENGINE_SETTINGS.items():
         await sql.execute(f"SET {name} = '{value}'")
@@ -36,6 +38,9 @@ async def test_a_claim_from_a_bookmark_does_not_pass_over_the_dead_rows(client, 
     try:
         assert await buffers("claim") > 500
         assert await buffers("claim_from_bookmarks", bookmarks=[("q", "bill", "", False, 0, 30001)]) < 100
+        for queue in ("before q", "q and after"):
+            assert await buffers("claim_gated", queue=queue, cursor="") < 150
+            assert await sql.fetchval("SELECT status FROM forkflow.run WHERE id = $1", queue) == "RUNNING"
     finally:
         holder.terminate()
 

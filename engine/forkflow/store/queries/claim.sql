@@ -14,6 +14,18 @@ ready_lane AS (
     ) AS next
 );
 
+-- name: ready_lanes_of_queue
+-- The same for $queue alone, so that it passes over nothing of other queues'.
+ready_lane AS (
+    (SELECT {lane_head} FROM forkflow.run WHERE {is_ready} AND queue = $queue::text ORDER BY {ready_order} LIMIT 1)
+    UNION ALL
+    SELECT next.* FROM ready_lane AS lane, LATERAL (
+        SELECT {lane_head} FROM forkflow.run
+        WHERE {is_ready} AND queue = $queue AND (workflow, version, in_bulk) > (lane.workflow, lane.version, lane.in_bulk)
+        ORDER BY {ready_order} LIMIT 1
+    ) AS next
+);
+
 -- name: lane_head
 queue, workflow, version, in_bulk, fair_key <> '' AS has_only_keys, -priority AS head_rank, key AS head_key;
 
@@ -80,7 +92,7 @@ SELECT DISTINCT queue FROM lane WHERE {is_gated};
 
 -- name: claim_gated
 -- One queue that has limits or keys. Keys take turns from $cursor, and work with no key counts as one more key.
-WITH RECURSIVE {lanes}, {room}, walk (step, fair_key, first) AS (
+WITH RECURSIVE {ready_lanes_of_queue}, {my_lanes}, {room}, walk (step, fair_key, first) AS (
     SELECT 0, $cursor::text COLLATE "C", NULL::text COLLATE "C" FROM room WHERE slots > 0
     UNION ALL
     SELECT step + 1, next.fair_key, coalesce(first, next.fair_key)
@@ -88,10 +100,10 @@ WITH RECURSIVE {lanes}, {room}, walk (step, fair_key, first) AS (
         SELECT coalesce(
             (SELECT min((
                 SELECT fair_key FROM forkflow.run WHERE {in_lane} AND fair_key > walk.fair_key ORDER BY fair_key LIMIT 1
-            )) FROM lane WHERE queue = $queue),
+            )) FROM lane),
             (SELECT min((
                 SELECT fair_key FROM forkflow.run WHERE {in_lane} ORDER BY fair_key LIMIT 1
-            )) FROM lane WHERE queue = $queue)
+            )) FROM lane)
         ) AS fair_key OFFSET 0
     ) AS next
     WHERE step < (SELECT greatest(slots, 50) FROM room) AND next.fair_key IS NOT NULL AND next.fair_key IS DISTINCT FROM first
@@ -106,7 +118,7 @@ WITH RECURSIVE {lanes}, {room}, walk (step, fair_key, first) AS (
             WHERE {in_lane} AND fair_key = open_key.fair_key ORDER BY -priority, key
             LIMIT (SELECT slots / (SELECT count(*) FROM open_key) + 1 FROM room)
         ) AS run
-        WHERE queue = $queue ORDER BY rank, random() LIMIT open_key.slots
+        ORDER BY rank, random() LIMIT open_key.slots
     ) AS front
     WINDOW in_turn AS (PARTITION BY step ORDER BY rank, key)
 ), allowed AS MATERIALIZED (
