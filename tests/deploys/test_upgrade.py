@@ -12,6 +12,7 @@ from forkflow_console.exits import Exit
 from forkflow_workers import Worker
 from tests.deploys.shop import MONTH, shop, until_count
 from tests.support import until
+from tests.timeouts import lengthening
 
 
 async def test_an_upgrade_keeps_ids_timers_attempts_messages_children_and_dedupe(client, url, clock):
@@ -200,19 +201,29 @@ async def test_a_parent_that_waits_for_a_cancelled_childs_clean_up_is_upgraded(c
         async def fall_back(): ...
 
         @app.workflow
-        async def trip():
+        async def trip(seconds):
             with suppress(TimeoutError):
-                await asyncio.wait_for(saga(), 0.3)
+                await asyncio.wait_for(saga(), seconds)
             await fall_back()
 
         return app
 
     async def has_given_up():
-        return [step.status for step in await client.steps("trip")] == ["CANCELLED"]
+        return "CANCELLED" in [step.status for step in await trip.steps()]
+
+    async def is_cleaning_up():
+        return await client.count(Filter(workflow="saga", status=["RUNNING", "WAITING"]))
+
+    async def has_settled():
+        return await is_cleaning_up() or (await trip.get()).status == "SUCCESS"
 
     async with Worker(release("v1"), url):
-        await client.start(forkflow.Call("trip"), id="trip")
-        await until(has_given_up)
+        for seconds in lengthening(0.3):  # a child that hadn't begun has no clean-up
+            trip = await client.start(Call("trip", seconds=seconds))
+            await until(has_given_up)
+            await until(has_settled)
+            if await is_cleaning_up():
+                break
     async with Worker(release("v2"), url):
         result = await client.upgrade(forkflow.Filter(workflow="trip"), "v2")
-    assert (result.problems, result.pending, (await client.get("trip")).version) == ([], 0, "v2")
+    assert (result.problems, result.pending, (await trip.get()).version) == ([], 0, "v2")
