@@ -18,6 +18,7 @@ from forkflow.model.library_errors import (
     Evidence,
     doubt_if,
     is_http_refusal,
+    reports_server_failure,
 )
 from forkflow.model.tracebacks import (
     calls_in,
@@ -106,4 +107,4 @@ def _judge(error: BaseException) -> Evidence:
             return Evidence.UNSENT
         if name in LOST_REPLIES or name in SLIPS:
             return Evidence.DOUBT
-    return doubt_if(is_accident(error))
+    return doubt_if(is_accident(error) or reports_server_failure(error))

@@ -6,6 +6,7 @@ No library is imported. A class is known by its top-level package and its name, 
 import sys
 from collections.abc import Callable, Mapping
 from enum import Enum, auto
+from pathlib import Path
 from typing import Any
 
 
@@ -126,6 +127,16 @@ def _aiohttp_retried(local: Mapping[str, Any]) -> bool:
 def is_http_refusal(status: int) -> bool:
     # A server can fail halfway, and gateways report their timeouts as 502, 503 or 504. A redirect may follow a success.
     return 400 <= status < 500 and status not in (408, 499)
+
+
+def reports_server_failure(error: BaseException) -> bool:
+    """For a library that no table here names, such as a payment provider's SDK, which reads the reply itself."""
+    file = getattr(sys.modules.get(type(error).__module__), "__file__", None) or ""
+    if {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts):
+        return False  # the application's own error, raised on purpose
+    holders = error, getattr(error, "response", None)
+    statuses = (getattr(each, name, None) for each in holders for name in ("status_code", "http_status", "status"))
+    return any(isinstance(each, int) and 400 <= each < 600 and not is_http_refusal(each) for each in statuses)
 
 
 def _judge_response(error: Any) -> Evidence:
