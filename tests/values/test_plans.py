@@ -19,7 +19,7 @@ from forkflow.values.arguments import describe_arguments
 from forkflow.values.bulk import LARGE, Survey
 from forkflow.values.codec import Codec
 from forkflow.values.digest import digests_of_call
-from forkflow.values.snapshot import snapshot
+from forkflow.values.snapshot import snapshot, take_copy
 
 
 class Tier(Enum):
@@ -62,6 +62,14 @@ class Order(pydantic.BaseModel):
 
 class Shipment(pydantic.BaseModel):
     sent: datetime | None = None
+
+
+class Basket(pydantic.BaseModel):
+    by_name: dict[str, Invoice | None] = {}
+    rows: list[list[Line]] | None = None
+    taxes: list[Tax] = []
+    codes: dict[str, list[int]] = {}
+    tiers: list[Tier] = []
 
 
 class Checked(pydantic.BaseModel):
@@ -112,6 +120,16 @@ rows = st.builds(
 )
 CASES = [(lines, Line), (taxes, Tax), (invoices, Invoice), (orders, Order), (checked, Checked), (rows, list[dict])]
 CASES.append((records(Shipment.model_construct, {}, sent=times), Shipment))
+baskets = records(
+    Basket.model_construct,
+    {},
+    by_name=st.dictionaries(words, st.none() | invoices, max_size=2),
+    rows=st.none() | st.lists(st.lists(lines, max_size=2), max_size=2),
+    taxes=st.lists(taxes, max_size=2),
+    codes=st.dictionaries(words, st.lists(mostly(st.just(1)), max_size=2), max_size=2),
+    tiers=st.lists(st.sampled_from(Tier), max_size=2),
+)
+CASES += [(baskets, Basket), (st.lists(mostly(lines), max_size=2), list[Line])]
 
 
 @contextmanager
@@ -127,6 +145,8 @@ def only_walks():
 def everything_about(value, annotation):
     digests = digests_of_call("", {"a": value}, {})
     found = [{digests.value, *digests.earlier}, describe_arguments("", {"a": value}), repr(snapshot(value))]
+    passed = take_copy(digests.copies or {}, value)
+    found += [repr(passed), getattr(passed, "model_fields_set", None)]
     for codec in Codec(annotation, "", ""), Codec(annotation, "", "", checked=True):
         try:
             text, copy = codec.round_trip(value)
@@ -163,6 +183,24 @@ def test_ordinary_values_take_the_quick_way_and_share_nothing_mutable():
     table = [{"id": 1, "price": "$5", "tags": []}] * LARGE
     assert Survey(table, 0).json
     assert snapshot(table)[0]["tags"] is not table[0]["tags"]
+
+
+def test_a_copy_that_is_made_with_the_tree_shares_nothing_mutable_and_serves_once():
+    def basket():
+        invoice = Invoice(id=UUID(int=1), due=date(2026, 1, 1), lines=[Line(Decimal(1))])
+        return Basket(by_name={"a": invoice}, rows=[[Line(Decimal(2))]], taxes=[Tax(0.2)], codes={"a": [1]}, tiers=[])
+
+    original = basket()
+    copies = digests_of_call("", {"a": original}, {}).copies
+    assert list(copies) == [id(original)]
+    for make in [lambda: take_copy(copies, original)] * 2 + [lambda: Codec(Basket, "", "").round_trip(original)[1]]:
+        copy = make()
+        assert copy == basket()
+        for changed in copy.by_name["a"].lines, copy.rows[0], copy.taxes[0].tags, copy.codes["a"], copy.tiers:
+            changed.append(1)
+        copy.by_name["a"].tier = Tier.PAID
+        assert original == basket()
+        assert "tier" not in original.by_name["a"].model_fields_set
 
 
 @pytest.mark.parametrize("item", ["x" * 2**20, {"x" * 2**20: 1}, Line(Decimal(1), note="x" * 2**20)], ids=type)

@@ -8,6 +8,7 @@ from forkflow.errors import InvalidArgument
 from forkflow.limits import check_lane
 from forkflow.model.call import Call, check_debounce
 from forkflow.model.workflow import Workflow
+from forkflow.tuples import constructor
 from forkflow.values.codec import dump_plain
 
 DEFAULT_QUEUE = "default"
@@ -46,6 +47,9 @@ class Start(NamedTuple):
     call: Call[Any]
 
 
+_new_run, _new_start = constructor(NewRun), constructor(Start)
+
+
 def new_start(call: Call[Any], stored_input: str | None = None) -> Start:
     if not isinstance(call, Call):
         hint = f"Call it first, as in {call.name}(...)." if isinstance(call, Workflow) else _NO_CALL
@@ -55,22 +59,21 @@ def new_start(call: Call[Any], stored_input: str | None = None) -> Start:
     attributes, debounce, timeout = option("attributes"), option("debounce"), option("timeout")
     if debounce:
         check_debounce(call.settings)
-    run = NewRun(
+    run = _new_run(
         # Generated ids sort by time, so that their index grows at one end.
         option("id") or f"{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}",
         call.workflow,
         option("queue", DEFAULT_QUEUE),
         option("version", ""),
         option("priority", 0),
-        stored_input or call.stored_input(),
-        dump_plain(attributes, "attributes") if attributes else None,
-        debounce or option("delay") or None,
-        timeout,
-        option("key"),
-        option("dedupe"),
-        True if debounce else None,
-        None,
-        True if timeout and call.definition and timeout == call.definition.timeout else None,
+        input=stored_input or call.stored_input(),
+        attributes=dump_plain(attributes, "attributes") if attributes else None,
+        delay=debounce or option("delay") or None,
+        timeout=timeout,
+        key=option("key"),
+        dedupe=option("dedupe"),
+        is_debounced=True if debounce else None,
+        is_timeout_declared=True if timeout and call.definition and timeout == call.definition.timeout else None,
     )
     check_lane(run.workflow, run.queue, run.key)
-    return tuple.__new__(Start, (run, call))  # in a third of the constructor's time
+    return _new_start(run, call)

@@ -20,7 +20,7 @@ from forkflow.values.codec import Codec
 from forkflow.values.digest import changed_arguments
 from forkflow.values.encryption import encrypts_all, seal
 from forkflow.values.exceptions import dump_exception, load_exception
-from forkflow.values.snapshot import copy_flat, snapshot
+from forkflow.values.snapshot import copy_flat, snapshot, take_copy
 
 if TYPE_CHECKING:
     from forkflow.replay.step_call import StepCall
@@ -104,8 +104,9 @@ class RunStep(Operation):
 
     async def result(self, call: "StepCall", function: Callable[..., Any], is_async: bool, *connection: Any) -> str:
         """Run a function with this call's arguments, and return the text to store."""
-        copy = copy_flat if call.flat_arguments else snapshot
-        args, kwargs = (*connection, *map(copy, self.args)), self.kwargs and snapshot(self.kwargs)
+        copy = copy_flat if call.flat_arguments else partial(take_copy, call.copies) if call.copies else snapshot
+        args = (*connection, *map(copy, self.args))
+        kwargs = self.kwargs and dict(zip(self.kwargs, map(copy, self.kwargs.values()), strict=True))
         verifier = self.step.verifier if call.is_verifying else None
         if (injection := (verifier or self.step).injection) and injection.names:
             args, kwargs = injection.fill(call.execution.host.resources.find, args, kwargs)

@@ -12,9 +12,10 @@ import orjson
 from forkflow.model.app import App
 from forkflow.model.checkpoint import ERROR, SUCCESS, WAITING, CallId, Checkpoint, Claim, Outcome
 from forkflow.model.stops import ON_OTHER_CODE
-from forkflow.replay.execution import Execution, Phase
+from forkflow.replay.execution import Execution
 from forkflow.replay.host import Clock, Host
 from forkflow.replay.ledger import ExecutionLedger
+from forkflow.replay.life_cycle import Phase
 from forkflow.replay.step_call import StepCall
 from forkflow.values.exceptions import dump_remedies
 from forkflow.values.salts import salt_for_dry_run

@@ -33,7 +33,7 @@ class Effect:
             arguments = {name: value for name, value in arguments.items() if name != step.parameters.names[0]}
             self.identity = digest_of_call(step.name, arguments, step.parameters.defaults)
         if call.flat_arguments:
-            self.arguments = call.flat_arguments
+            self.arguments = call.flat_arguments.decode()
         else:
             as_format_1 = call.earlier_digest is not None
             self.arguments, self.unreadable = describe_arguments(step.name, arguments, as_format_1=as_format_1)
@@ -44,7 +44,7 @@ class Effect:
             if has_secret and are_secrets_left_out() and call.earlier_digest is None:
                 call.digest = digest([call.digest, self.identity])  # or it would take another identity's result
             self.unreadable = []
-        if keys() and step.argument_secrets:
+        if step.argument_secrets and keys():
             self.arguments = encrypt_plain(step.argument_secrets, self.arguments, "")
             if self.identity_values and ENCRYPTED in self.arguments:
                 self.identity_values = encrypt_each(self.identity_values)
@@ -55,10 +55,6 @@ class Effect:
         self.repeats = 0  # beyond those that the workflow counts for this call
         self.condition, self.entry_identity, self.key = Condition.CLEAR, self.identity, ""
         self.revision: int | None = None
-
-    @property
-    def description(self) -> tuple[str, str | None, str | None]:
-        return self.arguments, self.once_per, self.identity_values
 
     def aim_at(self, entry: Entry | None, call: "StepCall", condition: Condition) -> None:
         """Its next change is to this entry, or else makes a new one."""

@@ -4,7 +4,6 @@ import asyncio
 import sys
 from collections.abc import Coroutine, Sequence
 from contextvars import Context
-from enum import Enum, auto
 from functools import cached_property, partial
 from math import inf
 from typing import Any, NoReturn
@@ -39,16 +38,15 @@ from forkflow.replay.history import History
 from forkflow.replay.holding import note_held
 from forkflow.replay.host import Host
 from forkflow.replay.ledger import ExecutionLedger
+from forkflow.replay.life_cycle import LifeCycle, Phase
 from forkflow.replay.step_call import StepCall
 from forkflow.replay.stopping import Stopping
 from forkflow.replay.strictness import Strictness
 from forkflow.replay.task import WorkflowTask
-from forkflow.replay.tasks import Tasks
 from forkflow.replay.timer import LoopTime
 from forkflow.replay.timers import Timers
-from forkflow.replay.turns import Turns
 from forkflow.replay.waits import HOLD, Waits
-from forkflow.replay.work import Work
+from forkflow.tuples import constructor
 from forkflow.values.causes import cause_of
 from forkflow.values.digest import digest_without_floats
 from forkflow.values.encryption import encrypts_all, seal
@@ -57,9 +55,8 @@ from forkflow.values.record import made_up_fields
 from forkflow.values.remnants import stop_workflow
 from forkflow.values.salts import SaltNeeded, stored_salt
 
-_UNWIND_SECONDS = 1.0  # for cancelled tasks to run their `finally` blocks
-_MOST_REFUSALS = 100
 _KEY_PAUSE_SECONDS = 5.0
+_new_outcome = constructor(Outcome)
 _PARTS = {
     "waits",
     "strictness",
@@ -74,21 +71,10 @@ _PARTS = {
 }
 
 
-class Phase(Enum):
-    """An execution only ever moves down this list."""
-
-    OPEN = auto()
-    DRAINING = auto()  # it will be given back. No step starts, but results are delivered, so it may yet finish.
-    ENDING = auto()  # its ending is decided. Steps in flight finish and are recorded, and the workflow sees nothing.
-    CLOSED = auto()  # nothing more is recorded, and its tasks are being cancelled
-
-
-class Execution:
+class Execution(LifeCycle):
     """Its parts each own their state. Other modules call them, and assign nothing here but the attributes."""
 
     # Most workflows never change these, so an instance gets them only when it does.
-    phase = Phase.OPEN
-    ending: Ending | Outcome = RELEASED
     is_strict = True
     salt: str | None = None  # see values/salts.py
     inline_statuses: tuple[str, ...] = (SUCCESS, ERROR)  # a lone call with such a checkpoint needs no task
@@ -98,20 +84,15 @@ class Execution:
     failed_children: Sequence[str] = ()  # whose errors ended it; known once it has concluded
     error_type: type[BaseException] | None = None  # once it has concluded
     last_write: "asyncio.Future[bool | None] | None" = None
-    _refusals = 0
     _is_outline_sure = True
-    _has_told_host = False
     _deadline: asyncio.TimerHandle | None = None
-    _body: "asyncio.Task[None] | None" = None
-    _unwinding: "asyncio.Task[None] | None" = None
 
     def __init__(self, workflow: Workflow[..., Any], claim: Claim, host: Host) -> None:
-        self.workflow, self.claim, self.host = workflow, claim, host
-        self.is_open, self.is_closed = True, False  # the phase again, for hot paths
+        super().__init__(host)
+        self.workflow, self.claim = workflow, claim
         self._calls = 0
         self._outer_exception: BaseException | None = None
         self.history = History(claim)
-        self.turns, self.work, self.tasks = Turns(), Work(), Tasks()
 
     @property
     def first_id(self) -> str:
@@ -284,16 +265,6 @@ class Execution:
         committed = self.last_write = self.host.write(self.claim.run, self.claim.token, checkpoint, change)
         return committed
 
-    def unload(self, waiting: Outcome) -> None:
-        if self.is_open:
-            self.ending = waiting
-            self._close()
-
-    def give_back(self, waiting: Outcome) -> None:
-        """Unload once the steps in flight are saved."""
-        if self.is_open:
-            self._give_back(waiting)
-
     def halt(self, error: BaseException, at: Checkpoint | None = None, *, mismatched: bool = False) -> None:
         """Fail the workflow with an error that its code can't catch."""
         if isinstance(error, SaltNeeded):
@@ -320,12 +291,6 @@ class Execution:
             )
             self._give_back(Outcome(WAITING, wake_at=self.host.clock.latest() + _KEY_PAUSE_SECONDS))
 
-    def _give_back(self, outcome: Outcome) -> None:
-        if self.is_open or self.phase is Phase.DRAINING:
-            self.ending = outcome
-            self._enter(Phase.ENDING)
-            self._close_when_saved()
-
     async def continue_as(self, workflow: str, input: str) -> NoReturn:
         """End as a return would. The outcome has the next input as its result, and the workflow as its step."""
         if self.cancelled_children and self.turns.is_open:
@@ -345,13 +310,6 @@ class Execution:
         stopped = WorkflowCancelled(f"Branch {self.claim.id!r} stopped before {describe(call.id)}, a once step.")
         self._decide(Ending(CANCELLED, error=stopped, verdict=Verdict()))
         self._close_when_saved()
-
-    async def wait_until_cancelled(self) -> NoReturn:
-        """Where a call goes when the workflow is ending."""
-        self._refusals += self.is_closed
-        # Calls in `finally` blocks are cancelled in turn, but a loop that swallows that is left waiting.
-        await (asyncio.sleep(0) if 0 < self._refusals <= _MOST_REFUSALS else self.host.loop.create_future())
-        raise asyncio.CancelledError
 
     # Running
 
@@ -417,56 +375,20 @@ class Execution:
             await self.waits.wait(subject=HOLD)
         return await call.operation.perform(call)
 
-    # The life cycle
-
-    def _enter(self, phase: Phase) -> None:
-        self.phase, self.is_open, self.is_closed = phase, False, phase is Phase.CLOSED
-        self.turns.is_open = phase is Phase.DRAINING
-        if self.is_closed:
-            self.host.lingering.discard(self)
-            if self._deadline:
-                self._deadline.cancel()
-
-    def _decide(self, ending: Ending) -> None:
-        """The first ending stands."""
-        if self.is_open or self.phase is Phase.DRAINING:
-            self.ending = ending
-            self._enter(Phase.ENDING)
-
-    def _close_when_saved(self) -> None:
-        if not self.work.is_in_flight:
-            self._begin_unwinding()
-        elif self._close_when_saved not in self.work.on_change:
-            self.work.on_change += (self._close_when_saved,)
+    # Ending
 
     def _close(self) -> None:
         if not self.is_closed and "ledger" in vars(self) and self.ledger.unconfirmed:
             self._is_outline_sure = False
-        self._begin_unwinding()
-        self._enter(Phase.CLOSED)
+        super()._close()
 
-    def _begin_unwinding(self) -> None:
-        """It closes at the next turn of the loop, so a result that has just been committed is still delivered."""
-        if self._unwinding is None and not self.is_closed:
-            self._unwinding = asyncio.Task(self._unwind(), loop=self.host.loop, context=Context())
+    def _on_closed(self) -> None:
+        self.host.lingering.discard(self)
+        if self._deadline:
+            self._deadline.cancel()
 
-    async def _unwind(self) -> None:
-        if self.work.is_in_flight and not self.is_closed:  # again, since this task was made
-            self._unwinding = None
-            return self._close_when_saved()
-        self._enter(Phase.CLOSED)
-        try:
-            unfinished = [self._body] if self._body and self._body.cancel() else []
-            if unfinished := unfinished + self.tasks.cancel_all():
-                await asyncio.wait(unfinished, timeout=_UNWIND_SECONDS)
-        finally:
-            self._tell_host()
-
-    def _tell_host(self) -> None:
-        """Only once, since code that outlasts its cancellation ends after the execution has."""
-        if not self._has_told_host:
-            self._has_told_host = True
-            self.host.is_over(self)
+    def _on_over(self) -> None:
+        self.host.is_over(self)
 
     def _outcome(self) -> Outcome:
         is_heavy = self.history.is_heavy or None
@@ -489,4 +411,6 @@ class Execution:
         shape = digest_without_floats([self.history.outline, blame, step]) if is_known else None
         is_failure = status == ERROR or (self.stopping and self.stopping.has_failed)
         cause = cause_of(stored_error, step, self.claim.id) if stored_error and is_failure else None
-        return Outcome(status, result, stored_error, step, blame, shape, cause, is_heavy=is_heavy, stop_reason=reason)
+        return _new_outcome(
+            status, result, stored_error, step, blame, shape, cause, is_heavy=is_heavy, stop_reason=reason
+        )

@@ -28,6 +28,7 @@ from forkflow.model.status import EffectState
 from forkflow.model.step import Step
 from forkflow.replay.effect import Effect
 from forkflow.replay.undoing import Target, Targets
+from forkflow.tuples import constructor
 from forkflow.values.exceptions import dump_exception
 
 if TYPE_CHECKING:
@@ -37,7 +38,8 @@ if TYPE_CHECKING:
 
 _FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.02, 5.0
 _PATIENCE_SECONDS = 60.0  # with tasks and workflows that are asleep, and may claim an effect when they wake
-_UNCHANGED = (None,) * 6
+_OWN = Condition.OWN
+_new_change = constructor(LedgerChange)
 _GOING_ON = (Action.ATTEMPT, Action.REUSE, Action.SETTLE)
 _NEWS = ("news", "")
 _STATES: dict[str, str] = {
@@ -246,7 +248,7 @@ class ExecutionLedger:
 
     async def _commit(self, call: "StepCall", checkpoint: Checkpoint, change: LedgerChange) -> Checkpoint | None:
         effect, before, call.checkpoint = call.operation.effect, call.checkpoint, checkpoint
-        may_be_refused = effect.condition is not Condition.OWN
+        may_be_refused = effect.condition is not _OWN
         self.unconfirmed += may_be_refused
         is_refused = await self._execution.record(checkpoint, change)
         self.unconfirmed -= may_be_refused
@@ -254,17 +256,20 @@ class ExecutionLedger:
             self._execution.history.withdraw(checkpoint)
             call.checkpoint = before
             return None
-        effect.condition = Condition.OWN
+        effect.condition = _OWN
         self.writes[call.operation.name] += 1
         return checkpoint
 
     def _change(self, call: "StepCall", checkpoint: Checkpoint, is_attempt: bool) -> LedgerChange:
         claim, effect = self._execution.claim, call.operation.effect
-        target, is_own = effect.target, effect.condition is Condition.OWN
-        has_undone = target is not None and is_attempt and checkpoint.status == SUCCESS
-        if target and has_undone:
-            self.targets.note_undone(target)
-        fields = (
+        undoes = undone_identity = None
+        if target := effect.target:
+            undoes = target.key
+            if is_attempt and checkpoint.status == SUCCESS:
+                undone_identity = target.identity
+                self.targets.note_undone(target)
+        is_described = effect.condition is not _OWN  # its own entry has all that already
+        return _new_change(
             claim.run,
             claim.token,
             checkpoint.seq,
@@ -275,14 +280,16 @@ class ExecutionLedger:
             effect.key,
             _STATES[checkpoint.status],
             effect.revision,
-            is_attempt,
-            target.key if target else None,
-            target.identity if target and has_undone else None,
+            is_attempt=is_attempt,
+            undoes=undoes,
+            undone_identity=undone_identity,
+            call=call_number(call.id) if is_described else None,
+            step=call.operation.name if is_described else None,
+            digest=call.digest if is_described else None,
+            arguments=effect.arguments if is_described else None,
+            once_per=effect.once_per if is_described else None,
+            identity_values=effect.identity_values if is_described else None,
         )
-        described = (
-            _UNCHANGED if is_own else (call_number(call.id), call.operation.name, call.digest, *effect.description)
-        )
-        return tuple.__new__(LedgerChange, fields + described)  # which is several times quicker than calling the class
 
     # Claims that change with no checkpoint. Replay makes these again, so a crash loses none.
 

@@ -27,6 +27,7 @@ from forkflow.replay.effect import key_of_call
 from forkflow.replay.exposure import begin_encrypting
 from forkflow.replay.nesting import call_inside_step
 from forkflow.replay.operation import Operation
+from forkflow.tuples import constructor
 from forkflow.values.digest import Digests, marks_of
 from forkflow.values.exceptions import load_exception
 
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from forkflow.replay.task import WorkflowTask
 
 _NOT_LOADED: Any = object()
+_new_checkpoint = constructor(Checkpoint)
 
 
 class StepCall:
@@ -52,7 +54,7 @@ class StepCall:
         self.execution: Execution = task.execution
         execution = self.execution
         self.operation, self.digest, self.awaiting = operation, digests.value, task
-        self.flat_arguments = digests.text
+        self.flat_arguments, self.copies = digests.flat, digests.copies
         self.is_attempting = self.is_cancelled = False
         self.attempt = self.began_after = 0
         self.result: Any = _NOT_LOADED
@@ -229,7 +231,7 @@ class StepCall:
     def next_checkpoint(self, status: str, value: str | None = None, seconds: float = 0.0) -> Checkpoint:
         operation, (task, name, occurrence) = self.operation, self.id
         effect = operation.effect if operation.once else None
-        fields = (
+        return _new_checkpoint(
             self.execution.history.take_seq(),
             task,
             name,
@@ -240,20 +242,17 @@ class StepCall:
             self.awaiting.within,
             self.reacts_to,
             operation.kind,
-            self.spawn_id,
-            effect.target.seq if effect and effect.target else None,
-            None,
-            effect.identity if effect else None,
-            self.attempt,
-            self.digest,
-            value,
-            seconds,
-            self.topic,
-            self.message,
-            self.marks,
-            None,
+            spawn_id=self.spawn_id,
+            undoes=effect.target.seq if effect and effect.target else None,
+            effect=effect.identity if effect else None,
+            attempt=self.attempt,
+            digest=self.digest,
+            value=value,
+            age=seconds,
+            topic=self.topic,
+            message=self.message,
+            marks=self.marks,
         )
-        return tuple.__new__(Checkpoint, fields)  # which is several times quicker than calling the class
 
     def record(self, status: str, value: str | None = None) -> "asyncio.Future[bool | None]":
         self.checkpoint = self.next_checkpoint(status, value)

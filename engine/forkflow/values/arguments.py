@@ -68,8 +68,8 @@ def describe_arguments(
     With `as_format_1`, the call goes by a digest that format 1 recorded, so what that left out counts as unread.
     So does a secret that the tree's digests leave out, except in a `once_per` identity.
     """
-    if are_flat(arguments.values()) and (text := flat_json(arguments)):
-        return text, []
+    if are_flat(arguments.values()) and (flat := flat_json(arguments)):
+        return flat.decode(), []
     describer = _Describer(as_format_1, not is_identity)
     try:
         return tree_json(describer.mapping(arguments, -1)), describer.unreadable

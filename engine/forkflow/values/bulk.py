@@ -23,7 +23,7 @@ class Survey:
         self.may_have_exponent = False
         self._value, self._top, self._levels = value, depth, 0
         self._key_size = 0  # at least that of its keys
-        self.json = _written(value, option) if self._column([value], depth) else None
+        self.json = plain_json(value, option) if self._column([value], depth) else None
 
     def copy(self) -> Any:
         """What loading its JSON would give."""
@@ -66,9 +66,11 @@ class Survey:
         return self._key_size <= 4 * MAX_VALUE_BYTES and all(self._column(column, depth) for column in columns)
 
 
-def _written(value: Any, option: int) -> bytes | None:
+def plain_json(value: Any, option: int) -> bytes | None:
     try:
-        data = orjson.dumps(value, option=option)  # refuses big integers and lone surrogates
+        data = orjson.dumps(
+            value, option=option
+        )  # refuses big integers, lone surrogates and keys that aren't exactly str
     except orjson.JSONEncodeError:
         return None
     return None if _BACKSLASH in data and b"\\u0000" in data else data

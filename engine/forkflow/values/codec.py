@@ -59,8 +59,8 @@ class Codec:
             if trip := self._exact.round_trip(value):
                 return trip
         elif self._load is None:
-            if are_flat((value,)) and (text := flat_json(value)):
-                return text, value.copy() if type(value) is dict else value
+            if are_flat((value,)) and (flat := flat_json(value)):
+                return flat.decode(), value.copy() if type(value) is dict else value
             if type(value) in (list, dict) and len(value) >= LARGE:
                 survey = Survey(value, 0)
                 if survey.json and len(survey.json) <= MAX_VALUE_BYTES:
@@ -83,8 +83,8 @@ class Codec:
 
     def dump(self, value: Any, flattener: Flattener | None = None) -> str:
         """The text to store, with no check that it comes back."""
-        if not flattener and are_flat((value,)) and (text := flat_json(value)):
-            return text
+        if not flattener and are_flat((value,)) and (flat := flat_json(value)):
+            return flat.decode()
         try:
             return tree_json((flattener or Flattener()).flatten(value))
         except BadValue as bad:

@@ -15,9 +15,11 @@ from xxhash import xxh3_64_intdigest, xxh32_digest
 
 from forkflow.errors import UnstorableValue
 from forkflow.limits import FORK_MARK
+from forkflow.tuples import constructor
 from forkflow.values.conversions import convert, registration_of, variant_of
 from forkflow.values.encryption import SECRET
 from forkflow.values.flatten import FLAT, Flattener, are_flat, flat_json, respell_exponents, sorted_json
+from forkflow.values.generating import Inexact
 from forkflow.values.plans import DEEPEST_PLAN, plan_of
 from forkflow.values.record import Record, made_up_fields
 from forkflow.values.records import Attrs, Struct, record_of
@@ -40,7 +42,11 @@ class Digests(NamedTuple):
     trees: Mapping[str, Tree] = {}  # of the single arguments
     earlier: tuple[int, ...] = ()  # what format 1 may have recorded for the same call, the likeliest first
     iterator: str | None = None  # the class of an argument that can be read only once
-    text: str | None = None  # the arguments' JSON, if they are flat and it has them all
+    flat: bytes | None = None  # the arguments' JSON, if they are flat and it has them all
+    copies: dict[int, Any] | None = None  # of the arguments that were copied in the same pass, by id()
+
+
+_new_digests = constructor(Digests)
 
 
 class Canonical(Flattener):
@@ -139,6 +145,24 @@ class Salted(Canonical):
         return {SECRET: hash_to_store(super().secret(value, depth)[SECRET])}
 
 
+class _Copying(Salted):
+    """Also copies each argument that is exactly its class's annotations, which saves the step a second walk."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.copies: dict[int, Any] = {}
+
+    def tagged(self, value: Any, depth: int) -> Tree:
+        if not depth and (plan := plan_of(type(value))) and plan.is_typed_throughout and not made_up_fields.get():
+            room = self.room
+            try:
+                tree, self.copies[id(value)] = plan.digest_and_copy(value, self, 0)
+                return tree
+            except (Inexact, BadValue):
+                self.room = room
+        return super().tagged(value, depth)
+
+
 class Format1(Canonical):
     """Reads only what format 1 read. Its digests are in stored histories, and in keys that providers hold."""
 
@@ -164,12 +188,13 @@ def digest_of_call(name: str, arguments: dict[str, Any], defaults: dict[str, Any
 
 
 def digests_of_call(name: str, arguments: dict[str, Any], defaults: dict[str, Any]) -> Digests:
-    if not defaults and are_flat(arguments.values()) and (text := flat_json(arguments, _SORTED)):
-        return tuple.__new__(Digests, (_hash(text.encode()), arguments, (), None, text))
-    reader = Salted()
+    if not defaults and are_flat(arguments.values()) and (flat := flat_json(arguments, _SORTED)):
+        return _new_digests(_hash(flat), arguments, flat=flat)
+    reader = _Copying()
     trees = _trees(name, arguments, defaults, reader)
     if not (reader.may_have_exponent or reader.differs_from_format_1):
-        return tuple.__new__(Digests, (_hash(orjson.dumps(trees, option=_SORTED)), trees, (), reader.iterator, None))
+        value = _hash(orjson.dumps(trees, option=_SORTED))
+        return _new_digests(value, trees, iterator=reader.iterator, copies=reader.copies)
     texts = [text := sorted_json(trees)]
     if reader.differs_from_format_1:
         with suppress(BadValue):
@@ -177,7 +202,7 @@ def digests_of_call(name: str, arguments: dict[str, Any], defaults: dict[str, An
     if "e+" in texts[0]:  # before 3.11.7, orjson wrote no plus sign
         texts.append(respell_exponents(texts[0], "e"))
     earlier = tuple(_hash(each.encode()) for each in texts) if texts != [text] else ()
-    return Digests(_hash(text.encode()), trees, earlier, reader.iterator)
+    return Digests(_hash(text.encode()), trees, earlier, reader.iterator, copies=reader.copies)
 
 
 def marks_of(trees: Mapping[str, Tree]) -> int:

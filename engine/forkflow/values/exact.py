@@ -10,7 +10,6 @@ from forkflow.values.generating import Inexact
 from forkflow.values.hints import class_hints
 from forkflow.values.plans import ValuePlan, plan_for
 from forkflow.values.shapes import shape_of
-from forkflow.values.snapshot import snapshot
 from forkflow.values.tags import CLASS, ENUM, BadValue, Tree, untag
 
 # Generated code checks little that would fail by itself.
@@ -47,9 +46,14 @@ class ExactCodec:
     def round_trip(self, value: Any, wants_copy: bool = True) -> tuple[str, Any] | None:
         plan = self._plan
         try:
-            text = tree_json(plan.store(value, walk := Flattener(), 0))
+            walk, copy = Flattener(), None
+            if plan.shares_leaves and wants_copy:
+                tree, copy = plan.store_and_copy(value, walk, 0)
+            else:
+                tree = plan.store(value, walk, 0)
+            text = tree_json(tree)
             if plan.shares_leaves and not walk.met_time:
-                return text, plan.duplicate(value, snapshot, 0) if wants_copy else None
+                return text, copy
             copy = plan.load(orjson.loads(text), _reader(text), 0)
             if not plan.runs_code or tree_json(plan.store(copy, Flattener(), 0)) == text:
                 return text, copy

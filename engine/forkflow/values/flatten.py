@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 
 from forkflow.limits import MAX_NESTING, MAX_VALUE_BYTES, UNSTORABLE_CHARACTER
-from forkflow.values.bulk import LARGE, Survey
+from forkflow.values.bulk import LARGE, Survey, plain_json
 from forkflow.values.conversions import convert, registration_of, variant_of
 from forkflow.values.encryption import SECRET, SET_A_KEY, encrypt_tree, keys
 from forkflow.values.models import Model
@@ -36,6 +36,7 @@ from forkflow.values.tags import (
 _AWAIT_IT = "Put an await before the call that gave it"
 USE_A_KNOWN_TYPE = "Use plain data, a dataclass, a model or an enum, or call forkflow.register_type"
 FLAT = frozenset({str, int, bool, type(None)})  # for each of these, equal means the same
+_DOLLAR = ord("$")  # a search for one byte is far quicker than one for two
 _MOST_FLAT_CHARACTERS = MAX_VALUE_BYTES // 4
 _MAY_HAVE_EXPONENT = re.compile(r"e[-+]?\d+(?:[,\]}]|$)")
 _STRING_OR_EXPONENT = re.compile(r'"(?:[^"\\]++|\\.)*+"|([\d.]++e[-+]?\d+)')
@@ -65,13 +66,13 @@ class TooDeep(FinalBadValue):
 class Flattener:
     """Walks one value. With `named`, records and enums carry their class's name."""
 
-    __slots__ = ("_surveyed_in_vain", "in_model", "may_have_exponent", "met_class", "met_time", "named", "room")
+    # Most walks change few of these, so an instance gets them only when it does.
+    met_class = met_time = in_model = may_have_exponent = False
+    room = MAX_VALUE_BYTES  # never more than the bytes that remain, so that the walk of a huge value stops early
+    _surveyed_in_vain = 0
 
     def __init__(self, *, named: bool = False) -> None:
-        self.named, self._surveyed_in_vain = named, 0
-        self.met_class = self.met_time = self.in_model = self.may_have_exponent = False
-        # Never more than the bytes that remain, so that the walk of a huge value stops early.
-        self.room = MAX_VALUE_BYTES
+        self.named = named
 
     def flatten(self, value: Any, depth: int = 0) -> Tree:
         kind = type(value)
@@ -273,13 +274,10 @@ def are_flat(values: Iterable[Any]) -> bool:
     return characters <= _MOST_FLAT_CHARACTERS
 
 
-def flat_json(value: Any, option: int = 0) -> str | None:
+def flat_json(value: Any, option: int = 0) -> bytes | None:
     """The JSON of flat values, unless something in them needs a tag."""
-    try:
-        text = orjson.dumps(value, option=option).decode()  # refuses keys that aren't exactly str
-    except orjson.JSONEncodeError:
-        return None
-    return None if ("$" in text and '"$' in text) or "\\u0000" in text or len(text) > _MOST_FLAT_CHARACTERS else text
+    data = plain_json(value, option)
+    return None if not data or len(data) > _MOST_FLAT_CHARACTERS or (_DOLLAR in data and b'"$' in data) else data
 
 
 def sorted_json(tree: Tree) -> str:

@@ -41,7 +41,7 @@ class _Writer:
     def define(self, shape: Shape) -> str:
         if shape not in self._functions:
             name = self._functions[shape] = self.variable()
-            lines = self.record(shape) if shape.kind == "record" else [f"return {self.expression(shape, 'value', 0)}"]
+            lines = self.record(shape) if shape.kind == "record" else self.other_body(shape)
             source = "\n    ".join([f"def {name}(value, walk, depth):", *lines])
             exec(compile(source, "<forkflow plan>", "exec"), self._scope)
         return self._functions[shape]
@@ -55,6 +55,9 @@ class _Writer:
 
     def record(self, shape: Shape) -> list[str]:
         raise NotImplementedError
+
+    def other_body(self, shape: Shape) -> list[str]:
+        return [f"return {self.expression(shape, 'value', 0)}"]
 
     def part(self, shape: Shape, item: str, level: int) -> str:
         """The expression for a leaf, an enum, or anything with no class in it."""
@@ -159,22 +162,29 @@ class Dump(_Writer):
     def unusual(self, shape: Shape, item: str) -> str:
         return self.expression(shape, item, 1)
 
-    def tree(self, shape: Shape, variables: dict[str, str]) -> list[str]:
+    def tree(self, shape: Shape, variables: dict[str, str], made: dict[str, str] | None = None) -> list[str]:
+        """`made` has the variables of the fields whose trees earlier lines have made."""
         pairs = zip(variables.items(), shape.inner, strict=True)
+        parts = {name: (made or {}).get(name) or self.field(field, item) for (name, item), field in pairs}
         return [
             f"size = {len(variables)}",
-            f"tree = {{{', '.join(f'{name!r}: {self.field(field, item)}' for (name, item), field in pairs)}}}",
+            f"tree = {_dict_of(parts)}",
             "walk.room = room = walk.room - size",
             "if room < 0: walk.spend(0, depth)",
         ]
 
+    def finish(self, shape: Shape, variables: dict[str, str]) -> list[str]:
+        """Lines that change a record's `tree` once it has every field."""
+        if not isinstance(record := shape.record, Model):
+            return []
+        return [
+            f"if value.__pydantic_fields_set__ != {self.name({*variables})}:",
+            f"    if unset := {self.name(record.unset)}(value): tree[{UNSET!r}] = unset",
+        ]
+
     def record(self, shape: Shape) -> list[str]:
         lines, variables = self.fields(shape, "inexact()", is_whole=True)
-        lines += self.tree(shape, variables)
-        if isinstance(record := shape.record, Model):
-            lines.append(f"if value.__pydantic_fields_set__ != {self.name({*variables})}:")
-            lines.append(f"    if unset := {self.name(record.unset)}(value): tree[{UNSET!r}] = unset")
-        return [*lines, "return tree"]
+        return [*lines, *self.tree(shape, variables), *self.finish(shape, variables), "return tree"]
 
 
 class Describe(Dump):
@@ -195,18 +205,12 @@ class Describe(Dump):
         return [*lines, *self.tree(shape, variables), "return tree"]
 
 
-class Digest(Describe):
-    def unusual(self, shape: Shape, item: str) -> str:
-        """Notes a field that can't be read, which is left out."""
-        return f"(part if (part := {super().unusual(shape, item)}) is not None else (unread := True) and None)"
+class _WithoutDefaults(Dump):
+    """A digest's tree leaves out the fields that are at their default."""
 
-    def record(self, shape: Shape) -> list[str]:
-        lines, variables = self.start(shape)
-        lines += ["unread = False", *self.tree(shape, variables)]
-        for name, default in shape.record.constant_defaults.items():
-            lines.append(f"if {self._is_default(name, variables[name], default)}: del tree[{name!r}]")
-        given = ", ".join(f"{name!r}: {item}" for name, item in variables.items())
-        return [*lines, f"return {self.name(_without_unread)}(tree, {{{given}}}) if unread else tree"]
+    def finish(self, shape: Shape, variables: dict[str, str]) -> list[str]:
+        defaults = shape.record.constant_defaults.items()
+        return [f"if {self._is_default(name, variables[name], each)}: del tree[{name!r}]" for name, each in defaults]
 
     def _is_default(self, name: str, item: str, default: Any) -> str:
         if default is None:
@@ -222,6 +226,18 @@ class Digest(Describe):
         else:
             return general
         return f"({same} if type({item}) is {self.name(kind)} else {item} is not None and {general})"
+
+
+class Digest(Describe, _WithoutDefaults):
+    def unusual(self, shape: Shape, item: str) -> str:
+        """Notes a field that can't be read, which is left out."""
+        return f"(part if (part := {super().unusual(shape, item)}) is not None else (unread := True) and None)"
+
+    def record(self, shape: Shape) -> list[str]:
+        lines, variables = self.start(shape)
+        lines += ["unread = False", *self.tree(shape, variables)]
+        lines += self.finish(shape, variables)
+        return [*lines, f"return {self.name(_without_unread)}(tree, {_dict_of(variables)}) if unread else tree"]
 
 
 class Copy(_Writer):
@@ -242,36 +258,70 @@ class Copy(_Writer):
         return f"({item} if type({item}) is {self.name(shape.cls)} else {self.otherwise(item, level)})"
 
     def record(self, shape: Shape) -> list[str]:
-        record = shape.record
         otherwise = f"walk(value, depth, type(value) is not {self.name(shape.cls)})"
         lines, variables = self.fields(shape, otherwise, is_whole=True)
         pairs = zip(variables.items(), shape.inner, strict=True)
-        copies = ", ".join(f"{name!r}: {self.expression(field, item, 1)}" for (name, item), field in pairs)
-        lines.append("depth += 1")
-        if not record.has_only_fields:
-            return [*lines, f"return {self.name(record.duplicate)}(value, {{{copies}}})"]
-        extra = "value.__pydantic_extra__ if value.__pydantic_extra__ is None else {}"
-        return lines + _assemble(self, shape, f"{{{copies}}}", "value.__pydantic_fields_set__.copy()", extra)
+        copies = _dict_of({name: self.expression(field, item, 1) for (name, item), field in pairs})
+        return [*lines, "depth += 1", *_duplicate(self, shape, copies, copies), "return made"]
 
 
-class Duplicate(Copy):
-    """For a value that `Dump` has just found to be exactly its annotation, so it checks nothing."""
+class DumpAndCopy(Dump):
+    """Gives a tree and a copy, in one pass. It takes a shape with no `any` in it, and the copy shares every leaf."""
 
-    def admits(self, shape: Shape, item: str, level: int) -> str:
-        return "True"
-
-    def part(self, shape: Shape, item: str, level: int) -> str:
-        return item if shape.is_leaf else self.otherwise(item, level)
+    def other_body(self, shape: Shape) -> list[str]:
+        lines, tree, copy = self._both(shape, "value", 0)
+        return [*lines, f"return {tree}, {copy}"]
 
     def record(self, shape: Shape) -> list[str]:
-        record = shape.record
-        if not record.has_only_fields:
-            return super().record(shape)
-        lines = ["fields = value.__dict__.copy()"]
-        for name, field in zip(record.names, shape.inner, strict=True):
+        lines, variables = self.fields(shape, "inexact()", is_whole=True)
+        trees, copies = {}, {}
+        for (name, item), field in zip(variables.items(), shape.inner, strict=True):
             if not field.is_leaf:
-                lines += [f"item = fields[{name!r}]", f"fields[{name!r}] = {self.expression(field, 'item', 1)}"]
-        return lines + _assemble(self, shape, "fields", "value.__pydantic_fields_set__.copy()", "None")
+                making, trees[name], copies[name] = self._both(field, item, 1)
+                lines += making
+        lines += [*self.tree(shape, variables, trees), *self.finish(shape, variables)]
+        whole = f"value.__dict__ | {_dict_of(copies)}" if copies else "value.__dict__.copy()"
+        return [*lines, *_duplicate(self, shape, whole, _dict_of(copies)), "return tree, made"]
+
+    def _both(self, shape: Shape, item: str, level: int) -> tuple[list[str], str, str]:
+        """Lines that make the tree and the copy, and the variables that they leave them in."""
+        tree, copy = self.variable(), self.variable()
+        if shape.kind == "record":
+            lines = [f"{tree}, {copy} = {self.expression(shape, item, level)}"]
+        elif not shape.has(lambda each: each.kind == "record"):
+            lines = [f"{tree} = {self.expression(shape, item, level)}", f"{copy} = {self._copy(shape, item)}"]
+        elif shape.kind == "optional":
+            lines, tree, copy = self._both(shape.inner[0], item, level)
+            lines = [f"{tree} = {copy} = None", f"if {item} is not None:", *_indented(lines)]
+        else:
+            key, each = self.variable(), self.variable()
+            making, *parts = self._both(shape.inner[0], each, level + 1)
+            is_list = shape.kind == "list"
+            adding = "{0}.append({1})" if is_list else f"{{0}}[{key}] = {{1}}"
+            lines = [
+                f"if not ({self.admits(shape, item, level)}): inexact()",
+                f"{tree}, {copy} = " + ("[], []" if is_list else "{}, {}"),
+                f"for {each} in {item}:" if is_list else f"for {key}, {each} in {item}.items():",
+                *_indented([*making, *map(adding.format, (tree, copy), parts)]),
+            ]
+        return lines, tree, copy
+
+    def _copy(self, shape: Shape, item: str) -> str:
+        """Of a value with no record in it, which has been checked."""
+        if shape.is_leaf:
+            return item
+        if shape.kind == "optional":
+            return f"(None if {item} is None else {self._copy(shape.inner[0], item)})"
+        if shape.inner[0].is_leaf:
+            return item if shape.kind == "tuple" else f"{item}.copy()"
+        key, each = self.variable(), self.variable()
+        if shape.kind == "dict":
+            return f"{{{key}: {self._copy(shape.inner[0], each)} for {key}, {each} in {item}.items()}}"
+        return f"{shape.kind}([{self._copy(shape.inner[0], each)} for {each} in {item}])"
+
+
+class DigestAndCopy(DumpAndCopy, _WithoutDefaults):
+    pass
 
 
 class Load(_Writer):
@@ -298,22 +348,38 @@ class Load(_Writer):
         lines = [f"if type(value) is not dict or len(value) != {size}: inexact()"]
         lines += [f"{variable} = value[{name!r}]" for name, variable in variables.items()]
         pairs = zip(variables.items(), shape.inner, strict=True)
-        fields = "{" + ", ".join(f"{name!r}: {self.expression(field, item, 1)}" for (name, item), field in pairs) + "}"
+        fields = _dict_of({name: self.expression(field, item, 1) for (name, item), field in pairs})
         if record.is_passive and record.has_only_fields:
-            *building, _ = _assemble(self, shape, fields, f"{self.name({*variables})}.copy()", "None")
+            building = _assemble(self, shape, fields, f"{self.name({*variables})}.copy()", "None")
         else:
             building = [f"made = {self.name(record.built)}({self.name(record.construct)}, {fields})"]
         unset = [f"if {UNSET!r} in value: made.__pydantic_fields_set__.difference_update(value[{UNSET!r}])"]
         return [*lines, *building, *unset * is_model, "return made"]
 
 
+def _duplicate(writer: _Writer, shape: Shape, fields: str, changes: str) -> list[str]:
+    """Lines that make a copy of `value`. `fields` are all of the copy's, and `changes` at least those that differ."""
+    if not shape.record.has_only_fields:
+        return [f"made = {writer.name(shape.record.duplicate)}(value, {changes})"]
+    extra = "None" if shape.record.is_passive else "None if value.__pydantic_extra__ is None else {}"
+    return _assemble(writer, shape, fields, "value.__pydantic_fields_set__.copy()", extra)
+
+
 def _assemble(writer: _Writer, shape: Shape, fields: str, given: str, extra: str) -> list[str]:
-    """Lines that make an instance without running any of its class's code."""
+    """Lines that put an instance in `made` without running any of its class's code."""
     record, lines = shape.record, [f"made = new({writer.name(shape.cls)})"]
     if isinstance(record, Model):
         slots = zip(record.setters, (fields, given, extra, "None"), strict=True)
-        return [*lines, *(f"{writer.name(setter)}(made, {item})" for setter, item in slots), "return made"]
-    return [*lines, f"{writer.name(object.__setattr__)}(made, '__dict__', {fields})", "return made"]
+        return [*lines, *(f"{writer.name(setter)}(made, {item})" for setter, item in slots)]
+    return [*lines, f"{writer.name(object.__setattr__)}(made, '__dict__', {fields})"]
+
+
+def _dict_of(expressions: dict[str, str]) -> str:
+    return "{" + ", ".join(f"{name!r}: {expression}" for name, expression in expressions.items()) + "}"
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
 
 
 def _is_plain_key(key: Any) -> bool:

@@ -65,8 +65,8 @@ def _own_loader(record: Record) -> Loader | None:
 
 def dump_incoming(value: Any, root: str, *, name_enums: bool = True) -> str:
     """An input has its enums' names set aside, since filters match an input by its JSON."""
-    if are_flat((value,)) and (text := flat_json(value)):
-        return text
+    if are_flat((value,)) and (flat := flat_json(value)):
+        return flat.decode()
     try:
         tree = (incoming := _Incoming(named=name_enums)).flatten(value)
         is_searchable = incoming.has_loose_enum and not encrypts_all() and DICT not in tree

@@ -6,6 +6,7 @@ from base64 import b64encode
 from collections.abc import Callable, Container
 from contextlib import suppress
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any, get_args
 
 import orjson
@@ -94,7 +95,7 @@ class Model(Record):
 
     def unset(self, value: Any) -> list[str]:
         given = value.__pydantic_fields_set__
-        return [] if given.issuperset(self.names) else [name for name in self.names if name not in given]
+        return [*filterfalse(given.__contains__, self.names)]
 
     @cached_property
     def is_passive(self) -> bool:

@@ -12,7 +12,7 @@ from uuid import UUID
 
 from forkflow.limits import MAX_NESTING
 from forkflow.values.conversions import cached_by_class
-from forkflow.values.generating import Copy, Describe, Digest, Dump, Duplicate, Load
+from forkflow.values.generating import Copy, Describe, Digest, DigestAndCopy, Dump, DumpAndCopy, Load
 from forkflow.values.models import Model
 from forkflow.values.records import record_of
 from forkflow.values.shapes import Shape, shape_of
@@ -28,7 +28,8 @@ class ValuePlan:
         self._shape = shape
         self.is_exact = not shape.has(_is_unknown)  # so it has `store` and `load`
         self.runs_code = shape.has(lambda each: each.kind == "record" and not each.record.is_passive)
-        self.shares_leaves = not self.runs_code and _shares_leaves(shape)  # so `duplicate` gives what a load would
+        self.shares_leaves = not self.runs_code and _shares_leaves(shape)  # so a copy is what a load gives
+        self.is_typed_throughout = self.is_exact and not shape.has(lambda each: each.kind == "any")
         self.has_serializers = shape.has(lambda each: bool(getattr(each.record, "serializer_fields", None)))
 
     @cached_property
@@ -52,9 +53,14 @@ class ValuePlan:
         return Describe().function(self._shape)
 
     @cached_property
-    def duplicate(self) -> Callable[[Any, Any, int], Any]:
-        """Like `copy`, for a value that `store` has just taken."""
-        return Duplicate().function(self._shape)
+    def store_and_copy(self) -> Callable[[Any, Any, int], tuple[Any, Any]]:
+        """`store` and `copy` in one pass, if it `is_typed_throughout`. Raises Inexact."""
+        return DumpAndCopy().function(self._shape)
+
+    @cached_property
+    def digest_and_copy(self) -> Callable[[Any, Any, int], tuple[Any, Any]]:
+        """Likewise `digest` and `copy`."""
+        return DigestAndCopy().function(self._shape)
 
     @cached_property
     def copy(self) -> Callable[[Any, Any, int], Any]:

@@ -69,6 +69,11 @@ def copy_flat(value: Any) -> Any:
     return value.copy() if type(value) is dict else value
 
 
+def take_copy(made: dict[int, Any], value: Any) -> Any:
+    """`made` has copies by the id() of their originals. Each serves once, since a step may change it."""
+    return made.pop(key) if (key := id(value)) in made else snapshot(value)
+
+
 def _copies(items: dict[Any, Any], records: int) -> dict[Any, Any]:
     if _IMMUTABLE.issuperset(map(type, items.values())):
         return {}
