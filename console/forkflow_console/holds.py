@@ -90,9 +90,9 @@ def as_csv(calls: Sequence[HeldCall]) -> bytes:
 
 
 def _both(call: HeldCall) -> tuple[dict[str, Any], dict[str, Any]]:
-    return fields_of(call.source_arguments) if call.source_arguments else {}, (
-        fields_of(call.arguments) if call.arguments else {}
-    )
+    """The fields of the source's arguments, and those of the held call's."""
+    before, now = call.source_arguments, call.arguments
+    return fields_of(before) if before else {}, fields_of(now) if now else {}
 
 
 def _amount(value: Any) -> Decimal | None:

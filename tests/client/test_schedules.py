@@ -120,3 +120,19 @@ def test_bad_schedules_are_refused_where_they_are_declared(app, report):
     ]:
         with pytest.raises(forkflow.ForkflowError, match=complaint):
             app.schedule(**{"cron": "0 0 * * *", "workflow": report} | options)
+
+
+async def test_a_schedule_whose_key_is_missing_stops_neither_the_worker_nor_other_schedules(
+    app, report, client, url, clock, monkeypatch
+):
+    await clock.set(NOON)
+    monkeypatch.setenv("FORKFLOW_KEYS", key := forkflow.new_key())
+    call = report(NOON).options(attributes={"token": forkflow.Secret("swordfish")})
+    await client.create_schedule("locked", "@hourly", call)
+    monkeypatch.setenv("FORKFLOW_KEYS", forkflow.new_key())
+    app.schedule("@hourly", report)
+    async with Worker(app, url):
+        await move_to(NOON + timedelta(hours=1), clock, client)
+        assert [await client.count(forkflow.Filter(id_prefix=name)) for name in ("locked", "report")] == [0, 1]
+        monkeypatch.setenv("FORKFLOW_KEYS", key)
+        await until(lambda: client.count(forkflow.Filter(id_prefix="locked")))

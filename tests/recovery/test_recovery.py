@@ -7,6 +7,7 @@ import pytest
 
 import forkflow
 from forkflow import Filter
+from forkflow.forks.forking import fork_all
 from forkflow_workers import Worker
 from tests.billing import Billing
 from tests.support import ended, until
@@ -216,3 +217,41 @@ async def test_a_live_workflow_does_not_wait_for_a_recoverys_commit(client, url,
         assert (await recovery.progress()).succeeded == 0
         await sql.execute("ROLLBACK")
         assert (await recovery.finished()).succeeded == 40
+
+
+async def test_a_recovery_that_the_database_refuses_does_not_hold_up_the_others(client, url, monkeypatch):
+    billing = Billing(broken=["charge"])
+    await run_customers(client, url, billing, 3)
+    recoveries = [await client.fork_many(Filter(ids=f"c{n}")) for n in range(3)]
+
+    async def refuse_two(connection, request, *more):
+        if request.id != recoveries[1].id:
+            raise forkflow.DatabaseError("refused")
+        return await fork_all(connection, request, *more)
+
+    monkeypatch.setattr("forkflow.recovery.driving.fork_all", refuse_two)
+    async with Worker(billing.app, url):
+        await until(lambda: billing.runs["send_receipt"] == 1)
+
+
+async def test_a_fork_that_is_held_before_a_built_in_step_can_be_upgraded(client, url):
+    def version(name):
+        app = forkflow.App(version=name)
+
+        @app.workflow
+        async def announce() -> None:
+            if name == "v1":
+                raise RuntimeError
+            await forkflow.publish("state", "done")
+
+        return app
+
+    async with Worker(version("v1"), url):
+        with pytest.raises(RuntimeError):
+            await (await client.start(forkflow.Call("announce"), id="a")).result(timeout=30)
+    async with Worker(version("v2"), url):
+        recovery = await client.fork_many(Filter(ids="a"), version="v2", hold_before="publish")
+        assert (await recovery.finished(30)).is_at_hold
+    async with Worker(version("v3"), url):
+        upgrade = await client.upgrade("a", "v3")
+    assert (upgrade.upgraded, upgrade.problems) == (1, [])

@@ -455,3 +455,21 @@ async def test_encrypted_values_are_never_taken_for_the_same(app, client, url, k
     monkeypatch.setenv("FORKFLOW_KEYS", forkflow.new_key())
     with pytest.raises(forkflow.IdConflict, match="no key in FORKFLOW_KEYS opens"):
         await client.start(renew(LOGIN), id="a")
+
+
+async def test_rotation_reaches_the_secrets_in_attributes(app, client, url, direct_url, key, monkeypatch):
+    @app.workflow
+    async def wait() -> None:
+        await forkflow.publish("ready", True)
+        await forkflow.receive("go")
+
+    call = wait().options(attributes={"token": SecretStr(PLAIN)})
+    async with Worker(app, url):
+        await (handle := await client.start(call)).value("ready", 20)
+    await client.set_attributes(handle.id, {"plan": "pro"})  # so that it keeps its first attributes too
+    await client.create_schedule("yearly", "@yearly", call)
+
+    monkeypatch.setenv("FORKFLOW_KEYS", f"{(new := forkflow.new_key())},{key}")
+    await client.rotate_keys()
+    monkeypatch.setenv("FORKFLOW_KEYS", new)
+    assert len([decrypt(token) for token in re.findall(r"gAAAAA[\w=-]+", await dump_of(direct_url))]) >= 3

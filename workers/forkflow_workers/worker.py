@@ -82,13 +82,15 @@ class Worker:
             raise InvalidArgument(f"Worker takes a forkflow.App first, not {type(app).__name__}.")
         self._app, self._url, self._schema, self._password = app, url, schema, password
         self._options = WorkerOptions(
-            check_integer("concurrency", concurrency),
-            None if queues is None else _queue_names(queues),
-            seconds("lease", lease),
-            seconds("grace", grace, zero=True),
-            check_integer("loaded_mib", loaded_mib) * 2**20,
-            (os.cpu_count() or 1) if step_processes is None else check_integer("step_processes", step_processes),
-            max(_BLOCKED_LEASES * seconds("lease", lease), _LEAST_MAX_BLOCK)
+            concurrency=check_integer("concurrency", concurrency),
+            queues=None if queues is None else _queue_names(queues),
+            lease=seconds("lease", lease),
+            grace=seconds("grace", grace, zero=True),
+            loaded_bytes=check_integer("loaded_mib", loaded_mib) * 2**20,
+            step_processes=(os.cpu_count() or 1)
+            if step_processes is None
+            else check_integer("step_processes", step_processes),
+            max_block=max(_BLOCKED_LEASES * seconds("lease", lease), _LEAST_MAX_BLOCK)
             if max_block is None
             else seconds("max_block", max_block),
         )

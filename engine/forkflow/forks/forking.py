@@ -84,8 +84,8 @@ async def fork_rows(store: Store, plans: list[Plan]) -> list[NewFork]:
     rows = []
     for plan in plans:
         new_input = plan.override.input and _merge(inputs[plan.members[0]], plan.override.input)
-        shared = (plan.version, multirange(row.seq for row in plan.cut.kept), dump_repeats(plan.cut.repeats), new_input)
-        rows += [tuple.__new__(NewFork, (key, *shared)) for key in plan.members]
+        inherited, repeats = multirange(row.seq for row in plan.cut.kept), dump_repeats(plan.cut.repeats)
+        rows += [NewFork(key, plan.version, inherited, repeats, new_input) for key in plan.members]
     return sorted(rows, key=itemgetter(0))
 
 

@@ -15,6 +15,7 @@ from forkflow.histories.fitting import find_misfits
 from forkflow.model.app import App
 from forkflow.model.filter import Filter
 from forkflow.model.problems import Problem, Problems
+from forkflow.model.rules import BUILT_IN_STEPS
 from forkflow.replay.dry_run import Misfit
 from forkflow.store.connection import Connection
 from forkflow.store.database import Database, back_off
@@ -124,6 +125,6 @@ def _no_worker_for(lane: WithoutTarget, version: str | None) -> Problem:
 
 
 def _held_for_good(app: App, row: Upgradable) -> Misfit | None:
-    if (step := row.hold_before) in app.steps or step in app.workflows:
+    if (step := row.hold_before) in app.steps or step in app.workflows or step in BUILT_IN_STEPS:
         return None
     return Misfit(step, "Held", f"A recovery holds it before {step!r}, which this version lacks. Release that first.")

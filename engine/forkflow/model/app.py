@@ -1,6 +1,6 @@
 """An app: one version of a set of steps and workflows."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import (
     Any,
@@ -8,7 +8,6 @@ from typing import (
     Literal,
     NamedTuple,
     ParamSpec,
-    Protocol,
     TypeAlias,
     TypeVar,
     Unpack,
@@ -20,11 +19,12 @@ from zoneinfo import ZoneInfo
 from forkflow.errors import DefinitionError, suggest
 from forkflow.limits import Duration, check_name, seconds
 from forkflow.model.call import Call
-from forkflow.model.cells import CellStatement, is_run_again, running_statement
+from forkflow.model.decorators import StepDecorator, TransactionDecorator, WorkflowDecorator
 from forkflow.model.failure_hooks import FailureHook, FailureHooks, HookOptions
 from forkflow.model.info import WorkflowInfo
 from forkflow.model.injection import Injection
 from forkflow.model.middleware import Chain, Middleware, check_middleware
+from forkflow.model.names import Names
 from forkflow.model.queue import Limit, Queue, RateLike
 from forkflow.model.resources import Lifespan
 from forkflow.model.schedule import CatchUp, Schedule
@@ -45,24 +45,6 @@ Isolation: TypeAlias = Literal["read_committed", "repeatable_read", "serializabl
 class Retention(NamedTuple):
     seconds: float
     keep_failures: bool
-
-
-class StepDecorator(Protocol):
-    @overload
-    def __call__(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> Step[P, R]: ...
-    @overload
-    def __call__(self, function: Callable[P, R], /) -> Step[P, R]: ...
-
-
-class TransactionDecorator(Protocol):
-    @overload
-    def __call__(self, function: Callable[Concatenate[Any, P], Coroutine[Any, Any, R]], /) -> Step[P, R]: ...
-    @overload
-    def __call__(self, function: Callable[Concatenate[Any, P], R], /) -> Step[P, R]: ...
-
-
-class WorkflowDecorator(Protocol):
-    def __call__(self, function: Callable[P, Awaitable[R]], /) -> Workflow[P, R]: ...
 
 
 class App:
@@ -92,7 +74,7 @@ class App:
         self.substitutes: dict[Any, Any] = {}  # resources by type
         self.failure_hooks = FailureHooks(self.workflows, self.version)
         self.middleware = Chain()
-        self._origins: dict[tuple[str, str], tuple[object, CellStatement | None]] = {}  # by kind and name
+        self._names = Names()
 
     @overload
     def step(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> Step[P, R]: ...
@@ -160,7 +142,7 @@ class App:
         """
 
         def declare(function: Callable[..., Any]) -> Workflow[..., Any]:
-            chosen = self._new_name("workflow", function, name, self.workflows)
+            chosen = self._names.for_function("workflow", function, name, self.workflows)
             for injected in Injection(function, f"workflow {chosen!r}").names:
                 raise DefinitionError(
                     f"Workflow {chosen!r} can't have the Inject parameter {injected!r}: replay would repeat whatever "
@@ -236,7 +218,7 @@ class App:
             mail = app.queue("mail", concurrency=10, rate=forkflow.Rate(100, per=60))
             ```
         """
-        queue = Queue.of(self._unused("queue", name, self.queues), concurrency, rate, per_key)
+        queue = Queue.of(self._names.take("queue", name, self.queues), concurrency, rate, per_key)
         self.queues[name] = queue
         return queue
 
@@ -267,7 +249,7 @@ class App:
             ```
         """
         schedule = Schedule.of(cron, workflow, timezone, catch_up, name)
-        self.schedules[self._unused("schedule", schedule.name, self.schedules)] = schedule
+        self.schedules[self._names.take("schedule", schedule.name, self.schedules)] = schedule
         return schedule
 
     def retention(self, keep: Duration, *, keep_failures: bool = True) -> None:
@@ -288,12 +270,8 @@ class App:
             DefinitionError: It isn't a `Middleware`, or one of its methods isn't a generator.
         """
         check_middleware(middleware)
-        members, name, statement = self.middleware.members, type(middleware).__qualname__, running_statement()
-        earlier, origin = self._origins.get(("middleware", name), (None, None))
-        if is_run_again(origin, statement):
-            members = [each for each in members if each is not earlier]
-        self._origins["middleware", name] = middleware, statement
-        self.middleware.replace([*members, middleware])
+        replaced = self._names.replaced_by(middleware)
+        self.middleware.replace([*(each for each in self.middleware.members if each is not replaced), middleware])
 
     def lifespan(self, function: Opener, /) -> Opener:
         """Declare a `function` that yields a resource when a worker starts, and closes it when that stops.
@@ -311,7 +289,7 @@ class App:
                     yield client
             ```
         """
-        name = self._new_name("lifespan", function, None, self.lifespans)
+        name = self._names.for_function("lifespan", function, None, self.lifespans)
         self.lifespans[name] = Lifespan(function, name)
         return function
 
@@ -337,7 +315,7 @@ class App:
         """
 
         def declare(function: Hook) -> Hook:
-            name = self._new_name("hook", function, options.get("name"), self.failure_hooks.by_name)
+            name = self._names.for_function("hook", function, options.get("name"), self.failure_hooks.by_name)
             hook = self.failure_hooks.by_name[name] = FailureHook(function, name, options)
             self.steps[hook.step.name] = hook.step
             self.steps_by_any_name.update(dict.fromkeys(hook.step.names, hook.step))
@@ -362,7 +340,7 @@ class App:
 
     def _declare_step(self, function: Callable[..., Any] | None, isolation: str | None, options: Any) -> Any:
         def declare(function: Callable[..., Any]) -> Step[..., Any]:
-            name = self._new_name("step", function, options.get("name"), self.steps)
+            name = self._names.for_function("step", function, options.get("name"), self.steps)
             step: Step[..., Any] = Step(function, isolation, **options | {"name": name})
             step.substitutes, replaced = self.substitutes, self.steps.get(name)
             for each in step.names:
@@ -392,19 +370,3 @@ class App:
         for workflow in self.workflows.values():
             _ = workflow.inputs
             workflow.results.check_key()
-
-    def _new_name(self, kind: str, function: object, name: str | None, taken: Mapping[str, object]) -> str:
-        if not callable(function):
-            raise DefinitionError(f"@app.{kind} decorates a function. Pass options by keyword, as in name=...")
-        own_name = getattr(function, "__name__", None)
-        return self._unused(kind, own_name if name is None else name, taken, own_name)
-
-    def _unused(self, kind: str, name: object, taken: Mapping[str, object], function_name: object = None) -> str:
-        """A name that is taken is free for the same declaration, when a notebook runs it again."""
-        chosen, statement = check_name(f"A {kind}'s name", name), running_statement()
-        if chosen in taken:
-            earlier_name, earlier = self._origins.get((kind, chosen), (None, None))
-            if earlier_name != function_name or not is_run_again(earlier, statement):
-                raise DefinitionError(f"This app already has a {kind} named {chosen!r}. Give one of them another name.")
-        self._origins[kind, chosen] = function_name, statement
-        return chosen

@@ -13,6 +13,7 @@ from forkflow.model.workflow import Workflow
 
 StepName: TypeAlias = str | Step[..., Any] | Workflow[..., Any]
 
+BUILT_IN_STEPS = frozenset({"send", "receive", "sleep", "publish", "emit"})  # which every version has
 BY_POSITION = "\t"  # starts a key of results= that is a position and not a name
 
 

@@ -96,6 +96,11 @@ class Schedule:
         options = dump_plain(target.settings, "options")
         return cls(name, _timing(cron, timezone), policy, target.workflow, stored_input, options, time_parameter)
 
+    @property
+    def version(self) -> str:
+        """That of its call, or "". It needs no key, even if an attribute is a secret."""
+        return str(orjson.loads(self.options).get("version", ""))
+
     def due(self, next_at: datetime, now: datetime) -> tuple[list[datetime], datetime]:
         """The ticks to start now, and the first one that is left."""
         if self.catch_up == "all" or now - next_at <= _ON_TIME:

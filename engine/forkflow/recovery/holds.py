@@ -11,11 +11,11 @@ from forkflow.forks.request import Request
 from forkflow.forks.trees import Plans
 from forkflow.model.checkpoint import ASIDES, FINAL, SUCCESS
 from forkflow.model.info_loading import plain_value
+from forkflow.model.rules import BUILT_IN_STEPS
 from forkflow.store.queries import calls
 from forkflow.store.queries.recovery import live_steps
 from forkflow.store.query import Store
 
-_BUILT_IN = {"send", "receive", "sleep", "publish", "emit"}
 _AT_ONCE = 1000
 
 
@@ -50,7 +50,7 @@ async def held_calls(store: Store, request: int) -> AsyncIterator[HeldCall]:
 
 async def check_name_of_hold(store: Store, step: str, *, is_version_live: bool) -> list[str]:
     """A mistyped name would hold nothing. Returns a warning if no worker is there to ask."""
-    if step in (known := _BUILT_IN | set(await live_steps(store))):
+    if step in (known := BUILT_IN_STEPS | set(await live_steps(store))):
         return []
     problem = f"No live worker has a step named {step!r} to hold before."
     if is_version_live:

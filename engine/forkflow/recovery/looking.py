@@ -84,7 +84,10 @@ async def find_doubts(store: Store, within: Filter, limit: int | None) -> list[D
 
 async def failed_attempts(store: Store, id: str, limit: int | None) -> list[FailedAttempt]:
     rows = await queries.failed_attempts(store, id=id, limit=limit)
-    return [FailedAttempt(*row[:-1], plain_error(row.error)) for row in reversed(rows)]
+    return [
+        FailedAttempt(row.name, row.branch, row.occurrence, row.number, row.failed_at, plain_error(row.error))
+        for row in reversed(rows)
+    ]
 
 
 async def find_doing(store: Store, id: str) -> Doing:
@@ -93,11 +96,11 @@ async def find_doing(store: Store, id: str) -> Doing:
     calls = await queries.open_calls(store, id=id, limit=_MOST_OPEN_CALLS)
     running = dict.fromkeys([*(call.name for call in calls if call.status == StepStatus.RUNNING), *found.long_steps])
     return Doing(
-        found.process,
-        list(running),
-        [call.name for call in calls if call.status == StepStatus.RETRYING and call.name not in running],
-        [(call.kind, call.topic) for call in calls if call.status == StepStatus.WAITING],
-        found.held_before,
-        found.recovery,
-        found.is_cleaning_up,
+        process=found.process,
+        running=list(running),
+        retrying=[call.name for call in calls if call.status == StepStatus.RETRYING and call.name not in running],
+        waiting=[(call.kind, call.topic) for call in calls if call.status == StepStatus.WAITING],
+        held_before=found.held_before,
+        recovery=found.recovery,
+        is_cleaning_up=found.is_cleaning_up,
     )

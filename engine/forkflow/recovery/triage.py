@@ -58,17 +58,17 @@ async def triage(database: Database, within: Filter) -> list[FailureGroup]:
         workflow, version = row.workflow, row.version
         groups.append(
             FailureGroup(
-                workflow,
-                version or None,
-                row.failed_step,
-                error,
-                pattern,
-                row.size,
-                row.first_seen,
-                row.last_seen,
-                row.sample_ids,
-                replace(own, workflow=workflow, version=version or within.version),
-                Status(row.status),
+                workflow=workflow,
+                version=version or None,
+                failed_step=row.failed_step,
+                error=error,
+                pattern=pattern,
+                count=row.size,
+                first_seen=row.first_seen,
+                last_seen=row.last_seen,
+                sample_ids=row.sample_ids,
+                filter=replace(own, workflow=workflow, version=version or within.version),
+                status=Status(row.status),
             )
         )
     return groups

@@ -18,7 +18,6 @@ from forkflow.store.queries import rewriting as queries
 from forkflow.store.queries.rewriting import Cell
 from forkflow.store.queries.versions import Declaration, declaration
 from forkflow.store.query import Store
-from forkflow.values.codec import load_plain
 from forkflow.values.encryption import keys
 from forkflow.values.provisional import encrypt_arguments_provisionally, encrypt_provisionally, open_provisional
 from forkflow.values.secret_places import Places, encrypt_plain
@@ -64,8 +63,7 @@ def encrypt_result(declared: Declaration | None, step: str, stored: str) -> str:
 
 
 async def encrypt_schedule(store: Store, schedule: Schedule) -> Schedule:
-    version = load_plain(schedule.options).get("version", "")
-    declared = await declaration(store, workflow=schedule.workflow, version=version)
+    declared = await declaration(store, workflow=schedule.workflow, version=schedule.version)
     return replace(schedule, input=encrypt_input(declared, schedule.input))
 
 
@@ -77,7 +75,7 @@ async def encrypt_schedules(store: Store, declarations: list[Declaration], versi
         schedule = Schedule.load(stored)
         if not (declared := by_name.get(schedule.workflow)):
             return stored
-        is_ours = load_plain(schedule.options).get("version", version) == version
+        is_ours = schedule.version in ("", version)
         return change_schedule(
             stored, lambda input: encrypt_input(declared, (is_ours and open_provisional(input)) or input)
         )

@@ -47,9 +47,11 @@ def change_corrections(stored: str, change: Change) -> str:
     return stored if (changed := change(arguments)) == arguments else f"[{changed},{removed}]"
 
 
-def change_schedule(stored: str, change: Change) -> str:
+def change_schedule(stored: str, change_input: Change, change_options: Change = str) -> str:
+    """Its options hold its attributes."""
     schedule = Schedule.load(stored)
-    return stored if (changed := change(schedule.input)) == schedule.input else replace(schedule, input=changed).dump()
+    changed = replace(schedule, input=change_input(schedule.input), options=change_options(schedule.options))
+    return stored if changed == schedule else changed.dump()
 
 
 def _batches(cells: Sequence[Cell]) -> Iterator[list[Cell]]:

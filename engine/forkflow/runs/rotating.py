@@ -21,8 +21,10 @@ async def rotate_keys(store: Store) -> Rotated:
         rotation.met_unreadable = False
         if cell.stored_in == "overrides":
             text = change_overrides(text, rotation.rotate, lambda _, result: rotation.rotate(result))
+        elif cell.stored_in == "schedule":
+            text = change_schedule(text, rotation.rotate, rotation.rotate)
         else:
-            text = change_schedule(text, rotation.rotate) if cell.stored_in == "schedule" else rotation.rotate(text)
+            text = rotation.rotate(text)
         if rotation.met_unreadable:
             unreadable.add(cell)
         return text

@@ -59,10 +59,11 @@ async def _follow(
                 raise no_workflow(id)
             # Hints are for every workflow, so many readers must not swamp the database.
             pause = 2 * (monotonic() - began)
-            for row in page.rows:
-                after = row[0]
-                yield row
-            if len(page.rows) < _PAGE and 4 * sum(len(row[1]) for row in page.rows) < BATCH_CHARACTERS:  # not full
+            for offset, stored, replaces in page.rows:
+                after = offset
+                yield offset, stored, replaces
+            most_bytes = 4 * sum(len(stored) for _, stored, _ in page.rows)  # a character takes up to four
+            if len(page.rows) < _PAGE and most_bytes < BATCH_CHARACTERS:  # the page wasn't full
                 if page.has_ended:
                     return
                 await asyncio.sleep(min(pause, POLL_SECONDS))

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import orjson
 
+from forkflow.errors import DatabaseError
 from forkflow.model.app import App
 from forkflow.recovery.driving import RecoveryDriver
 from forkflow.replay.dry_run import try_fork
@@ -28,8 +29,17 @@ async def drive(database: Database) -> NoReturn:
         nonlocal drivers
         active = await active_recoveries(database)
         drivers = {key: drivers.get(key) or await RecoveryDriver.load(database, key) for key in active}
-        if not any([await driver.advance() for driver in drivers.values()]):
-            await alarm.wait_at_most(_WATCH_SECONDS if drivers else POLL_SECONDS)
+        is_further, failure = False, None
+        for driver in drivers.values():
+            try:
+                is_further |= await driver.advance()
+            except DatabaseError as error:  # a recovery that the database keeps refusing mustn't hold up the others
+                failure = error
+        if is_further:
+            return
+        if failure:
+            raise failure
+        await alarm.wait_at_most(_WATCH_SECONDS if drivers else POLL_SECONDS)
 
     await repeat("recoveries", turn)
 

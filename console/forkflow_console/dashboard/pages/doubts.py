@@ -30,14 +30,14 @@ async def show(visit: Visit, problem: forkflow.ForkflowError | None = None) -> R
 async def plan(visit: Visit) -> Response:
     """It changes nothing, and is a POST only for the sake of the file."""
     reading = Reading(
-        visit.typed("step"),
-        visit.typed("key_column"),
-        visit.typed("match"),
-        _lines(visit, "where"),
-        bool(visit.typed("every_row")),
-        _lines(visit, "result"),
-        bool(visit.typed("no_result")),
-        visit.typed("which") == "missing",
+        step=visit.typed("step"),
+        key_column=visit.typed("key_column"),
+        match=visit.typed("match"),
+        where=_lines(visit, "where"),
+        every_row=bool(visit.typed("every_row")),
+        result=_lines(visit, "result"),
+        no_result=bool(visit.typed("no_result")),
+        rerun_missing=visit.typed("which") == "missing",
     )
     try:
         return await _show_plan(visit, await settle_matches(visit.client, visit.filter(), visit.upload, reading))

@@ -9,7 +9,7 @@ from forkflow.store.query import Store, query
 class Cell(NamedTuple):
     """Where one value is stored. The other fields are the key of its row, as far as its table needs them."""
 
-    # One of input, result, error, salt, checkpoint, message, arguments, identity_values, overrides or schedule.
+    # A column of a run or an effect, by its name. Or else checkpoint, message, overrides or schedule.
     stored_in: str
     key: int
     part: int

@@ -11,8 +11,14 @@ SELECT coalesce((SELECT salt FROM made), (SELECT salt FROM forkflow.run WHERE ke
 -- name: salts_of_trees
 SELECT key AS root, salt FROM forkflow.run WHERE key = ANY ($roots::bigint[]) AND salt IS NOT NULL;
 
+-- name: is_in_run
+stored_in IN ('input', 'result', 'error', 'attributes', 'first_attributes', 'salt');
+
 -- name: text_in_run
-CASE stored_in WHEN 'input' THEN input WHEN 'result' THEN result WHEN 'error' THEN error ELSE salt END;
+CASE stored_in
+    WHEN 'input' THEN input WHEN 'result' THEN result WHEN 'error' THEN error
+    WHEN 'attributes' THEN attributes WHEN 'first_attributes' THEN first_attributes ELSE salt
+END;
 
 -- name: runs_after
 SELECT key FROM forkflow.run WHERE key > $after ORDER BY key LIMIT $limit;
@@ -22,7 +28,10 @@ SELECT key FROM forkflow.run WHERE key > $after ORDER BY key LIMIT $limit;
 SELECT stored_in, cell.key, part, name, octet_length(text) AS size
 FROM unnest($keys::bigint[]) AS wanted (key), LATERAL (
     SELECT stored_in, key, 0::bigint AS part, '' AS name, text
-    FROM forkflow.run, LATERAL (VALUES ('input', input), ('result', result), ('error', error), ('salt', salt)) AS own (stored_in, text)
+    FROM forkflow.run, LATERAL (VALUES
+        ('input', input), ('result', result), ('error', error), ('attributes', attributes),
+        ('first_attributes', first_attributes), ('salt', salt)
+    ) AS own (stored_in, text)
     WHERE key = wanted.key
     UNION ALL
     SELECT 'checkpoint', run, seq, '', value FROM forkflow.checkpoint WHERE run = wanted.key
@@ -84,7 +93,7 @@ DELETE FROM forkflow.provisional_input WHERE run = ANY (ARRAY(
 
 -- name: cell_texts
 SELECT cell.number, CASE
-    WHEN stored_in IN ('input', 'result', 'error', 'salt') THEN (
+    WHEN {is_in_run} THEN (
         SELECT {text_in_run} FROM forkflow.run WHERE key = cell.key
     )
     WHEN stored_in IN ('arguments', 'identity_values') THEN (
@@ -105,8 +114,10 @@ WITH cell AS MATERIALIZED (SELECT $rewrites::Rewrite[]), runs AS (
     SET input = CASE stored_in WHEN 'input' THEN cell.new ELSE input END,
         result = CASE stored_in WHEN 'result' THEN cell.new ELSE result END,
         error = CASE stored_in WHEN 'error' THEN cell.new ELSE error END,
+        attributes = CASE stored_in WHEN 'attributes' THEN cell.new ELSE attributes END,
+        first_attributes = CASE stored_in WHEN 'first_attributes' THEN cell.new ELSE first_attributes END,
         salt = CASE stored_in WHEN 'salt' THEN cell.new ELSE salt END
-    FROM cell WHERE stored_in IN ('input', 'result', 'error', 'salt') AND run.key = ANY (ARRAY(
+    FROM cell WHERE {is_in_run} AND run.key = ANY (ARRAY(
         SELECT key FROM forkflow.run
         WHERE key = cell.key AND cell.old = {text_in_run}
         FOR NO KEY UPDATE SKIP LOCKED
