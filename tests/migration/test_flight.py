@@ -33,7 +33,8 @@ async def test_a_workflow_in_flight_repeats_no_effect_and_keeps_its_key(empty_ur
     assert calls == [FIRST_TRY, FIRST_TRY]
 
 
-async def test_in_a_new_workflow_the_key_follows_every_argument(client, url):
+async def test_in_a_new_workflow_the_key_follows_every_argument(client, url, monkeypatch):
+    monkeypatch.setenv("FORKFLOW_KEYS", forkflow.new_key())  # or the charge's secret couldn't be compared
     async with Worker(app, url):
         await (handle := await client.start(book(2))).result(timeout=20)
         await (await client.fork(handle.id, from_step="flaky", input={"cents": 3})).result(timeout=20)

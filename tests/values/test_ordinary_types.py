@@ -131,6 +131,25 @@ class Invoice(pydantic.BaseModel):
     rates: dict[str, float] = {}
 
 
+class Shop(pydantic.BaseModel):
+    zone: ZoneInfo
+    site: pydantic.HttpUrl
+
+
+def test_an_object_of_stripe_comes_back_as_its_annotation_says_and_without_its_api_key():
+    fields = {"id": "ch", "object": "charge", "customer": {"id": "cus", "object": "customer"}}
+    codec = Codec(stripe.Charge, "", "")
+    stored, charge = codec.round_trip(stripe.Charge.construct_from(fields, "hunter2"))
+    assert (type(charge), type(charge.customer), charge.to_dict()) == (stripe.Charge, stripe.Customer, fields)
+    assert "hunter2" not in stored
+
+
+def test_a_conversation_in_anthropics_request_type_comes_back():
+    block = anthropic.types.ToolUseBlock(id="t", name="find", input={"a": 1}, type="tool_use")
+    turns = [{"role": "user", "content": [{"type": "text", "text": "Hi"}]}, {"role": "assistant", "content": [block]}]
+    assert trip(turns, list[anthropic.types.MessageParam]) == turns
+
+
 @pytest.mark.parametrize(
     ("value", "expected"),
     [
@@ -190,6 +209,10 @@ CASES = [
     (st.lists(st.fractions()), list[Fraction]),
     (st.ip_addresses(v=6), IPv6Address),
     (st.from_regex("[a-z./]{1,6}", fullmatch=True).map(Path), Path),
+    (st.sampled_from(["UTC", "Europe/Rome"]).map(ZoneInfo), ZoneInfo),
+    (numbers.map("https://shop.invalid/a?page={}".format).map(httpx.URL), httpx.URL),
+    (numbers.map("https://shop.invalid/a?page={}".format).map(pydantic.HttpUrl), pydantic.HttpUrl),
+    (st.builds(Shop, zone=st.just(ROME.tzinfo), site=st.just("https://shop.invalid")), Shop),
 ]
 
 
@@ -320,6 +343,29 @@ def test_errors_of_http_clients_and_payment_sdks_keep_what_handlers_read():
         "No.",
         "stolen_card",
     )
+
+
+def test_an_error_keeps_the_objects_that_a_handler_reaches_through_it():
+    action = {"redirect_to_url": {"url": "https://pay.invalid/?session=1"}}
+    body = {"error": {"payment_intent": {"id": "pi", "object": "payment_intent", "next_action": action}}}
+    intent = kept(stripe.CardError("No.", None, "authentication_required", json_body=body)).error.payment_intent
+    assert (intent.id, intent.next_action.redirect_to_url.url) == ("pi", "https://pay.invalid/?session=1")
+    url = kept(http_error()).request.url
+    assert (url, url.host, url.path) == ("http://shop.invalid/", "shop.invalid", "/")
+    with pytest.raises(forkflow.UnloadableValue, match="'params' of a URL"):
+        _ = url.params
+    lines = {Tier.PAID: [Line(Decimal(1))], "other": (Line(Decimal(2)), 3)}
+    assert kept(ValueError(lines)).args == (lines,)
+
+
+def test_a_field_whose_class_has_a_broken_annotation_doesnt_replace_the_error():
+    @dataclass
+    class Checker:
+        table: "int[str]"
+
+    error = KeyError("missing")
+    error.checker = Checker(1)
+    assert repr(kept(error)) == "KeyError('missing')"
 
 
 @pytest.mark.parametrize("driver", [psycopg, psycopg2])

@@ -193,6 +193,31 @@ async def test_a_fork_encrypts_whole_what_it_cant_know_the_type_of(app, seen, cl
     assert set(seen) == {PLAIN}
 
 
+class Payer(pydantic.BaseModel):
+    country: str
+    card: str
+
+    @pydantic.field_serializer("card")
+    def hide(self, card):
+        return "hidden"
+
+
+async def test_a_fork_that_corrects_one_field_leaves_the_others_encrypted(app, client, url, direct_url):
+    @app.step
+    async def find() -> Payer:
+        return Payer(country="DE", card=PLAIN)
+
+    @app.workflow
+    async def pay(payer: Payer) -> list[Any]:
+        return [(each.country, len(each.card)) for each in (payer, await find())]
+
+    async with Worker(app, url):
+        await (await client.start(pay(Payer(country="DE", card=PLAIN)), id="a")).result(timeout=20)
+        fork = await client.fork("a", input={"payer.country": "FR"}, results={"find.card": PLAIN * 2})
+        assert await fork.result(timeout=20) == [("FR", len(PLAIN)), ("DE", 2 * len(PLAIN))]
+    assert PLAIN not in await dump_of(direct_url)
+
+
 async def test_a_worker_encrypts_what_a_sender_with_no_key_left_plain(
     app, seen, client, url, direct_url, key, monkeypatch
 ):

@@ -14,8 +14,8 @@ from forkflow.store.queries import calls as queries
 from forkflow.store.query import Store
 from forkflow.values.codec import load_plain
 from forkflow.values.digest import digest_arguments
-from forkflow.values.encryption import seal, seal_each, unseal
-from forkflow.values.tags import MARKS, UNSET, Tree
+from forkflow.values.encryption import ENCRYPTED, encrypt_tree, seal, seal_each, unseal
+from forkflow.values.tags import MARKS, UNSET, Tree, tag_of
 
 _SHOWN = 20
 
@@ -131,15 +131,16 @@ def _whole_results(id: str, given: dict[str, str], calls: list[queries.StoredRes
         whole = step if step == first.name else BY_POSITION + step
         if results.keys() & {first.name, f"{BY_POSITION}{first.position}"} - {whole}:
             raise InvalidArgument(f"Step {first.name!r} is given a result by its name and by its position. Choose one.")
-        tree = orjson.loads(unseal(results.get(whole) or first.result or "{}"))
+        tree = orjson.loads(results.get(whole) or first.result or "{}")
         # A call that has no result loses nothing, so its fields make a new one.
-        _set(tree, [step], path, orjson.loads(unseal(given[key])), id, may_add=first.result is None)
+        tree = _set(tree, [step], path, orjson.loads(given[key]), id, may_add=first.result is None)
         results[whole] = seal(orjson.dumps(tree).decode())
     return results
 
 
 def _whole_input(id: str, given: str, stored: str) -> str:
-    (changed, removed), before = orjson.loads(unseal(given)), orjson.loads(unseal(stored))
+    (changed, removed), before = orjson.loads(given), _opened(orjson.loads(stored))
+    changed = _opened(changed)
     whole = {name: tree for name, tree in changed.items() if "." not in name or name in before}
     input = before | whole
     fields = {name: tree for name, tree in changed.items() if name not in whole}
@@ -152,8 +153,17 @@ def _whole_input(id: str, given: str, stored: str) -> str:
     return f"[{seal_each(orjson.dumps(whole).decode())},{orjson.dumps(removed).decode()}]"
 
 
-def _set(tree: Tree, above: list[str], path: list[str], value: Tree, id: str, *, may_add: bool) -> None:
-    """`...` removes the field. One that doesn't exist is refused, or a typo would leave the old value in place."""
+def _opened(tree: Tree) -> Tree:
+    return orjson.loads(unseal(orjson.dumps(tree).decode())) if tag_of(tree) == ENCRYPTED else tree
+
+
+def _set(tree: Tree, above: list[str], path: list[str], value: Tree, id: str, *, may_add: bool) -> Tree:
+    """`...` removes the field. One that doesn't exist is refused, or a typo would leave the old value in place.
+
+    What was encrypted stays so.
+    """
+    if tag_of(tree) == ENCRYPTED:
+        return encrypt_tree(_set(_opened(tree), above, path, value, id, may_add=may_add))
     name, *rest = path
     if isinstance(tree, list):
         keys: dict[str, Any] = {str(index): index for index in range(len(tree))}
@@ -170,8 +180,9 @@ def _set(tree: Tree, above: list[str], path: list[str], value: Tree, id: str, *,
     if isinstance(tree, dict) and name in tree.get(UNSET, ()):
         tree[UNSET].remove(name)
     if rest:
-        _set(tree[keys[name]], [*above, name], rest, value, id, may_add=may_add)
+        tree[keys[name]] = _set(tree[keys[name]], [*above, name], rest, value, id, may_add=may_add)
     elif value is ...:
         del tree[keys[name]]
     else:
-        tree[keys[name]] = value
+        tree[keys[name]] = encrypt_tree(value) if tag_of(tree[keys[name]]) == ENCRYPTED else value
+    return tree

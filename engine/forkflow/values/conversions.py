@@ -11,6 +11,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 from forkflow.errors import DefinitionError
 from forkflow.values.tags import COLLECTIONS, SCALARS, TEXTS, BadValue, a_type
@@ -67,7 +68,20 @@ def cached_by_class(function: Callable[[Any], T]) -> Callable[[Any], T]:
 
 @cached_by_class
 def registration_of(cls: type) -> Conversion | None:
-    return next((_registered[base] for base in cls.__mro__ if base in _registered), None)
+    return next((_registered[base] for base in cls.__mro__ if base in _registered), None) or _built_in(cls)
+
+
+def _built_in(cls: type) -> Conversion | None:
+    """Classes that are stored as text, as if the application had registered them."""
+    if cls is ZoneInfo:
+        return Conversion(_zone_name, cls)
+    return Conversion(str, cls) if any(is_from(cls, each, "URL") for each in ("httpx", "yarl")) else None
+
+
+def _zone_name(zone: ZoneInfo) -> str:
+    if zone.key is None:
+        raise BadValue("is a time zone that was read from a file, and has no name")
+    return zone.key
 
 
 def convert(function: Callable[[Any], Any], value: Any, cls: type) -> Any:
@@ -162,7 +176,9 @@ def _find_variant(cls: Any) -> Conversion | None:
     if is_from(cls, "sqlalchemy", "Row"):
         return Conversion(tuple, None, tuple)
     if is_from(cls, "stripe", "StripeObject") and not issubclass(cls, dict):
-        return Conversion(cls.to_dict, None, dict)
+        return Conversion(cls.to_dict, lambda fields: cls.construct_from(fields, None), dict)  # with no API key
+    if is_from(cls, "pydantic", "_BaseUrl") or is_from(cls, "pydantic", "_BaseMultiHostUrl"):
+        return Conversion(str, cls, str)
     if is_from(cls, "asyncpg", "UUID"):
         return Conversion(lambda value: UUID(int=value.int), lambda value: cls(value.bytes), UUID)
     if base := next((base for base in _TIMES if issubclass(cls, base)), None):

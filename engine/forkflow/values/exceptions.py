@@ -13,7 +13,7 @@ import orjson
 from forkflow.errors import ForkflowError, Remedy, ReplayMismatch, StoredError
 from forkflow.limits import UNSTORABLE_CHARACTER
 from forkflow.values.codec import Codec
-from forkflow.values.conversions import registration_of
+from forkflow.values.conversions import is_from, registration_of
 from forkflow.values.encryption import ENCRYPTED, MASK, check_keys_for, encrypt, encrypts_all, unseal
 from forkflow.values.flatten import Flattener
 from forkflow.values.records import record_of
@@ -34,6 +34,7 @@ _MAX_INPUT = 1000  # characters of JSON for a value that pydantic refused
 _MAX_MEMBERS = 1000  # of groups
 _MAX_CAUSES = 50
 _MAX_ARGUMENTS = 50
+_MAX_PARTS = 100  # of a list or dict that is stored part by part
 _MAX_FIELD_DEPTH = 3  # such as error.orig.diag
 _DRIVER_FIELDS = ("pgcode", "pgerror", "diag")  # which psycopg keeps in C, or computes from what it keeps there
 # The fields of their errors describe a request, so a URL in one is masked.
@@ -214,12 +215,27 @@ def _flatten_field(value: Any, nesting: int = 0) -> Tree:
             whole := _flatten_whole(value)
         ):
             return whole[0]
+        if parts := _flatten_parts(value, nesting):
+            return parts
     trees = {name: _flatten_field(item, nesting + 1) for name, item in (kept or {}).items()}
     return {"$lost": description, "kept": trees} if trees else {"$lost": description}
 
 
+def _flatten_parts(value: Any, nesting: int) -> Tree:
+    """A list or dict that holds instances of classes, which are each stored with their class's name. Or else None."""
+    if type(value) not in (list, tuple, dict) or len(value) > _MAX_PARTS:
+        return None
+    items = [part for pair in value.items() for part in pair] if type(value) is dict else value
+    parts = [_flatten_field(item, nesting + 1) for item in items]
+    text = orjson.dumps(parts)
+    return None if len(text) > _MAX_FIELD or b'{"$lost"' in text else {"$parts": [type(value).__name__, parts]}
+
+
 def _has_class(cls: type) -> bool:
-    return issubclass(cls, Enum) or bool(record_of(cls) or registration_of(cls))
+    is_converted = bool(record_of(cls) or registration_of(cls))
+    return (
+        is_converted or issubclass(cls, Enum) or (is_from(cls, "stripe", "StripeObject") and not issubclass(cls, dict))
+    )
 
 
 def _flatten_whole(value: Any) -> tuple[Tree] | None:
@@ -227,7 +243,7 @@ def _flatten_whole(value: Any) -> tuple[Tree] | None:
     is_list = type(value) is list and bool(value)
     cls = type(value[0] if is_list else value)
     has_class = _has_class(cls)
-    with suppress(ForkflowError):
+    with suppress(Exception):  # whatever a library's class does, the error itself must be stored
         text, _ = Codec(_annotation(cls if has_class else Any, is_list), "", "").round_trip(value)
         if len(text) <= _MAX_FIELD:
             tree = orjson.loads(text)
@@ -243,6 +259,11 @@ def _load_field(tree: Tree) -> Any:
     match tree:
         case {"$lost": description}:
             return LostValue(description, {name: _load_field(item) for name, item in tree.get("kept", {}).items()})
+        case {"$parts": [kind, parts]}:
+            items = [_load_field(part) for part in parts]
+            if kind == "dict":
+                return dict(zip(items[::2], items[1::2], strict=True))
+            return tuple(items) if kind == "tuple" else items
         case {"$headers": headers}:
             return Headers(untag(headers))
         case {"$exception": error}:

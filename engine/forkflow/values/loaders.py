@@ -7,6 +7,7 @@ from collections.abc import Callable
 from enum import Enum
 from functools import lru_cache
 from typing import (
+    IO,
     Annotated,
     Any,
     Literal,
@@ -308,13 +309,15 @@ class Loaders:
     def _field_loaders(self, cls: type, hints: Callable[[], Bindings], bindings: Bindings) -> dict[str, Loader]:
         try:
             annotations = hints()
-        except NameError as error:
+        except (NameError, TypeError) as error:
             raise BadValue(f"uses {cls.__name__}, whose annotations don't resolve: {error}") from None
         return {
             name: load_at(name, lambda hint: self.compile(hint, bindings), hint) for name, hint in annotations.items()
         }
 
     def _union(self, members: tuple[Any, ...], bindings: Bindings) -> Loader:
+        # The SDKs' request types allow an open file in place of text. A real one is refused when it is stored.
+        members = tuple(member for member in members if (get_origin(member) or member) is not IO)
         others = [member for member in members if member is not types.NoneType]
         if len(others) == 1:
             load_other = self.compile(others[0], bindings)

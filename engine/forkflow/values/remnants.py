@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, NoReturn
+from urllib.parse import unquote, urlsplit
 
 from forkflow.errors import UnloadableValue
 from forkflow.values.urls import mask_echoes, mask_urls
@@ -32,6 +33,10 @@ _BY_CLASS_NAME = {
     "ErrorObject": _API_ERROR,
     "_RPCState": ("code", "details", "debug_error_string"),
 }
+_URL_PARTS = (
+    *("port", "netloc", "authority", "raw_host", "raw_path", "path_qs", "parts", "name", "params", "query"),
+    *("query_string", "fragment", "user", "username", "password", "userinfo"),
+)
 _HEADER_CLASSES = ("Headers", "CaseInsensitiveDict", "CIMultiDict", "CIMultiDictProxy", "HeaderDict", "HTTPMessage")
 _CREDENTIALS = frozenset({"authorization", "proxy-authorization", "cookie", "set-cookie", "x-api-key"})
 
@@ -108,6 +113,20 @@ class Headers(Mapping[str, str]):
         return repr(self.kept)
 
 
+class Url(str):
+    """The text of a URL, with the parts that the URL classes of httpx and aiohttp agree on."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("scheme", "host", "path"):
+            parts = urlsplit(self)
+            return {"scheme": parts.scheme, "host": parts.hostname, "path": unquote(parts.path) or "/"}[name]
+        if name in _URL_PARTS:
+            _refuse(f"The attribute {name!r} of a URL")
+        raise AttributeError(name)
+
+
 class LostValue:
     """Stands in for an object. It has the attributes that were kept, and any other use of it is an error."""
 
@@ -121,7 +140,7 @@ class LostValue:
         if name.startswith("_"):
             raise AttributeError(name)
         if name in self._kept:
-            return self._kept[name]
+            return Url(item) if type(item := self._kept[name]) is str and name == "url" else item
         if name == "json" and "text" in self._kept:
             return lambda **options: json.loads(self.text, **options)
         _refuse(f"The attribute {name!r} of {self._description}")
