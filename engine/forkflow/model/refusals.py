@@ -20,7 +20,8 @@ def never_reached(step: str, calls: list[Checkpoint], otherwise: Remedy) -> Fork
 
 
 def never_succeeded(step: str, calls: list[Checkpoint], rules: Rules) -> ForkRefused:
-    problem = f"no call of {step!r} succeeded, so none was undone. {suggest(step, {row.name for row in calls})}"
+    hint = suggest(step, {row.name for row in calls})
+    problem = f"no call of {step!r} succeeded in its own history, so none can be named as undone. {hint}"
     return _refuse(SkipReason.STEP_NOT_REACHED, problem, not_undone(step, rules))
 
 
