@@ -51,6 +51,21 @@ async def test_a_result_is_filled_into_the_offered_command(cli, shop, command, s
     assert (result_of(await latest(shop)), shop.charges) == ([42], ["ann"])
 
 
+async def test_the_command_for_a_recovery_in_doubt_reruns_only_the_doubts(cli, shop):
+    async with in_doubt(shop):
+        await cli(*(await cli("fork", "--unrecovered", "--yes", code=4)).offer("--rerun-doubts charge"), "--yes")
+    assert (await latest(shop)).fork_options["rerun"] == []
+    assert len(shop.keys) == 2 and len(set(shop.keys)) == 1
+
+
+async def test_the_dashboard_keeps_the_answer_about_all_doubts_when_the_plan_is_updated(shop, client, visitor):
+    async with in_doubt(shop):
+        plan = await visitor.press(await visitor.open("/plan", status="ERROR"), "no call of charge")
+        made = await visitor.press(await visitor.press(plan, "Update the plan"), "Fork ")
+        await client.recovery(made.url.params["id"]).finished()
+        assert (await latest(shop)).fork_options["rerun_doubts"] == ["charge"]
+
+
 @pytest.mark.parametrize("blank", ["charge=", "charge= "])
 async def test_the_command_line_refuses_a_blank_result(cli, shop, blank):
     async with in_doubt(shop):

@@ -53,6 +53,13 @@ async def test_an_undo_that_names_none_of_several_is_not_guessed_at(shop):
         assert result_of(await shop.fork(undone=1)) == ["ann-1", "bob-3"]
 
 
+@pytest.mark.parametrize("where", ["charge", "pay"])
+async def test_undone_all_repeats_every_call_of_its_step(shop, where):
+    async with shop.failed(compensating(shop, lambda _: shop.note("both refunded"), ("ann", "bob"), where)):
+        refusal = await shop.refusal(undone="charge")
+        assert result_of(await shop.follow(refusal, "undone_all")) == ["ann-3", "bob-4"]
+
+
 def refunded_by_a_child(shop):
     @shop.write(compensating(shop, lambda paid: give_back(paid[0]))).workflow
     async def give_back(receipt):

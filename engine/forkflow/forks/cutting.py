@@ -8,8 +8,8 @@ from forkflow.forks.protecting import forks_of_others, members_of_others
 from forkflow.forks.request import Request
 from forkflow.model import refusals
 from forkflow.model.checkpoint import IN_DOUBT, Checkpoint, Verdict
-from forkflow.model.cleanup_cut import cut_cleanup
 from forkflow.model.cut import Cut, Source, cut
+from forkflow.model.cut.cleanup import cut_cleanup
 from forkflow.model.rules import SkipReason, load_repeats
 from forkflow.model.status import LIVE, Status
 from forkflow.store.queries.fork import Group, outlines, survey

@@ -15,7 +15,8 @@ from forkflow.forks.versions import Versions
 from forkflow.limits import Duration, check_integer, check_name, check_text
 from forkflow.model.actions import whoami
 from forkflow.model.call import check_options
-from forkflow.model.checkpoint import ASIDES, CallId, Checkpoint
+from forkflow.model.checkpoint import CallId, Checkpoint
+from forkflow.model.cut import last_checkpoints
 from forkflow.model.queue import Queue
 from forkflow.model.refusals import none_took_effect
 from forkflow.model.rules import BY_POSITION, Rules, SkipReason, StepName, step_name
@@ -97,7 +98,7 @@ class Request:
         """Those that it names by position. Positions shift while a workflow is live, as its open calls end."""
         supplied = [int(key) for key in override.results if key.startswith(BY_POSITION)]
         named = [at for at in (self.rules.from_step or None, *self.rules.undone, *supplied) if isinstance(at, int)]
-        calls = sorted({row.call: row for row in rows if row.status not in ASIDES}.values())
+        calls = sorted(last_checkpoints(rows).values())
         return [calls[at].call for at in named if at < len(calls)]
 
     def completed(self, refusal: ForkRefused, id: str | None) -> ForkRefused:

@@ -52,7 +52,7 @@ def writing(path: Path) -> Iterator[Callable[[Recording], None]]:
 
 def read(path: Path) -> Iterator[Recording]:
     """One at a time, once the whole file has proved sound."""
-    from pydantic import TypeAdapter, ValidationError  # slow to import
+    from pydantic import TypeAdapter  # slow to import
 
     recordings = TypeAdapter(Recording)
     with _explaining("read", path), path.open("rb") as file:
@@ -62,13 +62,7 @@ def read(path: Path) -> Iterator[Recording]:
         for number, line in enumerate(islice(file, count), 2):
             try:
                 yield recordings.validate_json(line if header == _HEADER else _from_format_1(line))
-            except (
-                ValidationError,
-                ValueError,
-                LookupError,
-                TypeError,
-                AttributeError,
-            ):  # whose message would quote users' data
+            except (ValueError, LookupError, TypeError, AttributeError):  # whose message would quote users' data
                 raise _damaged(path, f"line {number} isn't a history") from None
 
 

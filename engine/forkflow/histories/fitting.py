@@ -5,6 +5,7 @@ only as the history did. What the code does after the history's end is its own a
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 from forkflow.errors import ReplayMismatch, UnloadableValue, suggest
 from forkflow.model.app import App
@@ -125,7 +126,8 @@ def _generation(row: Checkpoint) -> int:
 
 def _claim(recording: Recording) -> Claim:
     """With None for all that only a worker needs."""
-    return Claim._make(map((_BLANK_CLAIM | vars(recording)).get, Claim._fields))
+    known: dict[str, Any] = _BLANK_CLAIM | vars(recording)
+    return Claim._make(known.get(name) for name in Claim._fields)
 
 
 def _was_about_to_fail(recording: Recording, outcome: Outcome) -> bool:

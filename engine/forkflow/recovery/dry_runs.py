@@ -2,9 +2,10 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Sequence
 from math import ceil
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -12,14 +13,37 @@ from forkflow.forks.cutting import Plan
 from forkflow.forks.forking import fork_rows, supplied_rows
 from forkflow.forks.request import Request
 from forkflow.forks.versions import Versions
-from forkflow.model.checkpoint import SUCCESS
+from forkflow.model.checkpoint import SUCCESS, Checkpoint
 from forkflow.model.problems import Problems
 from forkflow.store.database import Database, back_off
 from forkflow.store.hints import Hint
 from forkflow.store.queries import triage as queries
+from forkflow.store.queries.fork import NewFork
 
 _AT_ONCE = 250
 _PATIENCE_SECONDS = 30.0
+
+
+class ForkToTry(NamedTuple):
+    """A fork that hasn't been inserted, as it is sent to a worker."""
+
+    row: NewFork
+    supplied: Sequence[Checkpoint]
+    effects_beyond_cut: Sequence[str]
+
+
+def dump_question(forks: list[ForkToTry], *, trust: bool) -> str:
+    return orjson.dumps({"trust": trust, "forks": forks}, default=tuple).decode()
+
+
+def load_question(stored: str) -> tuple[list[ForkToTry], bool]:
+    """The forks, and whether they trust their checkpoints."""
+    question = orjson.loads(stored)
+    forks = [
+        ForkToTry(NewFork(*row), [Checkpoint(*each) for each in supplied], effects)
+        for row, supplied, effects in question["forks"]
+    ]
+    return forks, question["trust"]
 
 
 class DryRuns:
@@ -57,10 +81,7 @@ class DryRuns:
             supplied = {plan.members[0]: supplied_rows(plan) for plan in chosen if plan.cut.supplied}
             rows = await fork_rows(self._database, chosen)
             beyond_cut = {key: names for plan in chosen if (names := _effects_beyond_cut(plan)) for key in plan.members}
-            forks = [
-                (tuple(row), [tuple(each) for each in supplied.get(row.source, ())], beyond_cut.get(row.source, ()))
-                for row in rows
-            ]
+            forks = [ForkToTry(row, supplied.get(row.source, ()), beyond_cut.get(row.source, ())) for row in rows]
             for first in range(0, len(forks), _AT_ONCE):
                 await self._ask(workflow, version, forks[first : first + _AT_ONCE])
 
@@ -78,10 +99,10 @@ class DryRuns:
             share = max(share, 1)
         return plan._replace(members=[plan.members[at * len(plan.members) // share] for at in range(share)])
 
-    async def _ask(self, workflow: str, version: str, forks: list[Any]) -> None:
+    async def _ask(self, workflow: str, version: str, forks: list[ForkToTry]) -> None:
         if (workflow, version) in self._silent:
             return
-        asked = orjson.dumps({"trust": self._request.rules.trust_checkpoints, "forks": forks}).decode()
+        asked = dump_question(forks, trust=self._request.rules.trust_checkpoints)
         key = await queries.ask_for_dry_run(self._database, workflow=workflow, version=version, forks=asked)
         self._database.hints.announce(Hint.DRY_RUN)
         give_up_at, pauses = monotonic() + _PATIENCE_SECONDS, back_off(0.05)
@@ -102,6 +123,5 @@ class DryRuns:
 def _effects_beyond_cut(plan: Plan) -> list[str]:
     """The steps of those that the fork will have to ask for."""
     happened = [row for row in plan.cut.dropped if row.once and row.status == SUCCESS and row.kind != "send"]
-    return sorted(
-        {row.name for row in happened if row not in plan.cut.rulings | plan.cut.reruns and row.undoes is None}
-    )
+    ruled_on = plan.cut.rulings.keys() | plan.cut.reruns.keys()
+    return sorted({row.name for row in happened if row not in ruled_on and row.undoes is None})

@@ -9,7 +9,8 @@ from forkflow.forks.cutting import Plan
 from forkflow.forks.planning import plan_all
 from forkflow.forks.request import Request
 from forkflow.forks.trees import Plans
-from forkflow.model.checkpoint import ASIDES, FINAL, SUCCESS
+from forkflow.model.checkpoint import FINAL, SUCCESS
+from forkflow.model.cut import last_checkpoints
 from forkflow.model.info_loading import plain_value
 from forkflow.model.rules import BUILT_IN_STEPS
 from forkflow.store.queries import calls
@@ -80,7 +81,7 @@ def passed_steps(plans: Plans) -> set[str] | None:
 
 
 def _passed(plan: Plan) -> set[str]:
-    calls = {row.call: row for row in plan.source.rows if row.status not in ASIDES}.values()
+    calls = last_checkpoints(plan.source.rows).values()
     if any(row.occurrence for row in calls):  # a loop may come round again
         return set()
     again = {row.name for row in calls if row in plan.cut.dropped or row.status not in FINAL}

@@ -14,7 +14,8 @@ from forkflow.forks.releasing import rulings_of
 from forkflow.forks.request import Request
 from forkflow.forks.trees import Plans
 from forkflow.limits import check_integer
-from forkflow.model.checkpoint import ASIDES, IN_DOUBT, SUCCESS
+from forkflow.model.checkpoint import IN_DOUBT, SUCCESS
+from forkflow.model.cut import last_checkpoints
 from forkflow.model.ledger import Ruling
 from forkflow.model.problems import Problem
 from forkflow.model.stops import before_effects
@@ -139,7 +140,7 @@ def _count_calls(plan: Plan, preview: Preview) -> None:
     size, cut = len(plan.members), plan.cut
     supplied = {row.call for row in cut.supplied}
     undone = {row.undoes for row in cut.dropped if row.status == SUCCESS}
-    for row in {row.call: row for row in plan.source.rows if row.status not in ASIDES}.values():
+    for row in last_checkpoints(plan.source.rows).values():
         step, is_dropped = preview.steps.setdefault(row.name, StepPlan()), row in cut.dropped
         if row.status == SUCCESS and row.call not in supplied:
             step.rerun += size * (is_dropped and not row.once)

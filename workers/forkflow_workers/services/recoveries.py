@@ -9,11 +9,11 @@ import orjson
 from forkflow.errors import DatabaseError
 from forkflow.model.app import App
 from forkflow.recovery.driving import RecoveryDriver
+from forkflow.recovery.dry_runs import ForkToTry, load_question
 from forkflow.replay.dry_run import try_fork
 from forkflow.store.database import Database
 from forkflow.store.hints import POLL_SECONDS, Hint
 from forkflow.store.queries import triage as queries
-from forkflow.store.queries.fork import NewFork
 from forkflow.store.queries.recovery import active_recoveries, settle_chunks
 from forkflow.store.queries.rewriting import salts_of_trees
 from forkflow_workers.services.outage import repeat
@@ -58,7 +58,7 @@ async def dry_run_for_plans(database: Database, app: App) -> NoReturn:
 
     async def turn() -> None:
         if asked := await queries.take_dry_run(database, workflows=list(app.workflows), version=app.version):
-            answer = await _misfits(database, app, **orjson.loads(asked.forks))
+            answer = await _misfits(database, app, *load_question(asked.forks))
             await queries.answer_dry_run(database, key=asked.key, answer=orjson.dumps(answer).decode())
         else:
             await alarm.wait_at_most(4 * POLL_SECONDS)
@@ -66,21 +66,22 @@ async def dry_run_for_plans(database: Database, app: App) -> NoReturn:
     await repeat("dry runs", turn)
 
 
-async def _misfits(database: Database, app: App, forks: list[Any], trust: bool, only_light: bool = True) -> list[Any]:
+async def _misfits(
+    database: Database, app: App, forks: list[ForkToTry], trust: bool, only_light: bool = True
+) -> list[Any]:
     """The light ones are replayed all at once, and the large ones each by itself."""
-    rows = [NewFork(*row) for row, _, _ in forks]
-    supplied, beyond_cut = ({row.source: fork[part] for row, fork in zip(rows, forks, strict=True)} for part in (1, 2))
+    rows, by_source = [fork.row for fork in forks], {fork.row.source: fork for fork in forks}
     claims = [
-        claim._replace(checkpoints=[*(claim.checkpoints or ()), *map(tuple, supplied[claim.run])])
+        claim._replace(checkpoints=[*(claim.checkpoints or ()), *map(tuple, by_source[claim.run].supplied)])
         for claim in await queries.would_be_claims(database, forks=rows, trust=trust, only_light=only_light)
         if claim.input is not None
     ]
     salts = dict(await salts_of_trees(database, roots=[claim.root for claim in claims]))
-    tries = (try_fork(app, claim, salts.get(claim.root), beyond_cut[claim.run]) for claim in claims)
+    tries = (try_fork(app, claim, salts.get(claim.root), by_source[claim.run].effects_beyond_cut) for claim in claims)
     misfits = await asyncio.gather(*tries)
     answer = [(claim.id, *misfit) for claim, misfit in zip(claims, misfits, strict=True) if misfit]
     done = {claim.run for claim in claims}
-    for row, fork in zip(rows, forks, strict=True):
-        if only_light and row.source not in done:
+    for fork in forks:
+        if only_light and fork.row.source not in done:
             answer += await _misfits(database, app, [fork], trust, only_light=False)
     return answer

@@ -6,7 +6,7 @@ The cut says only what runs again. Whether an effect among that repeats is for t
 from collections.abc import Collection
 
 from forkflow.model.checkpoint import ELSEWHERE, SUCCESS
-from forkflow.model.cut.calls import Calls
+from forkflow.model.cut.calls import Calls, last_checkpoints
 from forkflow.model.cut.dropping import choose_what_to_drop
 from forkflow.model.cut.keeping import checkpoints_to_keep, children_at_cut
 from forkflow.model.cut.records import ChildEffect, ChildrenAtCut, Cut, Source, narrowest
@@ -15,7 +15,7 @@ from forkflow.model.cut.safety import find_followers, refuse_if_unsafe
 from forkflow.model.ledger import Ruling
 from forkflow.model.rules import Rules
 
-__all__ = ["ChildEffect", "Cut", "Source", "cut", "narrowest"]
+__all__ = ["ChildEffect", "Cut", "Source", "cut", "last_checkpoints", "narrowest"]
 
 
 def cut(source: Source, rules: Rules, supplied_steps: Collection[str] = ()) -> Cut:

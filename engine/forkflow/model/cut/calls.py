@@ -1,14 +1,19 @@
 """Reads a source's history as calls, and sorts them by how they ended."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from forkflow.errors import Remedy
 from forkflow.model import refusals
-from forkflow.model.checkpoint import ASIDES, CANCELLED, ERROR, IN_DOUBT, STOP, Checkpoint
+from forkflow.model.checkpoint import ASIDES, CANCELLED, ERROR, IN_DOUBT, STOP, CallId, Checkpoint
 from forkflow.model.cut.records import Source
 from forkflow.model.rules import BY_POSITION, Rules
 
 FAILED = (ERROR, CANCELLED)
+
+
+def last_checkpoints(rows: Iterable[Checkpoint]) -> dict[CallId, Checkpoint]:
+    """The last checkpoint of each call, in the order of their first ones."""
+    return {row.call: row for row in rows if row.status not in ASIDES}
 
 
 class Calls:
@@ -29,7 +34,7 @@ class Calls:
 
     def __init__(self, source: Source, rules: Rules, supplied_steps: Collection[str]) -> None:
         self.source = source
-        latest = {row.call: row for row in source.rows if row.status not in ASIDES}
+        latest = last_checkpoints(source.rows)
         self.in_order = sorted(latest.values())
         self.by_seq = {row.seq: latest.get(row.call, row) for row in source.rows}
         self.fatal, self.cleanup, self.mismatched = ({self.by_seq[seq] for seq in seqs} for seqs in source.verdict)
