@@ -193,6 +193,19 @@ async def test_a_fork_encrypts_whole_what_it_cant_know_the_type_of(app, seen, cl
     assert set(seen) == {PLAIN}
 
 
+async def test_continuing_by_name_never_stores_plain_text(app, seen, client, url, sql):
+    @app.workflow
+    async def begin() -> None:
+        await forkflow.continue_as(Call("enrol", login=LOGIN))
+
+    handle = await client.start(begin())
+    await sql.execute(f"ALTER TABLE forkflow.run ADD CHECK (strpos(input, '{PLAIN}') = 0)")
+    async with Worker(app, url):
+        with pytest.raises(ConnectionError):
+            await handle.result(timeout=20)
+    assert set(seen) == {PLAIN}
+
+
 class Payer(pydantic.BaseModel):
     country: str
     card: str

@@ -8,6 +8,7 @@ from forkflow.model.call import Call
 from forkflow.model.checkpoint import first_seq
 from forkflow.model.start import new_start
 from forkflow.replay.calling import this_task
+from forkflow.values.encryption import keys
 
 
 async def continue_as(call: Call[Any]) -> NoReturn:
@@ -27,4 +28,6 @@ async def continue_as(call: Call[Any]) -> NoReturn:
     if execution.history.next_seq - first_seq(execution.claim.generation) > MAX_STEPS_IN_ALL:
         limit = f"the limit of {MAX_STEPS_IN_ALL:,} checkpoints in all its histories"
         execution.halt(LimitExceeded(f"Workflow {execution.claim.id!r} is past {limit}. A fork counts afresh."))
-    await execution.continue_as(run.workflow, run.input)
+    # A call by name may have plain text in a secret's place. With no key, the next history waits for one.
+    input = execution.host.workflows[run.workflow].inputs.encrypt_plain(run.input) if keys() else run.input
+    await execution.continue_as(run.workflow, input)

@@ -1,7 +1,7 @@
 """Replays checkpoints through a workflow's code, executing no step and recording nothing."""
 
 import asyncio
-from collections.abc import Container, Coroutine, Iterable, Sequence
+from collections.abc import Coroutine, Iterable, Mapping, Sequence
 from contextvars import copy_context
 from math import inf
 from time import monotonic
@@ -12,6 +12,7 @@ import orjson
 from forkflow.model.app import App
 from forkflow.model.checkpoint import ERROR, SUCCESS, WAITING, CallId, Checkpoint, Claim, Outcome
 from forkflow.model.stops import ON_OTHER_CODE
+from forkflow.model.workflow import Workflow
 from forkflow.replay.execution import Execution
 from forkflow.replay.host import Clock, Host
 from forkflow.replay.ledger import ExecutionLedger
@@ -59,7 +60,7 @@ class _NoHost:
         self.loop = asyncio.get_running_loop()
         self.outcome: asyncio.Future[Outcome] = self.loop.create_future()
         self.version = app.version
-        self.workflows: Container[str] = app.workflows
+        self.workflows: Mapping[str, Workflow[..., Any]] = app.workflows
         self.clock = Clock(monotonic)
         self.lingering: set[Execution] = set()
 

@@ -1,7 +1,7 @@
 """What an execution needs from the worker that runs it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Container, Sequence
+from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -13,6 +13,7 @@ from forkflow.model.ledger import Answer, LedgerChange, Question, Undoable
 from forkflow.model.middleware import Chain
 from forkflow.model.resources import Resources
 from forkflow.model.step import Step
+from forkflow.model.workflow import Workflow
 
 if TYPE_CHECKING:
     from forkflow.model.start import Start
@@ -145,7 +146,7 @@ class Host(Protocol):
     middleware: Chain
     loop: asyncio.AbstractEventLoop
     version: str
-    workflows: Container[str]
+    workflows: Mapping[str, Workflow[..., Any]]
     clock: Clock
     resources: Resources
     lingering: set["Execution"]  # idle, but not yet unloaded

@@ -1,12 +1,12 @@
 """The slots that claimed workflows run in, each as a coroutine, from the claim to the commit of the outcome."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Container
+from collections.abc import Awaitable, Callable, Mapping
 from contextvars import copy_context
 from functools import partial
 from math import inf
 from time import monotonic
-from typing import cast
+from typing import Any, cast
 
 import anyio
 
@@ -19,6 +19,7 @@ from forkflow.model.failure_hooks import HookSupplies
 from forkflow.model.middleware import Chain
 from forkflow.model.resources import Resources
 from forkflow.model.status import LIVE
+from forkflow.model.workflow import Workflow
 from forkflow.replay.execution import Execution
 from forkflow.replay.host import Clock
 from forkflow.runs.attributes import change_attributes
@@ -69,7 +70,7 @@ class Pool:
         self.resources.built_in[HookSupplies] = HookSupplies(
             lambda run: get_by_key(database, key=run, fold=None), self.resources
         )
-        self.workflows: Container[str] = app.workflows
+        self.workflows: Mapping[str, Workflow[..., Any]] = app.workflows
         self.clock = Clock(monotonic)
         self.children = Children(database, fence_out=self.interrupt)
         self.continuations = Continuations(database)
