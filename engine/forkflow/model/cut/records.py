@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from forkflow.model.checkpoint import SUCCESS, CallId, Checkpoint, Verdict
 from forkflow.model.ledger import Ruling
 
-Call = TypeVar("Call")
+T = TypeVar("T")
 
 
 class ChildEffect(NamedTuple):
@@ -54,7 +54,7 @@ class Rerun(IntEnum):
         return Ruling.WAIVED if self is Rerun.MISMATCHED and row.status == SUCCESS else Ruling.RERUN
 
 
-def narrowest(reruns: dict[Call, Rerun], step_of: Callable[[Call], object]) -> dict[Call, Rerun]:
+def narrowest(reruns: dict[T, Rerun], step_of: Callable[[T], object]) -> dict[T, Rerun]:
     """For each step, only the calls with the first meaning that any of its calls has."""
     first = {step_of(call): meaning for call, meaning in sorted(reruns.items(), key=lambda item: -item[1])}
     return {call: meaning for call, meaning in reruns.items() if meaning == first[step_of(call)]}
