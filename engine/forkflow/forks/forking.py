@@ -24,7 +24,10 @@ from forkflow.store.queries.rulings import lock_children
 from forkflow.store.queries.stopping import keep_cancelled
 from forkflow.store.query import Store
 from forkflow.store.statements import multirange
+from forkflow.tuples import constructor
 from forkflow.values.enum_names import merge_arguments
+
+_new_fork = constructor(NewFork)
 
 
 class Forked(NamedTuple):
@@ -85,7 +88,7 @@ async def fork_rows(store: Store, plans: list[Plan]) -> list[NewFork]:
     for plan in plans:
         new_input = plan.override.input and _merge(inputs[plan.members[0]], plan.override.input)
         inherited, repeats = multirange(row.seq for row in plan.cut.kept), dump_repeats(plan.cut.repeats)
-        rows += [NewFork(key, plan.version, inherited, repeats, new_input) for key in plan.members]
+        rows += [_new_fork(key, plan.version, inherited, repeats, new_input) for key in plan.members]
     return sorted(rows, key=itemgetter(0))
 
 

@@ -40,15 +40,16 @@ class History:
         self.patches: dict[tuple[str, str], bool] = {}  # the answers so far, by task and name
         self.characters = 0  # of all its values
         for row in sorted(claim.checkpoints or ()):
-            checkpoint = tuple.__new__(Checkpoint, row)
+            checkpoint = tuple.__new__(Checkpoint, row)  # the query lists the class's own fields
+            call = checkpoint.call
             self.append(checkpoint)
             if checkpoint.is_beyond_cut:
-                self.unused.pop(row[1:4], None)
-                self.beyond_cut[row[1:4]] = checkpoint
+                self.unused.pop(call, None)
+                self.beyond_cut[call] = checkpoint
             elif checkpoint.status != NOTE:
-                self.unused[row[1:4]] = checkpoint
+                self.unused[call] = checkpoint
             else:
-                self.notes[row[1:4]] = checkpoint
+                self.notes[call] = checkpoint
             if checkpoint.message:
                 self.received.append((checkpoint.topic or "", checkpoint.message))
         self.last_loaded: int = self.outline[-1][0] if self.outline else 0

@@ -80,7 +80,7 @@ class Flattener:
             self.room -= len(value)
             if self.room < 0:
                 raise TooLarge
-            if ("\0" not in value and value.isascii()) or not UNSTORABLE_CHARACTER.search(value):
+            if "\0" not in value and (value.isascii() or _is_unicode(value)):
                 return value
         elif kind is int:
             if -(2**63) <= value < 2**64:
@@ -258,6 +258,15 @@ class Flattener:
         return tree
 
 
+def _is_unicode(text: str) -> bool:
+    """Whether it has no lone surrogate. A search for one takes six times as long."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
 def is_plain_key(key: str) -> bool:
     return not key.startswith("$") and not UNSTORABLE_CHARACTER.search(key)
 
@@ -277,7 +286,9 @@ def are_flat(values: Iterable[Any]) -> bool:
 def flat_json(value: Any, option: int = 0) -> bytes | None:
     """The JSON of flat values, unless something in them needs a tag."""
     data = plain_json(value, option)
-    return None if not data or len(data) > _MOST_FLAT_CHARACTERS or (_DOLLAR in data and b'"$' in data) else data
+    return (
+        None if not data or len(data) > _MOST_FLAT_CHARACTERS or (_DOLLAR in data and data.rfind(b'"$') >= 0) else data
+    )
 
 
 def sorted_json(tree: Tree) -> str:

@@ -175,6 +175,7 @@ class Scheduler:
         if claims:
             self._pool.clock.set(claims[0].claimed_at, self._asked_at)
         self._share.note(claims)
+        self._writer.assign(claims)
         return list(map(self._pool.submit, claims))
 
     async def _review(self) -> None:

@@ -44,6 +44,9 @@ class Services:
         def own_connection() -> Connection:
             return resources.enter_context(closing(Connection(database.server, max(options.lease, 10))))
 
+        def new_writer(share: RecoveryShare | None) -> Writer:
+            return Writer(own_connection(), hints, lambda *refusal: self.pool.interrupt(*refusal), self._vacate, share)
+
         self._app, self._database, self._options = app, database, options
         # A worker that keeps to some queues still runs the hooks of the workflows that it has.
         queues = options.queues and [*options.queues, *[ON_FAILURE] * bool(app.failure_hooks.by_name)]
@@ -57,11 +60,7 @@ class Services:
         )
         self._abilities, self.declarations = abilities, Declarations(app, database, abilities, self.lease)
         self._share = share = RecoveryShare(options.concurrency, lambda: self.writer.live.backlog > 0)
-        live, in_bulk = (
-            Writer(own_connection(), hints, lambda *refusal: self.pool.interrupt(*refusal), self._vacate, each)
-            for each in (None, share)
-        )
-        self.writer: Writers = Writers(live, in_bulk, share)
+        self.writer: Writers = Writers(new_writer, share)
         self.inbox = Inbox(own_connection(), hints)
         self.loader = Loader(database, Memory(options.loaded_bytes))
         self.pool: Pool = Pool(
@@ -85,8 +84,9 @@ class Services:
         await self.declarations.refresh()  # a queue's limits apply before anything is claimed
         tasks.start_soon(self.declarations.run)
         pool = self.pool
-        for writing in (self.writer.live, self.writer.in_bulk, self._share):
+        for writing in self.writer.every:
             tasks.start_soon(writing.run)
+        tasks.start_soon(self._share.run)
         for service in (self.inbox, pool, pool.children, pool.continuations, pool.ledger, self.scheduler):
             tasks.start_soon(service.run)
         tasks.start_soon(self.bookmarks.run)
@@ -104,7 +104,9 @@ class Services:
             tasks.start_soon(upgrades.adopt, database, self._abilities)
 
     def _vacate(self, ended: list[Write]) -> None:
-        self._share.held.difference_update(token for _, token, *_ in ended)
+        tokens = [token for _, token, _, _, _ in ended]
+        self._share.held.difference_update(tokens)
+        self.writer.forget(tokens)
         self.pool.vacate(ended)
 
     async def shut_down(self) -> None:

@@ -14,7 +14,7 @@ from time import monotonic
 from typing import Any, NoReturn, TypeAlias, cast
 
 from forkflow.errors import DatabaseError
-from forkflow.model.checkpoint import Checkpoint, Outcome, failure
+from forkflow.model.checkpoint import Checkpoint, Claim, Outcome, failure
 from forkflow.model.ledger import LedgerChange
 from forkflow.store.connection import Connection, is_bad_row
 from forkflow.store.hints import Hint, Hints
@@ -154,26 +154,44 @@ class Writer:
 
 
 class Writers:
-    """Live traffic has a connection of its own, so that its commits don't wait behind a recovery's."""
+    """Each kind of work commits on a connection of its own, so that live traffic doesn't wait behind the others.
 
-    def __init__(self, live: Writer, in_bulk: Writer, share: RecoveryShare) -> None:
-        self.live, self.in_bulk, self._bulk_tokens = live, in_bulk, share.held
+    A claim keeps to one writer, which keeps its writes in order.
+    """
+
+    def __init__(self, new_writer: Callable[[RecoveryShare | None], Writer], share: RecoveryShare) -> None:
+        self.live, self._in_bulk = new_writer(None), new_writer(share)
+        # With large values the server is the slower side, and a connection uses only one of its cores.
+        self._for_large = new_writer(None), new_writer(None)
+        self.every = self.live, self._in_bulk, *self._for_large
+        self._assigned: dict[int, Writer] = {}  # by token, unless it is `live`
 
     @property
     def backlog(self) -> int:
-        return self.live.backlog + self.in_bulk.backlog
+        return sum(writer.backlog for writer in self.every)
 
     @property
     def sending_since(self) -> float:
-        return min(self.live.sending_since, self.in_bulk.sending_since)
+        return min(writer.sending_since for writer in self.every)
+
+    def assign(self, claims: list[Claim]) -> None:
+        for claim in claims:
+            if claim.in_bulk:
+                self._assigned[claim.token] = self._in_bulk
+            elif claim.input is None:
+                self._assigned[claim.token] = self._for_large[claim.token % len(self._for_large)]
+
+    def forget(self, tokens: list[int]) -> None:
+        for token in tokens if self._assigned else ():
+            self._assigned.pop(token, None)
 
     def write(
         self, run: int, token: int, record: Checkpoint | Outcome, change: LedgerChange | None = None
     ) -> "asyncio.Future[bool | None]":
-        return (self.in_bulk if token in self._bulk_tokens else self.live).write(run, token, record, change)
+        return self._assigned.get(token, self.live).write(run, token, record, change)
 
     def end(self, run: int, token: int, outcome: Outcome) -> None:
-        (self.in_bulk if token in self._bulk_tokens else self.live).end(run, token, outcome)
+        self._assigned.get(token, self.live).end(run, token, outcome)
 
 
 async def send_batch(
