@@ -23,6 +23,7 @@ from forkflow_workers import Worker
 from tests.values.test_secrets import everything_shown
 
 TOKEN = "hunter" + "2"  # in two parts, since tracebacks quote the source
+UUID = "0a1b2c3d-0a1b-0a1b-0a1b-0a1b2c3d4e5f"
 LINK = "https://pay.example/confirm?session=42"
 
 
@@ -61,6 +62,20 @@ def closed():
         ("postgresql://ada:K/K@K@db:5432/x", "postgresql://*@db:5432/x"),
         ("redis://:K@cache https://K@git.example/a", "redis://*@cache https://*@git.example/a"),
         ("(https://a.example/?K) https://a.example/#token=K", "(https://a.example/?*) https://a.example/#token=*"),
+        (
+            f"'https://hooks.slack.com/services/T0123ABCD/B0123ABCD/{'K' * 24}'",
+            "'https://hooks.slack.com/services/T0123ABCD/B0123ABCD/*'",
+        ),
+        (f"url: /triggers/E0123ABCD/1234567890/{'f' * 32} (Caused", "url: /triggers/E0123ABCD/1234567890/* (Caused"),
+        (f"/api/v10/webhooks/{'1' * 18}/{'K-_' * 22}/messages/7", f"/api/v10/webhooks/{'1' * 18}/*/messages/7"),
+        (
+            f"https://a.example/webhookb2/{UUID}@{UUID}/IncomingWebhook/{'f' * 32}/{UUID}/V2K-K.",
+            f"https://a.example/webhookb2/{UUID}@{UUID}/IncomingWebhook/*.",
+        ),
+        (f"/bot42:{'K' * 35}/getMe?a=K /file/bot42%3A{'K' * 35}/a.jpg", "/bot42:*/getMe?a=* /file/bot42%3A*/a.jpg"),
+        (f"/hooks/catch/42/KKKKKK/ /trigger/paid/with/key/{'K' * 22}", "/hooks/catch/42/*/ /trigger/paid/with/key/*"),
+        (f"https://a.example/services/billing/{UUID}/charges/ch_{'K' * 24}", None),
+        (f"https://a.example/api/webhooks/42/deliveries/{'f' * 40} /bot42/status", None),
         ("http://a.example:80/users/ada@b.example", None),
         ("Is https://a.example down? WHERE a=? AND b = 1 & c=2", None),
     ],
@@ -112,7 +127,17 @@ def wrapped(url):
         wrapped,
     ],
 )
-@pytest.mark.parametrize("place", ["http://ada:{t}@{host}/a", "http://{host}/moved", "http://ada:{t}@{closed}/a"])
+@pytest.mark.parametrize(
+    "place",
+    [
+        "http://ada:{t}@{host}/a",
+        "http://{host}/moved",
+        "http://ada:{t}@{closed}/a",
+        "http://{host}/bot42:{t}{t}{t}{t}{t}/moved",
+        "http://{host}/bot42:{t}{t}{t}{t}{t}/getMe",
+        "http://{closed}/services/T0123ABCD/B0123ABCD/{t}{t}{t}",
+    ],
+)
 def test_no_library_leaves_one_in_a_stored_error(get, place, host, closed):
     with pytest.raises(Exception) as raised:
         get(place.format(t=TOKEN, host=host, closed=closed) + f"?page=2&key={TOKEN}")

@@ -14,6 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from forkflow import InvalidArgument
+from forkflow_console.dashboard.private_path import private_path, uses_private_paths
 from forkflow_console.dashboard.visit import Visit
 from forkflow_console.text import shorten
 
@@ -60,7 +61,6 @@ class TokenGate:
         if not isinstance(token, str) or len(token) < _SHORTEST_TOKEN:
             raise InvalidArgument(f"The dashboard's token must be text of at least {_SHORTEST_TOKEN} characters.")
         self._token = token
-        self._session = hmac.new(token.encode(), b"session", "sha256").hexdigest()
         self._ticket: str | None = None
 
     def new_ticket(self) -> str:
@@ -71,15 +71,24 @@ class TokenGate:
     async def identify(self, visit: Visit) -> str | Response:
         """Everyone shares the token, so each says who they are, and is taken at their word."""
         request, offered, typed = visit.request, visit.get("token").strip(), _as_name(visit.get("user"))
-        session_cookie, name_cookie = _cookies(request)
+        session_cookie, name_cookie, browser_cookie = _cookies(request)
+        is_private = uses_private_paths(request)
+        # Neighbours get this cookie, but it takes the token to work out the path and the session from it.
+        browser = (request.cookies.get(browser_cookie) or secrets.token_urlsafe()) if is_private else ""
+        session = self._sign(f"session{browser}")
         has_token = bool(offered) and (_is_same(offered, self._token) or self._use_ticket(offered))
-        has_session = _is_same(request.cookies.get(session_cookie, ""), self._session)
+        has_session = _is_same(request.cookies.get(session_cookie, ""), session)
+        if is_private and request.method != "POST":
+            visit.is_own_path = has_session
         name = _as_name(unquote(request.cookies.get(name_cookie, "")))
         if has_token or (has_session and (offered or typed)):
-            response = visit.redirect(visit.here(token=None, user=None))
-            _set_cookie(visit, response, session_cookie, self._session)
+            path = private_path(self._sign(f"path{browser}")) if is_private else visit.prefix
+            response = visit.redirect(path + visit.here(token=None, user=None).removeprefix(visit.prefix))
+            _set_cookie(visit, response, session_cookie, session, path)
+            if is_private:
+                _set_cookie(visit, response, browser_cookie, browser, _root(visit))
             if typed and (has_token or not name):  # or a link from elsewhere could rename someone
-                _set_cookie(visit, response, name_cookie, quote(typed))
+                _set_cookie(visit, response, name_cookie, quote(typed), _root(visit))
             return response
         if has_session and (name or visit.is_read_only):
             return name or "viewer"
@@ -91,6 +100,9 @@ class TokenGate:
         )
         response.headers["www-authenticate"] = "Bearer"
         return response
+
+    def _sign(self, text: str) -> str:
+        return hmac.new(self._token.encode(), text.encode(), "sha256").hexdigest()
 
     def _use_ticket(self, offered: str) -> bool:
         if is_valid := self._ticket is not None and _is_same(offered, self._ticket):
@@ -123,13 +135,15 @@ def csrf_secret(request: Request) -> str:
 
 def keep_csrf_secret(visit: Visit, response: Response) -> None:
     if visit.request.cookies.get(_CSRF_COOKIE) != visit.csrf:
-        _set_cookie(visit, response, _CSRF_COOKIE, visit.csrf)
+        _set_cookie(visit, response, _CSRF_COOKIE, visit.csrf, visit.prefix)
 
 
 def sign_out(visit: Visit) -> Response:
     response = visit.redirect(visit.url("/"))
-    for cookie in _cookies(visit.request):
-        response.delete_cookie(cookie, path=visit.prefix or "/")
+    session, *others = _cookies(visit.request)
+    response.delete_cookie(session, path=visit.prefix or "/")
+    for cookie in others:
+        response.delete_cookie(cookie, path=_root(visit) or "/")
     return response
 
 
@@ -149,10 +163,14 @@ def check_origin(visit: Visit) -> None:
         raise HTTPException(403, "That form is stale or came from another site. Nothing was changed: reload and retry.")
 
 
-def _cookies(request: Request) -> tuple[str, str]:
-    """Those of the session and the name. Cookies ignore the port, so two dashboards would sign each other out."""
+def _cookies(request: Request) -> tuple[str, str, str]:
+    """Cookies ignore the port, so two dashboards would sign each other out."""
     port = "".join(re.findall(":([0-9]+)$", request.headers.get("host", "")))
-    return f"forkflow_session_{port}", f"forkflow_name_{port}"
+    return f"forkflow_session_{port}", f"forkflow_name_{port}", f"forkflow_browser_{port}"
+
+
+def _root(visit: Visit) -> str:
+    return "" if uses_private_paths(visit.request) else visit.prefix
 
 
 def _as_name(text: str) -> str:
@@ -163,6 +181,6 @@ def _is_same(offered: str, secret: str) -> bool:
     return hmac.compare_digest(offered.encode(), secret.encode())
 
 
-def _set_cookie(visit: Visit, response: Response, name: str, value: str) -> None:
+def _set_cookie(visit: Visit, response: Response, name: str, value: str, path: str) -> None:
     is_https = visit.request.scope["scheme"] == "https"
-    response.set_cookie(name, value, path=visit.prefix or "/", httponly=True, secure=is_https, samesite="lax")
+    response.set_cookie(name, value, path=path or "/", httponly=True, secure=is_https, samesite="lax")

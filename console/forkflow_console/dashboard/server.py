@@ -15,6 +15,7 @@ import uvicorn
 import forkflow
 from forkflow_console.dashboard import Dashboard
 from forkflow_console.dashboard.access import LOOPBACK, TokenGate
+from forkflow_console.dashboard.private_path import with_private_paths
 
 TOKEN_VARIABLE = "FORKFLOW_DASHBOARD_TOKEN"
 
@@ -38,9 +39,10 @@ async def serve(
         if open_browser and isinstance(dashboard.gate, TokenGate):
             # Some browsers don't return until they are closed.
             threading.Thread(target=webbrowser.open, args=[link + dashboard.gate.new_ticket()], daemon=True).start()
+        app = with_private_paths(dashboard)
         # An access log would record the token.
         config = uvicorn.Config(
-            dashboard, log_level="warning", access_log=False, lifespan="off", ws="none", timeout_graceful_shutdown=5
+            app, log_level="warning", access_log=False, lifespan="off", ws="none", timeout_graceful_shutdown=5
         )
         await uvicorn.Server(config).serve([listener])
 

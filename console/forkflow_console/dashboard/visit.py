@@ -42,6 +42,7 @@ class Visit:
     is_read_only: bool
     may_sign_out: bool
     user: str | None = None
+    is_own_path: bool | None = None  # of a page that is under a private path, or could be
     seen: int = 0  # the number of the latest action when the page was made
     back: str | None = None  # the page to return to from a refusal
     form: list[tuple[str, str]] = field(default_factory=list)
