@@ -1,4 +1,4 @@
-"""Named tuples are made for every step, and calling their class takes three times as long as it need."""
+"""Named tuples are made for every step, so hot paths call `__new__` directly, which is quicker than the class."""
 
 from collections.abc import Callable
 from types import MethodType
@@ -9,5 +9,5 @@ T = TypeVar("T")
 
 
 def constructor(cls: Callable[P, T]) -> Callable[P, T]:
-    """A function that takes what the class takes."""
+    """A function that makes the named tuple from the same arguments as its class."""
     return MethodType(cls.__new__, cls)

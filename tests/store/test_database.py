@@ -85,25 +85,33 @@ async def test_a_lost_reply_to_any_commit_has_one_effect(client, direct_url, sql
     assert await client.count(Filter(workflow="bill")) == 5
 
 
-async def test_a_worker_cut_off_in_silence_starts_no_step_and_still_shuts_down(app, client, url):
-    events = []
+async def test_a_worker_cut_off_in_silence_starts_no_step_and_still_shuts_down(client, url):
+    at_gate, ran_in, gate = set(), [], asyncio.Event()
 
-    @app.step(retry=forkflow.Retry(attempts=2, delay=1.2))
-    async def work():
-        events.append("attempt")
-        raise ValueError("again")
+    def app_of(worker):
+        app = forkflow.App(version="v1")
 
-    @app.workflow
-    async def flow():
-        await work()
+        @app.step
+        async def work():
+            ran_in.append(worker)
 
-    async with proxy_to(url) as proxy, Worker(app, proxy.url, lease=0.5, grace=0.1):
-        handle = await client.start(flow())
-        await until(handle.steps)
+        @app.workflow
+        async def flow():
+            at_gate.add(worker)
+            await gate.wait()  # not a step, since the worker that is cut off couldn't commit one and go on
+            await work()
+
+        return app
+
+    async with proxy_to(url) as proxy, Worker(app_of("cut off"), proxy.url, lease=2, grace=0.1):
+        handle = await client.start(Call("flow"))
+        await until(lambda: at_gate)
         proxy.swallowing = True
-        async with Worker(app, url, lease=0.5):
-            await ended(handle)
-    assert events == ["attempt", "attempt"]
+        async with Worker(app_of("other"), url, lease=4):
+            await until(lambda: "other" in at_gate)  # so the first lease has run out
+            gate.set()
+            await handle.result()
+    assert ran_in == ["other"]
 
 
 @pytest.mark.parametrize("crash", [False, True])

@@ -1,6 +1,7 @@
 """The values and errors that real libraries give, on every way in."""
 
 import enum
+import importlib.resources
 from collections import Counter, OrderedDict, defaultdict, deque
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
@@ -30,6 +31,7 @@ import pytz
 import requests
 import sqlalchemy.exc
 import stripe
+import yarl
 from dateutil import tz
 from hypothesis import given
 from hypothesis import strategies as st
@@ -44,6 +46,7 @@ from forkflow.values.digest import digest_arguments, digests_of_call
 from forkflow.values.exceptions import dump_exception, load_exception
 from forkflow.values.flatten import respell_exponents, sorted_json
 from forkflow.values.incoming import dump_incoming
+from forkflow.values.snapshot import snapshot
 from forkflow_workers import Worker
 from tests.support import ended
 
@@ -419,3 +422,19 @@ async def test_reading_what_was_not_kept_stops_the_workflow(app, client, url):
         await ended(handle)
         with pytest.raises(forkflow.UnloadableValue, match="'elapsed' of <Response>"):
             await handle.result()
+
+
+def test_a_signed_url_keeps_its_escapes():
+    text, codec = "https://files.example/a%7Eb?signature=c%2Fd%3a", Codec(yarl.URL, "", "")
+    signed = yarl.URL(text, encoded=True)
+    assert str(snapshot(signed)) == str(codec.round_trip(signed)[1]) == text
+    assert str(codec.load('"https://files.example/a b"')) == "https://files.example/a%20b"
+
+
+@pytest.mark.parametrize("key", [None, "local"])
+def test_a_step_can_be_given_a_time_zone_that_was_read_from_a_file(key):
+    with importlib.resources.files("tzdata").joinpath("zoneinfo/UTC").open("rb") as file:
+        zone = ZoneInfo.from_file(file, key=key)
+    assert snapshot([zone])[0] is zone
+    assert digests_of_call("step", {"zone": zone}, {}).trees == ({"zone": key} if key else {})
+    assert describe_arguments("step", {"zone": zone})[1] == ([] if key else ["ZoneInfo"])

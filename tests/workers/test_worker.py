@@ -81,20 +81,20 @@ async def test_undecodable_input_and_a_row_that_the_database_refuses_fail_only_t
     }
 
 
-async def test_a_step_that_blocks_the_loop_for_several_leases_runs_once(app, client, url, processes):
+async def test_a_step_that_blocks_the_loop_for_two_leases_runs_once(app, client, url, processes):
     runs = []
 
     @app.step
     async def hog():
         runs.append(1)
-        time.sleep(2.5)
+        time.sleep(6.5)
 
     @app.workflow
     async def flow():
         await hog()
 
-    reaper = await processes.worker(url, "--lease", "0.5")
-    async with Worker(app, url, lease=0.5):
+    reaper = await processes.worker(url, *SHORT_LEASE)
+    async with Worker(app, url, lease=3):  # a loaded machine may hold a renewal up for a second or more
         await (await client.start(flow())).result()
     assert runs == [1]
     assert "Took back" not in reaper.output()

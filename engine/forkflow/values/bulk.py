@@ -66,10 +66,9 @@ class Survey:
 
 
 def plain_json(value: Any, option: int) -> bytes | None:
+    """None if it has a big integer, a lone surrogate, a NUL, or a key that isn't exactly a str."""
     try:
-        data = orjson.dumps(
-            value, option=option
-        )  # refuses big integers, lone surrogates and keys that aren't exactly str
+        data = orjson.dumps(value, option=option)
     except orjson.JSONEncodeError:
         return None
     return None if data.rfind(b"\\u0000") >= 0 else data  # in a fifth of the time that `in` takes

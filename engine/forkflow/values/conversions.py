@@ -4,11 +4,12 @@ A variant is a subclass or a library's own version of a supported type, such as 
 It comes back as the supported type, or as itself where the annotation names it.
 """
 
+import re
 from collections import UserList, UserString, defaultdict, deque
 from collections.abc import Callable, Mapping, Set, ValuesView
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -17,6 +18,8 @@ from forkflow.errors import DefinitionError
 from forkflow.values.tags import COLLECTIONS, SCALARS, TEXTS, BadValue, a_type
 
 T = TypeVar("T")
+
+_QUOTED_URL = re.compile(r"(?:[\w!#$&'()*+,./:;=?@\[\]~-]|%[0-9A-Fa-f]{2})*", re.ASCII)
 
 _SUPPORTED = frozenset({*SCALARS, *COLLECTIONS, list, dict, bool, type(None), object})
 _CLOCK = ("hour", "minute", "second", "microsecond", "tzinfo")
@@ -68,14 +71,21 @@ def cached_by_class(function: Callable[[Any], T]) -> Callable[[Any], T]:
 
 @cached_by_class
 def registration_of(cls: type) -> Conversion | None:
-    return next((_registered[base] for base in cls.__mro__ if base in _registered), None) or _built_in(cls)
+    return next((_registered[base] for base in cls.__mro__ if base in _registered), None) or built_in_conversion(cls)
 
 
-def _built_in(cls: type) -> Conversion | None:
-    """Classes that are stored as text, as if the application had registered them."""
+def built_in_conversion(cls: type) -> Conversion | None:
+    """For immutable classes that are stored as text, as if the application had registered them."""
     if cls is ZoneInfo:
         return Conversion(_zone_name, cls)
-    return Conversion(str, cls) if any(is_from(cls, each, "URL") for each in ("httpx", "yarl")) else None
+    if is_from(cls, "yarl", "URL"):
+        return Conversion(str, partial(_yarl_url, cls))
+    return Conversion(str, cls) if is_from(cls, "httpx", "URL") else None
+
+
+def _yarl_url(cls: Any, text: str) -> Any:
+    """yarl would respell the escapes in text that is quoted already, and so break a signed URL."""
+    return cls(text, encoded=bool(_QUOTED_URL.fullmatch(text)))
 
 
 def _zone_name(zone: ZoneInfo) -> str:

@@ -9,6 +9,7 @@ from io import IOBase
 from operator import or_
 from pathlib import PurePath
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import orjson
 from xxhash import xxh3_64_intdigest, xxh32_digest
@@ -68,6 +69,8 @@ class Canonical(Flattener):
 
     def instance(self, value: Any, depth: int) -> Tree:
         kind = type(value)
+        if kind is ZoneInfo and value.key is None:  # read from a file, so it has no name to compare
+            return self.foreign(value, depth)
         if registration_of(kind):
             return self.newly_read(value, depth)
         if record := record_of(kind):

@@ -286,9 +286,9 @@ def are_flat(values: Iterable[Any]) -> bool:
 def flat_json(value: Any, option: int = 0) -> bytes | None:
     """The JSON of flat values, unless something in them needs a tag."""
     data = plain_json(value, option)
-    return (
-        None if not data or len(data) > _MOST_FLAT_CHARACTERS or (_DOLLAR in data and data.rfind(b'"$') >= 0) else data
-    )
+    if not data or len(data) > _MOST_FLAT_CHARACTERS:
+        return None
+    return None if _DOLLAR in data and data.rfind(b'"$') >= 0 else data
 
 
 def sorted_json(tree: Tree) -> str:

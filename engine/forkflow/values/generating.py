@@ -321,7 +321,7 @@ class DumpAndCopy(Dump):
 
 
 class DigestAndCopy(DumpAndCopy, _WithoutDefaults):
-    pass
+    """Gives a digest's tree and a copy, in one pass."""
 
 
 class Load(_Writer):

@@ -28,7 +28,7 @@ class ValuePlan:
         self._shape = shape
         self.is_exact = not shape.has(_is_unknown)  # so it has `store` and `load`
         self.runs_code = shape.has(lambda each: each.kind == "record" and not each.record.is_passive)
-        self.shares_leaves = not self.runs_code and _shares_leaves(shape)  # so a copy is what a load gives
+        self.shares_leaves = not self.runs_code and _shares_leaves(shape)  # so a copy can replace a load
         self.is_typed_throughout = self.is_exact and not shape.has(lambda each: each.kind == "any")
         self.has_serializers = shape.has(lambda each: bool(getattr(each.record, "serializer_fields", None)))
 

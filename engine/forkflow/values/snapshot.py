@@ -7,7 +7,7 @@ from typing import Any
 
 from forkflow.limits import MAX_NESTING
 from forkflow.values.bulk import LARGE, Survey
-from forkflow.values.conversions import convert, registration_of, variant_of
+from forkflow.values.conversions import built_in_conversion, convert, registration_of, variant_of
 from forkflow.values.plans import plan_of
 from forkflow.values.records import record_of
 from forkflow.values.secrets import holds_secret, is_secret
@@ -51,6 +51,8 @@ def _snapshot_of_instance(value: Any, records: int) -> Any:
     if isinstance(value, Enum):
         return value
     if (registration := registration_of(kind)) and registration.load:
+        if built_in_conversion(kind):
+            return value
         return convert(registration.load, snapshot(convert(registration.dump, value, kind)), kind)
     if record := record_of(kind):
         return record.duplicate(value, _copies(record.fields(value), records + 1))

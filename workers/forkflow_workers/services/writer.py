@@ -164,7 +164,7 @@ class Writers:
         # With large values the server is the slower side, and a connection uses only one of its cores.
         self._for_large = new_writer(None), new_writer(None)
         self.every = self.live, self._in_bulk, *self._for_large
-        self._assigned: dict[int, Writer] = {}  # by token, unless it is `live`
+        self._assigned: dict[int, Writer] = {}  # by token. Any other claim uses `live`.
 
     @property
     def backlog(self) -> int:
@@ -178,7 +178,7 @@ class Writers:
         for claim in claims:
             if claim.in_bulk:
                 self._assigned[claim.token] = self._in_bulk
-            elif claim.input is None:
+            elif claim.input is None:  # it is large, so it was claimed without its values
                 self._assigned[claim.token] = self._for_large[claim.token % len(self._for_large)]
 
     def forget(self, tokens: list[int]) -> None:
