@@ -1,5 +1,6 @@
 """From `forkflow failures` to everyone recovered, by copying the commands that the output offers."""
 
+import asyncio
 import json
 import re
 import subprocess
@@ -110,7 +111,7 @@ async def test_an_unknown_outcome_is_settled_either_way(cli, client, url):
 
         skipped = await cli("fork", "--unrecovered", "--yes", code=4)
         assert not skipped.offers("--set-result")
-        await cli(*(await cli("failures")).offer("--rerun charge"), "--yes")
+        await cli(*(await cli("failures")).offer("--rerun-doubts charge"), "--yes")
     assert [customer for customer, *_ in fix.charges] == ["unpaid", "other"]
 
 
@@ -181,3 +182,24 @@ async def test_the_doctor_finds_stranded_work_and_offers_to_move_it(cli, client,
         await ended(client.handle("a"))
         assert "0 all bill" in (await cli("workers")).text
     assert (await client.get("a")).status == "SUCCESS"
+
+
+async def test_the_fork_that_failures_offers_settles_several_doubts_in_one_workflow(app, cli, client, url):
+    attempts, both_began = [], asyncio.Barrier(2)
+
+    @app.step(once=True)
+    async def charge(cents):
+        attempts.append(cents)
+        if len(attempts) <= 2:
+            await both_began.wait()
+            raise forkflow.OutcomeUnknown("No reply came.")
+
+    @app.workflow
+    async def bill():
+        await asyncio.gather(charge(1), charge(2))
+
+    async with Worker(app, url):
+        with pytest.raises(forkflow.OutcomeUnknown):
+            await (await client.start(bill())).result()
+        await cli(*(await cli("failures")).offer("--rerun"), "--yes")
+    assert sorted(attempts) == [1, 1, 2, 2]

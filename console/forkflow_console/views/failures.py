@@ -43,7 +43,7 @@ def _offer_recovery(session: Session, selected: Selected, group: FailureGroup, w
     if group.error.endswith("OutcomeUnknown") and group.failed_step:
         session.offer("To list those to check", "doubts", flags=selected.flags(group.filter), indent=_INDENT)
         purpose = f"Only if {group.failed_step} took effect for none, to fork {whom}"
-        flags.append(("--rerun", group.failed_step))
+        flags.append(("--rerun-doubts", group.failed_step))
     elif group.error.endswith("ReplayMismatch"):
         purpose = f"If the code now fits, to fork {whom} (`show` lists the other remedies)"
     offer_forks(session, purpose, None, flags, workers, group, indent=_INDENT)
