@@ -190,6 +190,22 @@ async def test_a_workflows_send_arrives_once_through_a_lost_reply_and_a_fork(app
     assert (await sql.fetchval("SELECT count(*) FROM forkflow.message"), proxy.replies_lost) == (2, 1)
 
 
+async def test_a_workflows_send_says_whether_its_target_has_ended_and_replays_the_same(app, client, url, sql):
+    @app.workflow
+    async def sender():
+        return [await forkflow.send(to, "news") for to in ("open", "ended")]
+
+    for id in ("open", "ended"):
+        await client.start(forkflow.Call("reader"), id=id)
+    await client.cancel("ended")
+    async with Worker(app, url):
+        assert await (await client.start(sender(), id="a")).result() == [True, False]
+    await client.cancel("open")
+    assert (await replay(client, sql, app, url, "a")).result == [True, False]
+    await sql.execute("UPDATE forkflow.checkpoint SET value = 'null' WHERE kind = 'send'")  # as in format 1
+    assert (await replay(client, sql, app, url, "a")).result == [None, None]
+
+
 async def test_a_message_that_commits_late_is_not_skipped(app, client, url, sql):
     @app.workflow
     async def flow():

@@ -37,7 +37,12 @@ async def test_names_that_are_accepted_fit_every_index_together(client, url, clo
         for each in (neighbour, handle):
             await each.send(topic, "heard", key=dedupe)
             assert await each.result(timeout=20) == "heard"
-        assert await (await client.fork(id, 0)).result(timeout=20) == "heard"
+        with pytest.raises(forkflow.InvalidArgument, match="bytes together"):
+            await client.fork(id, 0, queue=f"{queue}x")
+        with pytest.raises(forkflow.InvalidArgument, match="bytes together"):
+            await client.fork_many(forkflow.Filter(status="SUCCESS"), 0, queue=f"{queue}x")
+        assert await client.count() == 2 and not [each async for each in client.recoveries()]
+        assert await (await client.fork(id, 0, queue=queue)).result(timeout=20) == "heard"
 
 
 async def test_a_change_to_a_users_table_fails_no_transaction(app, client, url, sql):

@@ -12,7 +12,7 @@ import orjson
 from forkflow.errors import ForkRefused, InvalidArgument, suggest
 from forkflow.forks.fields import Override, make_whole
 from forkflow.forks.versions import Versions
-from forkflow.limits import Duration, check_integer, check_name, check_text
+from forkflow.limits import Duration, check_integer, check_lane, check_name, check_text
 from forkflow.model.actions import whoami
 from forkflow.model.call import check_options
 from forkflow.model.checkpoint import CallId, Checkpoint
@@ -24,7 +24,7 @@ from forkflow.runs.plain_secrets import encrypt_input, encrypt_result
 from forkflow.runs.rewriting import change_corrections
 from forkflow.store.connection import Connection
 from forkflow.store.queries.client import find
-from forkflow.store.queries.fork import StoredRequest, create_request
+from forkflow.store.queries.fork import StoredRequest, create_request, longest_lane
 from forkflow.store.queries.rewriting import name_at_position
 from forkflow.store.queries.versions import declaration
 from forkflow.store.query import Store
@@ -146,6 +146,12 @@ class Request:
                     is_position = key.startswith(BY_POSITION)
                     step = await name_at_position(store, id=row.id, position=int(key)) if is_position else key
                     override.results[key] = encrypt_result(declared, step or "", text)
+
+    async def check_queue(self, store: Store, members: Sequence[int]) -> None:
+        """A fork keeps its source's name and key, which must leave room for the new queue."""
+        if queue := self.settings.get("queue"):
+            for workflow, key in await longest_lane(store, members=members):
+                check_lane(workflow, queue, key)
 
     async def save(self, connection: Connection, *, filter: str | None = None, sources: Sequence[int] = ()) -> bool:
         """False if an earlier try, whose reply was lost, already did."""

@@ -78,6 +78,7 @@ async def _fork(connection: Connection, request: Request, found: list[Found]) ->
     request.versions = {}
     for workflow, version in {(row.workflow, row.version) for row in found}:
         request.choose_version(versions, workflow, version)
+    await request.check_queue(connection, list(sources))
     async with connection.transaction():
         if await request.save(connection, sources=list(sources)):
             forks, _, refused = await fork_all(connection, request, sorted(sources))

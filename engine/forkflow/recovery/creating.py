@@ -42,6 +42,8 @@ async def create_recovery(
         warnings = await (
             _add_planned(connection, request, planned) if planned else select_members(connection, filter, request)
         )
+        if request.settings.get("queue"):
+            await request.check_queue(connection, await queries.unforked_members(connection, request=request.key))
         if controls.hold_before:
             members = await queries.unforked_members(connection, request=request.key)
             warnings += await check_hold(connection, request, controls, members, is_version_live=not warnings)

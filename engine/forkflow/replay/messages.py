@@ -82,11 +82,11 @@ class Receive(Operation):
         waits.wake(("message", self._topic), len(waits.topics[self._topic].unread) + 1)
 
 
-async def _send(topic: str, id: str, value: Any, key: str | None) -> None:
-    """Send a message to a workflow. The signature gives the call its digest."""
+async def _send(topic: str, id: str, value: Any, key: str | None) -> bool | None:
+    """Send a message to a workflow. The signature gives the call its digest. Format 1 recorded None."""
 
 
-_SEND: Step[..., None] = Step(_send, None, name="send", once=True, not_applied=NotFound)
+_SEND: Step[..., bool | None] = Step(_send, None, name="send", once=True, not_applied=NotFound)
 _SEND.argument_secrets = place_of_argument("value")  # only its receiver knows whether it holds one
 
 
@@ -101,8 +101,8 @@ class Send(RunEffect):
 
     async def result(self, call: StepCall, function: Callable[..., Any], is_async: bool, *connection: Any) -> str:
         id, topic, key = (self.arguments[name] for name in ("id", "topic", "key"))
-        await call.execution.host.send(id, topic, self._stored, key or call.idempotency_key())
-        return "null"
+        is_sent = await call.execution.host.send(id, topic, self._stored, key or call.idempotency_key())
+        return "true" if is_sent else "false"
 
     def _verifier(self) -> Verifier:
         return Verifier(_send, is_async=True, delay=0)
@@ -111,7 +111,7 @@ class Send(RunEffect):
         return isinstance(error, NotFound)
 
     async def _in_branch(self, call: StepCall) -> Checkpoint:
-        return await call.commit(SUCCESS, "null")
+        return await call.commit(SUCCESS, "true")
 
 
 class Publish(Operation):
@@ -159,10 +159,14 @@ def receive(topic: str, timeout: Duration | None = None, *, type: Any = Any) -> 
     return receive()
 
 
-def send(id: str, topic: str, value: Any = None, *, key: str | None = None) -> Coroutine[object, None, None]:
+def send(id: str, topic: str, value: Any = None, *, key: str | None = None) -> Coroutine[object, None, bool | None]:
     """Send `value` on `topic` to the workflow with this `id`, exactly once.
 
     A second message with the same `key` is ignored.
+
+    Returns:
+        False if that workflow has ended for good, so that nothing was sent, and otherwise True. A send that was
+        recorded without an answer replays as None, so test with `is False`.
 
     Raises:
         NotFound: There is no such workflow.

@@ -133,8 +133,9 @@ class Pool:
     async def encrypt(self, exposed: Exposed) -> None:
         await persist("secrets", lambda: encrypt_exposed(self._database, exposed))
 
-    async def send(self, id: str, topic: str, stored: str, key: str) -> None:
-        await persist("messages", lambda: send_message(self._database, self._database.hints, id, topic, stored, key))
+    async def send(self, id: str, topic: str, stored: str, key: str) -> bool:
+        hints = self._database.hints
+        return await persist("messages", lambda: send_message(self._database, hints, id, topic, stored, key))
 
     async def set_attributes(self, claim: Claim, changes: str) -> str | None:
         change = partial(change_attributes, run=claim.run, token=claim.token, changes=changes)

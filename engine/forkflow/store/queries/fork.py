@@ -45,6 +45,11 @@ class Group(NamedTuple):
     superseded_by: int | None  # the request that made its successor
 
 
+class Lane(NamedTuple):
+    workflow: str
+    fair_key: str
+
+
 class Outline(NamedTuple):
     key: int
     checkpoints: list[tuple[Any, ...]]  # their leading fields
@@ -155,6 +160,10 @@ async def note_delays(store: Store, *, keys: Sequence[int]) -> None: ...
 
 @query
 async def hand_over_dedupe(store: Store, *, sources: Sequence[int], forks: Sequence[int]) -> None: ...
+
+
+@query
+async def longest_lane(store: Store, *, members: Sequence[int]) -> list[Lane]: ...
 
 
 @query

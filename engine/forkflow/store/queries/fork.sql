@@ -141,6 +141,10 @@ FROM (SELECT unnest($sources::bigint[]) AS source, unnest($forks::bigint[]) AS f
 ) AS source
 WHERE run.key = ANY (ARRAY[pair.fork]) AND source.dedupe IS NOT NULL;
 
+-- name: longest_lane
+SELECT workflow, fair_key FROM forkflow.run WHERE key = ANY ($members::bigint[])
+ORDER BY octet_length(workflow) + octet_length(fair_key) DESC LIMIT 1;
+
 -- name: change_settings
 UPDATE forkflow.run
 SET queue = coalesce($queue, queue), priority = coalesce($priority, priority),
