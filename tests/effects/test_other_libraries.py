@@ -1,9 +1,16 @@
-"""leaves_doubt on the error of a library that Forkflow doesn't name, as a payment provider's SDK would be."""
+"""leaves_doubt on the errors of providers' SDKs, which read the reply themselves and retry by default."""
 
+import anthropic
+import httpx2
+import openai
 import pytest
+import stripe
 from starlette.exceptions import HTTPException
 
 from forkflow.model.doubt import leaves_doubt
+from tests.effects.callers import Caller
+from tests.effects.provider import HOST, REPLIES
+from tests.effects.test_doubt import CHARGED_AND_IN_DOUBT, NEITHER, outcomes
 
 
 @pytest.mark.parametrize(("status", "expected"), [(500, True), (503, True), (408, True), (402, False), (429, False)])
@@ -14,3 +21,56 @@ def test_it_is_judged_by_its_http_status(status, expected):
     assert leaves_doubt(HTTPException(status)) is expected
     assert not leaves_doubt(HTTPException(status), not_applied=(HTTPException,))
     assert not leaves_doubt(OurError())
+
+
+def with_httpx2(to):
+    httpx2.post(to.url, verify=to.tls, trust_env=False).raise_for_status()
+
+
+def with_stripe(to):
+    client = stripe.StripeClient("sk_test_dummy", base_addresses={"api": to.url}, max_network_retries=1)
+    client.v1.charges.create({"amount": 1250})
+
+
+def with_sdk(client_class):
+    def charge(to):
+        with httpx2.Client(verify=to.tls, trust_env=False) as http:
+            client_class(api_key="dummy", base_url=to.url, http_client=http, max_retries=1).post("/", cast_to=object)
+
+    return Caller("http", charge)
+
+
+SDKS = {
+    "stripe": Caller("http", with_stripe),
+    "openai": with_sdk(openai.OpenAI),
+    "anthropic": with_sdk(anthropic.Anthropic),
+}
+ALL = SDKS | {"httpx2": Caller("http", with_httpx2)}
+
+
+@pytest.fixture
+def like_stripe(monkeypatch):
+    """Refusals have a body that Stripe's SDK understands, and no SDK pauses before it retries."""
+    body = b'{"error": {"type": "invalid_request_error", "message": "No"}}'
+    for behaviour, status in [("decline", 402), ("conflict", 409)]:
+        reply = b"HTTP/1.1 %d No\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s" % (status, len(body), body)
+        monkeypatch.setitem(REPLIES["http"], behaviour, reply)
+    monkeypatch.setenv("no_proxy", HOST)
+    monkeypatch.setattr(stripe.HTTPClient, "INITIAL_DELAY", 0)
+    for sdk in ("openai", "anthropic"):
+        monkeypatch.setattr(f"{sdk}._base_client.INITIAL_RETRY_DELAY", 0)
+
+
+@pytest.mark.parametrize("script", [("close",), ("rubbish",), ("short body",), ("close", "conflict")], ids=str)
+def test_a_lost_reply_leaves_doubt(like_stripe, script):
+    assert outcomes(ALL, *script) == dict.fromkeys(ALL, CHARGED_AND_IN_DOUBT)
+
+
+def test_a_redirect_that_is_not_followed_leaves_doubt(like_stripe):
+    callers = {name: caller for name, caller in ALL.items() if name != "stripe"}
+    assert outcomes(callers, "redirect") == dict.fromkeys(callers, CHARGED_AND_IN_DOUBT)
+
+
+@pytest.mark.parametrize("behaviour", ["decline", "refuse"])
+def test_a_refusal_leaves_no_doubt(like_stripe, behaviour):
+    assert outcomes(ALL, behaviour) == dict.fromkeys(ALL, NEITHER)

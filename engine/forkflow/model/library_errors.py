@@ -50,6 +50,9 @@ LOST_REPLIES = _names(
     anyio="BrokenResourceError EndOfStream IncompleteRead",
     httpx="RequestError StreamError",
     httpcore="TimeoutException NetworkError ProtocolError",
+    # Its connect errors aren't in UNSENT: the SDKs that are built on it retry by default, and keep only the last error.
+    httpx2="ReadTimeout WriteTimeout ReadError WriteError CloseError ProtocolError DecodingError TooManyRedirects"
+    " StreamError",
     requests="Timeout ChunkedEncodingError ContentDecodingError RetryError TooManyRedirects",
     urllib3="TimeoutError ProtocolError DecodeError InvalidHeader ResponseError",
     aiohttp="ClientConnectionError ClientPayloadError HttpProcessingError RedirectClientError TooManyRedirects",
@@ -102,6 +105,7 @@ SENT_BEFORE: dict[str, Callable[[Mapping[str, Any]], object]] = {
     "urllib.request.http_error_302": lambda local: True,
     "requests.sessions.resolve_redirects": lambda local: True,
     "httpx._client._send_handling_redirects": lambda local: local["history"],
+    "httpx2._client._send_handling_redirects": lambda local: local["history"],
     "aiohttp.client._request": lambda local: local.get("history") or _aiohttp_retried(local),
     "botocore.endpoint._send_request": lambda local: local["attempts"] > 1,
     "redis.retry.call_with_retry": lambda local: local["failures"],
@@ -136,7 +140,20 @@ def reports_server_failure(error: BaseException) -> bool:
         return False  # the application's own error, raised on purpose
     holders = error, getattr(error, "response", None)
     statuses = (getattr(each, name, None) for each in holders for name in ("status_code", "http_status", "status"))
-    return any(isinstance(each, int) and 400 <= each < 600 and not is_http_refusal(each) for each in statuses)
+    answers = [each for each in statuses if isinstance(each, int) and 300 <= each < 600]
+    return bool(answers) and (_was_retried(error) or not all(map(is_http_refusal, answers)))
+
+
+def _was_retried(error: BaseException) -> bool:
+    """SDKs that Stainless generates, such as OpenAI's, retry by default. The last answer says nothing of the first."""
+    headers = getattr(getattr(error, "request", None), "headers", None)
+    return isinstance(headers, Mapping) and headers.get("x-stainless-retry-count", "0") != "0"
+
+
+def _judge_stripe(error: Any) -> Evidence:
+    # Its SDK sends a request again under the same key, and gets 409 while Stripe is still at work on the first.
+    status = error.http_status
+    return doubt_if(status is not None and (status == 409 or not is_http_refusal(status)))
 
 
 def _judge_response(error: Any) -> Evidence:
@@ -173,7 +190,9 @@ def _judge_mysql(error: Any) -> Evidence:
 JUDGES: dict[str, Callable[[Any], Evidence]] = {
     "urllib.HTTPError": lambda error: doubt_if(not is_http_refusal(error.code)),
     "httpx.HTTPStatusError": _judge_response,
+    "httpx2.HTTPStatusError": _judge_response,
     "requests.HTTPError": _judge_response,
+    "stripe.StripeError": _judge_stripe,
     "aiohttp.ClientResponseError": lambda error: doubt_if(error.history or not is_http_refusal(error.status)),
     "botocore.ClientError": _judge_botocore,
     "grpc.RpcError": _judge_grpc,

@@ -27,8 +27,10 @@ from forkflow.model.stops import changed_call, unknown_outcome, unreadable_after
 from forkflow.model.wrapping import NotAttempted
 from forkflow.replay.attempts import ResultLost, RunStep, halt_in_doubt
 from forkflow.replay.effect import Effect
+from forkflow.replay.inner_effects import InnerEffects
 from forkflow.replay.threads import waiting_for_thread
 from forkflow.values.exceptions import dump_exception, load_exception
+from forkflow.values.snapshot import take_copy
 
 if TYPE_CHECKING:
     from forkflow.replay.step_call import StepCall
@@ -41,7 +43,7 @@ class RunEffect(RunStep):
     """A `once` step. It commits a marker, acts, and commits the outcome."""
 
     once = True
-    has_inner_effect = False  # another `once` step that it called has returned
+    inner: InnerEffects | None = None  # once it has called another `once` step
     _has_effect = False
 
     def effect_of(self, call: "StepCall") -> Effect:
@@ -49,7 +51,18 @@ class RunEffect(RunStep):
             if self.step.once_per:
                 check_places(self.name, self.step.once_per, self.step.parameters, self.args, self.kwargs)
             self.effect, self._has_effect = Effect(self.step, self.arguments, call), True
+            self._keep_arguments(call)
         return self.effect
+
+    def _keep_arguments(self, call: "StepCall") -> None:
+        """Attempts and `verify` must get what the ledger has, though the workflow may go on to change its objects."""
+        made, call.copies = call.copies or {}, None
+        copies = {id(value): take_copy(made, value) for value in (*self.args, *self.kwargs.values())}
+        self.args, self.kwargs, self.arguments = (
+            tuple([copies[id(value)] for value in self.args]),
+            {name: copies[id(value)] for name, value in self.kwargs.items()},
+            {name: copies.get(id(value), value) for name, value in self.arguments.items()},
+        )
 
     async def perform(self, call: "StepCall") -> Checkpoint:
         execution, ledger, effect, began = call.execution, call.execution.ledger, self.effect, monotonic()
@@ -119,6 +132,7 @@ class RunEffect(RunStep):
             await execution.host.regain_lease()
         if execution.is_closed:
             raise asyncio.CancelledError
+        self.inner = None  # an earlier attempt's are known to have failed
         try:
             status, stored = SUCCESS, await self.result(call, self.step.function, self.step.is_async)
         except BaseException as error:
@@ -132,7 +146,7 @@ class RunEffect(RunStep):
         return call.execution.ledger.record(call, status, stored, seconds=monotonic() - began)
 
     def leaves_doubt(self, call: "StepCall", error: BaseException) -> bool:
-        if self.has_inner_effect or isinstance(error, ResultLost):
+        if isinstance(error, ResultLost) or (self.inner and self.inner.leave_doubt(error, self.step.not_applied)):
             return True
         if self.judged and (self.judged[1] or error is self.judged[0]):
             return self.judged[1]
@@ -170,7 +184,7 @@ class RunEffect(RunStep):
     def _unverified(
         self, call: "StepCall", doubt: Checkpoint, error: BaseException, is_resumed: bool
     ) -> tuple[str, str]:
-        if self._denies(error) and not self.has_inner_effect:
+        if self._denies(error) and not (self.inner and self.inner.leave_doubt(error)):
             return self._not_applied(call, doubt, error, is_resumed)
         cause = error.error if isinstance(error, ResultLost | NotAttempted) else error
         unknown = unknown_outcome(call.id, f"its verify function raised {type(cause).__name__}: {cause}".rstrip(". :"))

@@ -70,6 +70,8 @@ class StepCall:
             self.marks = marks_of(digests.trees) if len(digests.trees) > 1 else None  # of one, the digest says as much
             if operation.once:
                 operation.effect_of(self)  # a call that can't be identified raises here, like one with wrong arguments
+        elif operation.once and self.checkpoint.digest is None:
+            operation.effect_of(self)  # it claims a supplied result later, when its arguments may have changed
         if (handling := execution.being_handled(task)) is not None:
             self.handling, self.reacts_to = handling, execution.blame.called_while_handling(handling, self)
 

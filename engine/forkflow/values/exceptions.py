@@ -38,7 +38,9 @@ _MAX_PARTS = 100  # of a list or dict that is stored part by part
 _MAX_FIELD_DEPTH = 3  # such as error.orig.diag
 _DRIVER_FIELDS = ("pgcode", "pgerror", "diag")  # which psycopg keeps in C, or computes from what it keeps there
 # The fields of their errors describe a request, so a URL in one is masked.
-_HTTP_LIBRARIES = frozenset({"aiohttp", "botocore", "http", "httpx", "requests", "urllib", "urllib3", "websockets"})
+_HTTP_LIBRARIES = frozenset(
+    {"aiohttp", "botocore", "http", "httpx", "httpx2", "requests", "urllib", "urllib3", "websockets"}
+)
 
 # Finds classes that no module's attribute leads to, such as those defined in a function.
 _classes_seen: WeakValueDictionary[str, type] = WeakValueDictionary()
