@@ -1,5 +1,7 @@
 """leaves_doubt on the errors of providers' SDKs, which read the reply themselves and retry by default."""
 
+from functools import partial
+
 import anthropic
 import httpx2
 import openai
@@ -27,24 +29,25 @@ def with_httpx2(to):
     httpx2.post(to.url, verify=to.tls, trust_env=False).raise_for_status()
 
 
-def with_stripe(to):
-    client = stripe.StripeClient("sk_test_dummy", base_addresses={"api": to.url}, max_network_retries=1)
+def with_stripe(retries, to):
+    client = stripe.StripeClient("sk_test_dummy", base_addresses={"api": to.url}, max_network_retries=retries)
     client.v1.charges.create({"amount": 1250})
 
 
-def with_sdk(client_class):
-    def charge(to):
-        with httpx2.Client(verify=to.tls, trust_env=False) as http:
-            client_class(api_key="dummy", base_url=to.url, http_client=http, max_retries=1).post("/", cast_to=object)
-
-    return Caller("http", charge)
+def with_sdk(client_class, retries, to):
+    with httpx2.Client(verify=to.tls, trust_env=False) as http:
+        client_class(api_key="dummy", base_url=to.url, http_client=http, max_retries=retries).post("/", cast_to=object)
 
 
-SDKS = {
-    "stripe": Caller("http", with_stripe),
-    "openai": with_sdk(openai.OpenAI),
-    "anthropic": with_sdk(anthropic.Anthropic),
-}
+def sdks(retries):
+    return {
+        "stripe": Caller("http", partial(with_stripe, retries)),
+        "openai": Caller("http", partial(with_sdk, openai.OpenAI, retries)),
+        "anthropic": Caller("http", partial(with_sdk, anthropic.Anthropic, retries)),
+    }
+
+
+SDKS = sdks(retries=1)
 ALL = SDKS | {"httpx2": Caller("http", with_httpx2)}
 
 
@@ -71,6 +74,11 @@ def test_a_redirect_that_is_not_followed_leaves_doubt(like_stripe):
     assert outcomes(callers, "redirect") == dict.fromkeys(callers, CHARGED_AND_IN_DOUBT)
 
 
-@pytest.mark.parametrize("behaviour", ["decline", "refuse"])
-def test_a_refusal_leaves_no_doubt(like_stripe, behaviour):
-    assert outcomes(ALL, behaviour) == dict.fromkeys(ALL, NEITHER)
+def test_a_refusal_leaves_no_doubt(like_stripe):
+    assert outcomes(ALL, "decline") == dict.fromkeys(ALL, NEITHER)
+
+
+def test_a_refused_connection_leaves_doubt_only_if_the_sdk_has_retried(like_stripe):
+    assert outcomes(SDKS, "close", "refuse") == dict.fromkeys(SDKS, CHARGED_AND_IN_DOUBT)
+    single_tries = sdks(retries=0) | {"httpx2": ALL["httpx2"]}
+    assert outcomes(single_tries, "refuse") == dict.fromkeys(single_tries, NEITHER)

@@ -76,6 +76,8 @@ def closed():
         (f"/hooks/catch/42/KKKKKK/ /trigger/paid/with/key/{'K' * 22}", "/hooks/catch/42/*/ /trigger/paid/with/key/*"),
         (f"https://a.example/services/billing/{UUID}/charges/ch_{'K' * 24}", None),
         (f"https://a.example/api/webhooks/42/deliveries/{'f' * 40} /bot42/status", None),
+        ("/a?x:y=K&b[0]=K", "/a?x:y=*&b[0]=*"),
+        ("a&b=1", None),
         ("http://a.example:80/users/ada@b.example", None),
         ("Is https://a.example down? WHERE a=? AND b = 1 & c=2", None),
     ],

@@ -108,6 +108,8 @@ SENT_BEFORE: dict[str, Callable[[Mapping[str, Any]], object]] = {
     "httpx2._client._send_handling_redirects": lambda local: local["history"],
     "aiohttp.client._request": lambda local: local.get("history") or _aiohttp_retried(local),
     "botocore.endpoint._send_request": lambda local: local["attempts"] > 1,
+    "stripe._http_client._request_with_retries_internal": lambda local: local["num_retries"],
+    "stripe._http_client._request_with_retries_internal_async": lambda local: local["num_retries"],
     "redis.retry.call_with_retry": lambda local: local["failures"],
     "redis.asyncio.retry.call_with_retry": lambda local: local["failures"],
 }
@@ -141,11 +143,11 @@ def reports_server_failure(error: BaseException) -> bool:
     holders = error, getattr(error, "response", None)
     statuses = (getattr(each, name, None) for each in holders for name in ("status_code", "http_status", "status"))
     answers = [each for each in statuses if isinstance(each, int) and 300 <= each < 600]
-    return bool(answers) and (_was_retried(error) or not all(map(is_http_refusal, answers)))
+    return _was_retried(error) or not all(map(is_http_refusal, answers))
 
 
 def _was_retried(error: BaseException) -> bool:
-    """SDKs that Stainless generates, such as OpenAI's, retry by default. The last answer says nothing of the first."""
+    """SDKs that Stainless generates, such as OpenAI's, retry by default. The last try says nothing of the first."""
     headers = getattr(getattr(error, "request", None), "headers", None)
     return isinstance(headers, Mapping) and headers.get("x-stainless-retry-count", "0") != "0"
 

@@ -6,9 +6,10 @@ MASK = "**********"
 
 # A password may hold a slash or an @ that nobody escaped. Digits before a slash are a port.
 _USER = re.compile(r"""(?<=://)(?:[^\s/?#:"<>]{0,256}:(?!\d*[/?#])[^\s"<>]{0,2048}|[^\s/?#"<>]{1,2048})(?=@)""")
-# With no scheme too, since urllib3 prints only the path. Punctuation at the end belongs to the text around the URL.
-_VALUE = r"""[^\s&"<>]*[^\s&"<>'),.:;\]}\\]"""
-_PARAMETER = re.compile(rf"(?<=\S)([?&#][\w%.~$\[\]-]{{1,256}}=){_VALUE}")
+# With no scheme too, since urllib3 prints only the path. It may hold spaces, so it can reach to the end of the line.
+_QUERY = re.compile(r"\S[?#].*")
+_VALUE = r"""[^\s&"<>]*[^\s&"<>'),.:;\]}\\]"""  # punctuation at the end belongs to the text around the URL
+_PARAMETER = re.compile(rf"(?<=\S)([?&#][\w%.:~$\[\]-]{{1,256}}=){_VALUE}")
 _BARE_QUERY = re.compile(r"""(://[^\s?"<>]{1,2048}\?)[\w%~+/-][\w%.~+/-]*+(?![=\[$])""")
 # A token looks like any id, so only the path around it tells them apart. The host may be missing here too.
 _TOKEN_PATHS = (
@@ -28,7 +29,7 @@ def mask_urls(text: str) -> str:
     """The host, the rest of the path and the names of parameters stay. Masking again changes nothing."""
     if "://" in text:
         text = _BARE_QUERY.sub(rf"\1{MASK}", _USER.sub(MASK, text))
-    return _PARAMETER.sub(rf"\1{MASK}", _PATH_TOKEN.sub(rf"\1{MASK}", text))
+    return _QUERY.sub(lambda query: _PARAMETER.sub(rf"\1{MASK}", query[0]), _PATH_TOKEN.sub(rf"\1{MASK}", text))
 
 
 def mask_echoes(text: str, url: str) -> str:
