@@ -37,7 +37,7 @@ async def test_the_controls_go_with_a_remedy_and_refusals_name_them(client, url,
             "fork.max_failure_rate": "0.5",
             "fork.reason": "Asked",
         }
-        plan = await visitor.press(plan, "didn't take effect", typed)
+        plan = await visitor.press(plan, "in doubt took effect", typed)
         for wrong, complaint in [
             ({"fork.canary": "1", "fork.canary_timeout": "0"}, "Canary timeout: '0' is no time"),
             ({"fork.canary": "0"}, "Canary: It must be"),

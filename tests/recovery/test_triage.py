@@ -81,7 +81,7 @@ async def test_a_plan_changes_nothing_and_agrees_with_the_recovery(client, url, 
     assert (plan.replay_checked, plan.replayed, plan.problems, plan.versions) == (True, 11, [], {"bill": ["v2"]})
     assert (plan.selected, plan.forked, plan.skipped) == (progress.selected, progress.forked, progress.skipped)
     assert plan.skipped == {"not_failed": 7, "step_not_reached": 1, "outcome_unknown": 1} == unchecked.skipped
-    assert plan.remedies["outcome_unknown"][1].options["rerun"] == ["charge"]
+    assert plan.remedies["outcome_unknown"][1].options["rerun_doubts"] == ["charge"]
     assert (
         plan.steps
         == unchecked.steps
