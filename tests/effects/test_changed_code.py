@@ -30,6 +30,15 @@ async def test_formerly_carries_results_and_keys(shop, options):
     assert shop.charges == ["ann", "bob"] and shop.keys[1] == shop.keys[2]
 
 
+async def test_a_rename_that_is_rolled_back_still_finds_its_effects(shop):
+    await shop.fail(shop.charging("ann", "bob"))
+    async with shop.deploy(shop.charging("bob", "ann"), name="collect", formerly="charge"):
+        assert result_of(await shop.fork(0)) == ["bob-2", "ann-1"]
+    async with shop.deploy(shop.charging("bob", "ann")):
+        assert result_of(await shop.fork(0)) == ["bob-2", "ann-1"]
+    assert shop.charges == ["ann", "bob"]
+
+
 @pytest.mark.parametrize("change", ["renamed", "declared", "moved"])
 async def test_a_deploy_under_a_waiting_workflow_does_not_charge_again(shop, client, change):
     def waiting_after(step):

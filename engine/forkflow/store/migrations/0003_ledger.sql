@@ -23,6 +23,7 @@ CREATE TABLE forkflow.effect (
     revision        integer NOT NULL DEFAULT 0,
     state           text COLLATE "C" NOT NULL,
     step            text COLLATE "C" NOT NULL,
+    first_step      text COLLATE "C",               -- set once a renamed step has taken it over, so that a rollback finds it
     ruling          text COLLATE "C",
     once_per        text,
     identity_values text,

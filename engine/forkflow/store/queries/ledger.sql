@@ -28,6 +28,7 @@ allowed AS MATERIALIZED (
     UPDATE forkflow.effect
     SET state = change.state, lineage = change.lineage, run = change.run, seq = change.seq,
         call = coalesce(change.call, effect.call), step = coalesce(change.step, effect.step),
+        first_step = coalesce(first_step, CASE WHEN change.step <> effect.step THEN effect.step END),
         undoes = coalesce(change.undoes::uuid, effect.undoes), revision = effect.revision + 1, updated_at = forkflow.clock(),
         made_by = CASE WHEN is_new_try THEN change.run ELSE made_by END,
         digest = CASE WHEN is_new_try THEN change.digest ELSE effect.digest END,
@@ -83,7 +84,7 @@ FROM (SELECT *, row_number() OVER () - 1 AS index FROM (SELECT $questions::Quest
     WITH RECURSIVE matching AS MATERIALIZED (
         SELECT effect.* FROM (SELECT question.identity UNION SELECT question.digest) AS sought (identity),
         LATERAL (SELECT * FROM forkflow.effect WHERE root = question.root AND identity = sought.identity OFFSET 0) AS effect
-        WHERE (key = question.key::uuid OR question.steps::jsonb ? step AND (
+        WHERE (key = question.key::uuid OR question.steps::jsonb ?| ARRAY[step, first_step] AND (
             question.once_per IS NOT NULL OR released_in IS NOT NULL
             OR lineage = question.lineage AND (state IN ('FAILED', 'UNDONE') OR call = question.call OR question.is_branch)
         ))
