@@ -164,8 +164,8 @@ async def test_mounted_under_a_prefix_with_the_applications_own_sign_in(client, 
     assert [info.by async for info in client.recoveries()] == ["on-call"]
 
 
-async def test_a_database_that_cannot_be_used_is_a_page_that_says_so(url):
-    async with signed_in(url.replace("forkflow_test_", "absent_")) as visitor:
+async def test_a_database_that_cannot_be_used_is_a_page_that_says_so(direct_url):
+    async with signed_in(direct_url.replace("forkflow_test_", "absent_")) as visitor:
         page = await visitor.open("/")
     assert page.status == 503 and "does not exist" in page.text
 

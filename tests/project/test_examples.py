@@ -10,12 +10,13 @@ from tests.support import until, until_status
 
 
 @pytest.fixture
-async def serve(processes, url):
+async def serve(processes, direct_url):
+    """The service's own engine names its prepared statements, which a pooler in transaction mode would lose."""
     async with httpx.AsyncClient(timeout=30, trust_env=False) as http:
 
         async def serve():
             server = await processes.start(
-                sys.executable, "-m", "examples.orders", "--port", "0", FORKFLOW_DATABASE_URL=url
+                sys.executable, "-m", "examples.orders", "--port", "0", FORKFLOW_DATABASE_URL=direct_url
             )
             await until(lambda: "running on" in server.output() or server.returncode is not None)
             assert server.returncode is None, server.output()
