@@ -337,6 +337,8 @@ async def test_wherever_a_cancellation_lands_all_that_was_done_is_undone(app, cl
             handles.append(handle := await client.start(basket(10 * offset)))
             for _ in range(offset):
                 await handle.get()
+            if offset == 19:  # on a slow machine, all the others may be cancelled before they begin
+                await until_status(client, handle.id, "WAITING")
             await handle.cancel()
         infos = [await ended(handle) for handle in handles]
     assert {(info.status, info.error and info.error.cause) for info in infos} == {("CANCELLED", None)}

@@ -25,15 +25,16 @@ print(sorted(multiprocessing.get_context("fork").Pool(15).map(migrate, sys.argv[
 async def test_sixteen_processes_migrate_an_empty_database_and_one_is_killed_midway(
     empty_url, server_url, sql, processes
 ):
-    holder = await asyncpg.connect(with_database(server_url, urlsplit(empty_url).path[1:]))
+    direct = with_database(server_url, urlsplit(empty_url).path[1:])  # it counts backends, which a pooler shares
+    holder = await asyncpg.connect(direct)
     await holder.execute("""
         CREATE FUNCTION stall() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(1); END';
         CREATE EVENT TRIGGER stall ON ddl_command_end WHEN TAG IN ('CREATE VIEW') EXECUTE FUNCTION stall();
         SELECT pg_advisory_lock(1)
     """)
-    victim = await processes.start(*FORKFLOW, "migrate", "--url", empty_url)
+    victim = await processes.start(*FORKFLOW, "migrate", "--url", direct)
     await until_waiting_for_lock(holder)
-    others = await processes.start(sys.executable, "-c", MIGRATE_IN_FIFTEEN, empty_url)
+    others = await processes.start(sys.executable, "-c", MIGRATE_IN_FIFTEEN, direct)
     await until(
         lambda: holder.fetchval("SELECT count(*) >= 18 FROM pg_stat_activity WHERE datname = current_database()")
     )
