@@ -47,8 +47,8 @@ def message_info(row: Mapping[str, Any]) -> MessageInfo:
 def _build(cls: type[Info], row: Mapping[str, Any]) -> tuple[Info, dict[str, Any]]:
     """The record, and its fields to finish. A frozen class's own constructor would double the time of a listing."""
     info = object.__new__(cls)
-    fields = dict(zip(cls.__match_args__, _READERS[cls](row), strict=True))
-    object.__setattr__(info, "__dict__", fields)
+    fields = info.__dict__
+    fields.update(zip(cls.__match_args__, _READERS[cls](row), strict=True))
     fields["result"] = fields["result"] and plain_value(fields["result"])
     fields["error"] = fields["error"] and plain_error(fields["error"])
     return info, fields
@@ -56,13 +56,11 @@ def _build(cls: type[Info], row: Mapping[str, Any]) -> tuple[Info, dict[str, Any
 
 def plain_value(text: str | None) -> Any:
     """Looking never fails: text that can't be read, say for a time zone that this host lacks, stays text."""
-    if text is None:
-        return None
-    if text.startswith("~"):
+    if text and text[0] == "~":
         size, fingerprint, preview = text[1:].split(" ", 2)
         return Folded(preview, int(size), fingerprint)
     try:
-        return load_plain(for_looking(text)) if "$" in text else orjson.loads(text)
+        return None if text is None else load_plain(for_looking(text))
     except (*UNREADABLE, MissingKey):
         return text
 
@@ -73,6 +71,5 @@ def plain_error(text: str) -> ErrorInfo:
 
 def _error_info(tree: Tree) -> ErrorInfo:
     cause = _error_info(tree["cause"]) if "cause" in tree else None
-    remedies = load_remedies(tree["remedies"]) if "remedies" in tree else ()
-    fields = load_fields(tree) if tree.get("fields") else {}
-    return ErrorInfo(tree["type"], tree["message"], fields, cause, tree.get("traceback"), remedies)
+    remedies = load_remedies(tree.get("remedies", ()))
+    return ErrorInfo(tree["type"], tree["message"], load_fields(tree), cause, tree.get("traceback"), remedies)
